@@ -1,0 +1,28 @@
+// A working buffer on loan from the calling thread, so that no read pays for fresh pages.
+#pragma once
+
+#include "base/bytes.h"
+
+namespace stfs {
+
+class Scratch {
+ public:
+  // Uninitialised, and aligned to a cache line.
+  explicit Scratch(size_t size);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  std::byte* data() const { return bytes_.data(); }
+  MutableBytes bytes() const { return bytes_; }
+
+  template <class T>
+  std::span<T> as() const {
+    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+
+ private:
+  MutableBytes bytes_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,203 @@
+#include "base/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace stfs {
+namespace {
+
+unsigned byte_at(std::string_view text, size_t index) {
+  return index < text.size() ? static_cast<unsigned char>(text[index]) : 0;
+}
+
+// U+2028 to U+202E and U+2066 to U+2069 break or reorder the line around them.
+bool reorders_line(std::string_view text) {
+  const unsigned second = byte_at(text, 1);
+  const unsigned third = byte_at(text, 2);
+  return byte_at(text, 0) == 0xE2 && ((second == 0x80 && third >= 0xA8 && third <= 0xAE) ||
+                                      (second == 0x81 && third >= 0xA6 && third <= 0xA9));
+}
+
+bool is_plain_ascii(char c) {
+  return c >= ' ' && c <= '~' && c != '"' && c != '\\';
+}
+
+std::string scaled(uint64_t amount, double step, std::span<const std::string_view> units) {
+  auto value = static_cast<double>(amount);
+  size_t unit = 0;
+  for (; value >= step - 0.05 && unit + 1 < units.size(); ++unit) value /= step;
+  return fmt::format("{:.{}f}{}", value, unit == 0 ? 0 : 1, units[unit]);
+}
+
+// Takes the digits at the front of `text`, and returns them without leading zeros.
+std::string_view take_number(std::string_view& text) {
+  const size_t length = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
+  std::string_view number = text.substr(0, length);
+  text.remove_prefix(length);
+  while (number.starts_with('0')) number.remove_prefix(1);
+  return number;
+}
+
+}  // namespace
+
+size_t utf8_length(std::string_view text) {
+  if (text.empty()) return 0;
+  const unsigned lead = byte_at(text, 0);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte rules out overlong forms, surrogates and anything past U+10FFFF.
+  const unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  const unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  if (byte_at(text, 1) < lowest || byte_at(text, 1) > highest) return 0;
+  for (size_t i = 2; i < length; ++i) {
+    if ((byte_at(text, i) & 0xC0) != 0x80) return 0;
+  }
+  return length;
+}
+
+size_t control_length(std::string_view text) {
+  if (text.empty()) return 0;
+  const unsigned lead = byte_at(text, 0);
+  if (lead < 0x20 || lead == 0x7F) return 1;
+  return lead == 0xC2 && (byte_at(text, 1) & 0xE0) == 0x80 ? 2 : 0;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
+    if (length == 0 || control_length(text) != 0 || reorders_line(text)) {
+      for (const unsigned char c : character) result += fmt::format("\\x{:02x}", c);
+    } else {
+      result += character;
+    }
+    text.remove_prefix(character.size());
+  }
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t longest = 1000;
+  return fmt::format("'{}{}'", text.substr(0, longest), text.size() > longest ? "..." : "");
+}
+
+std::string json_string(std::string_view text) {
+  std::string result = "\"";
+  while (true) {
+    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain_ascii) - text.begin();
+    result += text.substr(0, plain);
+    text.remove_prefix(plain);
+    if (text.empty()) break;
+
+    const size_t length = utf8_length(text);
+    if (length == 0) {
+      result += "\\ufffd";
+    } else if (control_length(text) != 0) {
+      result += fmt::format("\\u{:04x}", byte_at(text, length - 1));
+    } else {
+      if (length == 1) result += '\\';
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  result += '"';
+  return result;
+}
+
+std::string json_array(std::span<const uint64_t> numbers) {
+  std::string result = "[";
+  for (const uint64_t number : numbers) {
+    if (result.size() > 1) result += ',';
+    result += std::to_string(number);
+  }
+  result += ']';
+  return result;
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view harmless =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:@_";
+  if (!text.empty() && text.find_first_not_of(harmless) == text.npos) return std::string(text);
+  std::string result = "'";
+  for (const char& c : text) result += c == '\'' ? "'\\''" : std::string_view(&c, 1);
+  return result + "'";
+}
+
+std::string human_bytes(uint64_t bytes) {
+  constexpr std::array<std::string_view, 7> units{" B",   " KiB", " MiB", " GiB",
+                                                  " TiB", " PiB", " EiB"};
+  return scaled(bytes, 1024, units);
+}
+
+std::string human_count(uint64_t count) {
+  constexpr std::array<std::string_view, 5> units{"", "K", "M", "B", "T"};
+  return scaled(count, 1000, units);
+}
+
+std::string plural(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  for (const unsigned char c : bytes) {
+    result += digits[c >> 4];
+    result += digits[c & 15];
+  }
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = text.find(separator); end != text.npos; end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view space = " \t\r\n";
+  const size_t first = text.find_first_not_of(space);
+  if (first == text.npos) return {};
+  return text.substr(first, text.find_last_not_of(space) - first + 1);
+}
+
+bool natural_less(std::string_view a, std::string_view b) {
+  // Names share long prefixes: skip to the start of the first number or byte that differs.
+  size_t common = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+  while (common > 0 && is_digit(a[common - 1])) --common;
+  std::string_view x = a.substr(common);
+  std::string_view y = b.substr(common);
+
+  while (!x.empty() && !y.empty()) {
+    if (is_digit(x[0]) && is_digit(y[0])) {
+      const std::string_view m = take_number(x);
+      const std::string_view n = take_number(y);
+      if (m.size() != n.size()) return m.size() < n.size();
+      if (m != n) return m < n;
+    } else if (x[0] != y[0]) {
+      return byte_at(x, 0) < byte_at(y, 0);
+    } else {
+      x.remove_prefix(1);
+      y.remove_prefix(1);
+    }
+  }
+  return x.empty() && y.empty() ? a < b : x.empty();
+}
+
+}  // namespace stfs

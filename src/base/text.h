@@ -1,0 +1,49 @@
+// Users' text made safe for where it is going, and numbers made readable.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stfs {
+
+// The length of the well-formed UTF-8 character that `text` starts with, or 0.
+size_t utf8_length(std::string_view text);
+
+// The length of the control character (C0, DEL or C1) that `text` starts with, or 0.
+size_t control_length(std::string_view text);
+
+// For terminals and logs: one line, with controls, bidirectional overrides and stray bytes as \xNN.
+std::string printable(std::string_view text);
+
+// For messages: in single quotes, and shortened if it would drown the sentence.
+std::string quote(std::string_view text);
+
+// A JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(std::string_view text);
+
+// A JSON array without spaces, such as [50257,768].
+std::string json_array(std::span<const uint64_t> numbers);
+
+// One word of a shell command.
+std::string shell_word(std::string_view text);
+
+std::string human_bytes(uint64_t bytes);  // 1.5 GiB
+std::string human_count(uint64_t count);  // 81.9M
+std::string plural(uint64_t count, std::string_view noun);
+
+std::string lower_case(std::string_view text);
+std::string to_hex(std::string_view bytes);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string_view trim(std::string_view text);
+
+constexpr bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+// A total order with numbers by value: "2" before "10".
+bool natural_less(std::string_view a, std::string_view b);
+
+}  // namespace stfs

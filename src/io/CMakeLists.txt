@@ -1,0 +1,1 @@
+stfs_library(io stfs_base)

@@ -1,0 +1,33 @@
+// Where a tensor's bytes are kept: a source file, or something decoded from a part of one.
+// Every call is safe from any thread.
+#pragma once
+
+#include "base/bytes.h"
+
+namespace stfs {
+
+class Source;
+
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  // The file that the bytes come from. It is this very object if they lie there unchanged.
+  virtual const Source& source() const = 0;
+  virtual uint64_t size() const = 0;
+
+  // Fills all of `out` or fails. The bytes can be trusted once `source().verify()` has passed
+  // afterwards, which is left to the caller so that many reads can share one check.
+  virtual void read(uint64_t offset, MutableBytes out) const = 0;
+
+  // All of the bytes, or null if they are not in memory. Touch them only in `touch_mapping`.
+  virtual const std::byte* mapping() const { return nullptr; }
+
+  // A hint that this range will be read soon. It starts the I/O and does not wait for it.
+  virtual void prefetch(uint64_t /*offset*/, uint64_t /*length*/) const {}
+};
+
+}  // namespace stfs
