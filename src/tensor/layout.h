@@ -1,0 +1,90 @@
+// Where each element of an array lies, counted in elements. A slice, a join, a transposition and
+// a strided PyTorch tensor are all layouts.
+//
+// Each operation only picks among the positions that were there, so a layout that was proven
+// inside its storage stays inside. Its element count never passes `max_size`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tensor/dtype.h"
+
+namespace stfs {
+
+// The numbers start, start + step, ..., `count` in all.
+struct Run {
+  int64_t start = 0;
+  uint64_t count = 0;
+  int64_t step = 1;
+
+  int64_t at(uint64_t index) const { return start + static_cast<int64_t>(index) * step; }
+};
+
+// For each position along one axis, the offset that it adds.
+class Axis {
+ public:
+  Axis() = default;
+  explicit Axis(Run run) { append(run); }
+
+  uint64_t size() const { return pieces_.empty() ? 0 : pieces_.back().end; }
+  size_t run_count() const { return pieces_.size(); }
+  const Run& run(size_t index) const { return pieces_[index].run; }
+  int64_t offset_of(uint64_t position) const { return run_from(position).start; }
+
+  // The rest of the run that holds `position`.
+  Run run_from(uint64_t position) const;
+  // How many positions of that run come before it.
+  uint64_t distance_into_run(uint64_t position) const;
+
+  // Fails with EFBIG if the axis would be too long, or in too many pieces.
+  void append(Run run);
+
+ private:
+  struct Piece {
+    Run run;
+    uint64_t end;  // The position after its last.
+  };
+  const Piece& piece_at(uint64_t position) const;
+
+  std::vector<Piece> pieces_;
+};
+
+class Layout {
+ public:
+  static Layout row_major(std::span<const uint64_t> shape);
+  static Layout strided(std::span<const uint64_t> shape, std::span<const uint64_t> strides);
+
+  int64_t offset() const { return offset_; }
+  std::span<const Axis> axes() const { return axes_; }
+  size_t rank() const { return axes_.size(); }
+  Shape shape() const;
+  uint64_t count() const;
+
+  // Keeps one position of an axis, and drops the axis.
+  void pick(size_t axis, uint64_t position);
+  // Keeps these runs of positions of an axis, in this order. Fails with EFBIG on overflow.
+  void select(size_t axis, std::span<const Run> positions);
+  void reverse_axes();
+
+  // The same elements in the same order, with as few and as long runs as possible. The result has
+  // at least one axis.
+  Layout simplified() const;
+
+  // The first element's offset, if the elements follow one another in memory.
+  std::optional<uint64_t> contiguous_start() const;
+
+  // For elements of 4 or 6 bits: the layout of their bytes, if they lie in whole bytes.
+  std::optional<Layout> in_bytes(unsigned bits) const;
+
+  // The layout of each element's two halves, along a new last axis.
+  Layout in_halves() const;
+
+ private:
+  int64_t offset_ = 0;
+  std::vector<Axis> axes_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(view stfs_io stfs_tensor)

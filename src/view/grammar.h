@@ -1,0 +1,63 @@
+// The part of a view's name that follows the tensor's: STEP... [FORMAT]. Parsing knows no tensor.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tensor/dtype.h"
+
+namespace stfs {
+
+// Wide enough for any axis; a number too long even for this is cut down to one that is not.
+using Integer = __int128_t;
+
+struct Position {
+  Integer index;
+};
+
+struct Range {
+  std::optional<Integer> start, stop, step;
+};
+
+struct Part {
+  Integer number, total;  // KofN
+};
+
+using Term = std::variant<Position, Range, Part>;
+
+// What stands between two commas.
+struct AxisIndex {
+  std::vector<Term> terms;  // Joined by `and`; none for `...`.
+  bool keeps_axis = true;
+
+  bool is_ellipsis() const { return terms.empty(); }
+};
+
+struct Index {
+  std::vector<AxisIndex> axes;
+};
+struct Transpose {};
+struct Conversion {
+  Dtype target;
+};
+struct BigEndian {};
+
+using Step = std::variant<Index, Transpose, Conversion, BigEndian>;
+
+enum class Format { raw, npy, safetensors, rec, csv, txt, png, stats, sha256 };
+
+struct ViewSpec {
+  std::vector<Step> steps;
+  Format format = Format::raw;
+};
+
+// Fails with EINVAL for a malformed index, and with ENOENT for an unknown or misplaced suffix.
+ViewSpec parse_view(std::string_view suffix);
+
+// The suffix that a name in a `.slices` folder stands for: "0:8.T" gives "[0:8].T".
+std::string bracket_leading_index(std::string_view name);
+
+}  // namespace stfs
