@@ -1,0 +1,37 @@
+// What the name of a file in a model's folder says about it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stfs {
+
+enum class WeightFormat { safetensors, pytorch };  // In order of preference.
+
+// The "00002-of-00005" in a shard's name.
+struct Numbering {
+  uint64_t number;
+  uint64_t total;
+  std::string before;  // The name, around the shard's own number.
+  std::string after;
+  size_t digits;
+
+  std::string name_of(uint64_t shard) const;
+};
+
+struct FileName {
+  std::string name;
+  WeightFormat format;
+  bool is_index;
+  std::string stem;     // Without extension, variant or numbering: "model".
+  std::string variant;  // Empty for a plain file.
+  std::optional<Numbering> numbering;
+};
+
+// Gives nothing unless `name` is that of weights or of their index. `extra_variant` counts as a
+// variant beside the usual ones.
+std::optional<FileName> classify(std::string_view name, std::string_view extra_variant);
+
+}  // namespace stfs

@@ -1,0 +1,58 @@
+#include "format/json.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/limits.h"
+
+namespace stfs::json {
+namespace {
+
+void require(bool valid, simdjson::error_code otherwise) {
+  if (!valid) throw simdjson::simdjson_error(otherwise);
+}
+
+}  // namespace
+
+void parse(std::string& text, std::string_view path, std::string_view what,
+           FunctionRef<void(Value)> read) {
+  text.reserve(text.size() + padding);
+  simdjson::ondemand::parser parser;
+  try {
+    simdjson::ondemand::document document =
+        parser.iterate(text.data(), text.size(), text.capacity());
+    read(document.get_value());
+    require(document.current_location().error() != simdjson::SUCCESS, simdjson::TRAILING_CONTENT);
+  } catch (const simdjson::simdjson_error& error) {
+    if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+    fail(EINVAL, "{}: its {} is not valid JSON ({}); download or save it again", path, what,
+         error.what());
+  }
+}
+
+void skip(Value value, std::string_view path, size_t depth) {
+  switch (value.type()) {
+    case Type::object:
+      check_nesting(path, depth + 1);
+      return for_each_field(value, [&](std::string_view, Value v) { skip(v, path, depth + 1); });
+    case Type::array:
+      check_nesting(path, depth + 1);
+      for (Value element : value.get_array()) skip(element, path, depth + 1);
+      return;
+    case Type::string: return require(!value.get_string().error(), simdjson::STRING_ERROR);
+    case Type::number: return require(!value.get_double().error(), simdjson::NUMBER_ERROR);
+    case Type::boolean: return require(!value.get_bool().error(), simdjson::TAPE_ERROR);
+    default: return require(trim(value.raw_json_token()) == "null", simdjson::N_ATOM_ERROR);
+  }
+}
+
+std::string describe(Value value, std::string_view path, size_t depth) {
+  const Type type = value.type();
+  std::string phrase = type == Type::object ? "an object"
+                       : type == Type::array
+                           ? "an array"
+                           : std::string(trim(value.raw_json_token()).substr(0, 80));
+  skip(value, path, depth);
+  return phrase;
+}
+
+}  // namespace stfs::json

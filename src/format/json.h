@@ -1,0 +1,39 @@
+// Strict JSON over simdjson's On-Demand parser, which by itself checks only what is touched.
+// Private to src/format.
+#pragma once
+
+#include <simdjson.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/function_ref.h"
+
+namespace stfs::json {
+
+using Value = simdjson::ondemand::value;
+using Type = simdjson::ondemand::json_type;
+
+// Text needs this much spare capacity, or `parse` will have to copy it.
+inline constexpr size_t padding = simdjson::SIMDJSON_PADDING;
+
+// Passes the top object or array to `read`, which must consume all of it. Strings live until that
+// returns. Invalid JSON fails with EINVAL, as "PATH: its WHAT is not valid JSON".
+void parse(std::string& text, std::string_view path, std::string_view what,
+           FunctionRef<void(Value)> read);
+
+// Consumes a value that nobody wants, checking all of it. `depth` counts the containers around it.
+void skip(Value value, std::string_view path, size_t depth);
+
+// Consumes a value likewise, and gives a phrase for it, such as "an array" or "1200".
+std::string describe(Value value, std::string_view path, size_t depth);
+
+template <class Visit>
+void for_each_field(Value object, Visit visit) {
+  for (simdjson::ondemand::field field : object.get_object()) {
+    const std::string_view key = field.unescaped_key();
+    visit(key, field.value());
+  }
+}
+
+}  // namespace stfs::json

@@ -1,0 +1,47 @@
+// The JSON files that describe a folder: an index of shards, and sentence-transformers' modules.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/arena.h"
+#include "base/hash_index.h"
+#include "io/source.h"
+
+namespace stfs {
+
+// An index's `weight_map`. No path in it is absolute or holds "..".
+class ShardIndex {
+ public:
+  struct Entry {
+    std::string_view tensor;
+    uint32_t shard;
+  };
+
+  // Gives nothing for JSON that has no `weight_map`.
+  static std::optional<ShardIndex> read(const Source& source);
+
+  const std::string& path() const { return path_; }
+  bool is_public() const { return is_public_; }
+  const std::vector<std::string>& shards() const { return shards_; }  // Relative to its folder.
+  const std::vector<Entry>& entries() const { return entries_; }
+  std::optional<uint32_t> find(std::string_view tensor) const;
+
+ private:
+  void add(std::string_view tensor, std::string_view shard);
+  uint32_t shard_number(std::string_view spelling);
+
+  std::string path_;
+  bool is_public_ = false;
+  std::vector<std::string> shards_;
+  HashIndex shard_by_name_;
+  TextArena names_;
+  std::vector<Entry> entries_;
+  HashIndex entry_by_name_;
+};
+
+// The subfolders that a `modules.json` names, under the same rule for paths.
+std::vector<std::string> read_module_folders(const Source& source);
+
+}  // namespace stfs

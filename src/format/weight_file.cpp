@@ -1,0 +1,41 @@
+#include "format/weight_file.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/findings.h"
+#include "format/safetensors.h"
+#include "format/signature.h"
+#include "format/text_encoding.h"
+
+namespace stfs {
+namespace {
+
+[[noreturn]] void refuse_json(const Source& source) {
+  const std::string start = to_utf8(source.read_string(0, std::min<uint64_t>(source.size(), 120)));
+  fail(EINVAL,
+       "{} is JSON text, such as a server's error page, not a model: it starts with {}; check the "
+       "address and your access, and download it again",
+       source.path(), quote(trim(start)));
+}
+
+}  // namespace
+
+WeightFile read_weight_file(std::unique_ptr<const Source> source, const ReadOptions& options) {
+  WeightFile file;
+  file.source = std::move(source);
+  Findings findings(file.warnings, options.partial);
+  switch (identify(*file.source)) {
+    case FileKind::safetensors: read_safetensors(file, findings); break;
+    case FileKind::zip:
+    case FileKind::tar:
+    case FileKind::pickle:
+      fail(EINVAL, "{} looks like a PyTorch checkpoint; use the model's safetensors weights",
+           file.source->path());
+    case FileKind::json: refuse_json(*file.source);
+  }
+  file.source->verify();
+  file.is_damaged = findings.saw_damage();
+  return file;
+}
+
+}  // namespace stfs
