@@ -1,0 +1,1 @@
+stfs_library(render stfs_view ZLIB::ZLIB)

@@ -1,0 +1,88 @@
+#include "render/formats.h"
+
+#include "base/error.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "render/fortran_record.h"
+#include "render/heat_map.h"
+#include "render/npy.h"
+#include "render/number_table.h"
+#include "render/safetensors_file.h"
+#include "render/scan.h"
+#include "render/slow.h"
+#include "view/tensor_content.h"
+
+namespace stfs {
+namespace {
+
+const Tensor& require_real(const Tensor& tensor) {
+  if (!is_real(tensor.dtype())) {
+    fail(EINVAL, "that format needs real numbers, which {} does not give", code_of(tensor.dtype()));
+  }
+  return tensor;
+}
+
+// Enough for the longest numbers, and for a position on every axis.
+uint64_t statistics_size(const Tensor& tensor) {
+  return 352 + 21 * tensor.layout.rank();
+}
+
+std::string statistics_json(const Statistics& statistics, const Tensor& tensor) {
+  const auto figure = [&](long double value, bool is_element) -> std::string {
+    if (statistics.finite() == 0) return "null";
+    if (is_element && kind_of(tensor.dtype()) != DtypeKind::floating)
+      return fmt::format("{:.0f}", value);
+    return fmt::format("{}", static_cast<double>(value));
+  };
+  const std::optional<uint64_t> first = statistics.first_nonfinite;
+  std::string json = fmt::format(
+      "{{\n  \"count\": {},\n  \"nan\": {},\n  \"inf\": {},\n  \"zeros\": {},\n"
+      "  \"first_nonfinite\": {},\n  \"min\": {},\n  \"max\": {},\n  \"mean\": {},\n  \"std\": "
+      "{}\n}}",
+      statistics.count, statistics.nan, statistics.inf, statistics.zeros,
+      first ? json_array(position_of(*first, tensor.layout.shape())) : "null",
+      figure(statistics.min, true), figure(statistics.max, true), figure(statistics.mean, false),
+      figure(statistics.standard_deviation(), false));
+  json.resize(statistics_size(tensor) - 1, ' ');
+  return json + '\n';
+}
+
+ContentPtr make_statistics(const View& view, Results& results) {
+  return make_slow(statistics_size(require_real(view.tensor)), [view, &results](const auto& stop) {
+    return std::make_shared<std::string>(
+        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor));
+  });
+}
+
+ContentPtr make_digest(const View& view, Results& results) {
+  return make_slow(Sha256::hex_length + 1, [view, &results](const auto& stop) {
+    return std::make_shared<std::string>(*results.sha256(view.key, view.tensor, stop) + '\n');
+  });
+}
+
+ContentPtr make_picture(const View& view, Results& results) {
+  return make_slow(heat_map_size(require_real(view.tensor)), [view, &results](const auto& stop) {
+    return results.picture(view.key, view.tensor, stop);
+  });
+}
+
+}  // namespace
+
+ContentPtr render(const View& view, Results& results) {
+  const Tensor& tensor = view.tensor;
+  switch (view.format) {
+    case Format::npy: return make_npy(tensor);
+    case Format::safetensors: return make_safetensors(view.name, tensor);
+    case Format::rec:
+      return make_fortran_record(std::make_shared<TensorContent>(tensor), tensor.big_endian);
+    case Format::csv: return make_number_table(require_real(tensor), ',');
+    case Format::txt: return make_number_table(require_real(tensor), ' ');
+    case Format::png: return make_picture(view, results);
+    case Format::stats: return make_statistics(view, results);
+    case Format::sha256: return make_digest(view, results);
+    case Format::raw: break;
+  }
+  return std::make_shared<TensorContent>(tensor);
+}
+
+}  // namespace stfs

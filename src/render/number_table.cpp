@@ -1,0 +1,116 @@
+#include "render/number_table.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "render/joined.h"
+#include "render/scan.h"
+#include "view/tensor_content.h"
+
+namespace stfs {
+namespace {
+
+// Each writes an element at `text`, which has room for `longest_cell`, and returns the end.
+using Printer = char* (*)(const std::byte* element, char* text);
+constexpr size_t longest_cell = 24;
+
+template <class Integer>
+char* print_integer(const std::byte* element, char* text) {
+  return std::to_chars(text, text + longest_cell, load<Integer>(element)).ptr;
+}
+
+template <class Float>
+char* print_float(const std::byte* element, char* text) {
+  const auto value = load<Float>(element);
+  if (std::isnan(value)) return std::copy_n("nan", 3, text);
+  return std::to_chars(text, text + longest_cell, value, std::chars_format::scientific,
+                       std::numeric_limits<Float>::max_digits10 - 1)
+      .ptr;
+}
+
+char* print_boolean(const std::byte* element, char* text) {
+  *text = *element == std::byte{0} ? '0' : '1';
+  return text + 1;
+}
+
+struct CellStyle {
+  Printer print;
+  size_t width;
+};
+
+CellStyle style_for(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::boolean: return {print_boolean, 1};
+    case Dtype::u8: return {print_integer<uint8_t>, 3};
+    case Dtype::i8: return {print_integer<int8_t>, 4};
+    case Dtype::u16: return {print_integer<uint16_t>, 5};
+    case Dtype::i16: return {print_integer<int16_t>, 6};
+    case Dtype::u32: return {print_integer<uint32_t>, 10};
+    case Dtype::i32: return {print_integer<int32_t>, 11};
+    case Dtype::u64: return {print_integer<uint64_t>, 20};
+    case Dtype::i64: return {print_integer<int64_t>, 20};
+    case Dtype::f64: return {print_float<double>, 24};
+    default: return {print_float<float>, 15};
+  }
+}
+
+class NumberTable final : public Content {
+ public:
+  NumberTable(const Tensor& tensor, char separator)
+      : elements_(tensor),
+        element_width_(width_of(tensor.dtype())),
+        columns_(tensor.layout.rank() == 0 ? 1 : tensor.layout.axes().back().size()),
+        style_(style_for(tensor.dtype())),
+        separator_(separator) {
+    const std::optional<uint64_t> size = checked_multiply(tensor.layout.count(), pitch());
+    if (!size) fail(EFBIG, "the table's size overflows");
+    size_ = *size;
+  }
+
+  uint64_t size() const override { return size_; }
+
+  void read(uint64_t offset, MutableBytes out) const override {
+    if (out.empty()) return;
+    uint64_t index = offset / pitch();
+    uint64_t skipped = offset % pitch();
+    const uint64_t count = divide_up(skipped + out.size(), pitch());
+    scan(elements_, index * element_width_, count * element_width_, {}, [&](Bytes piece) {
+      for (size_t i = 0; i < piece.size(); i += element_width_) {
+        // Printed after enough spaces, a number is right-aligned in the bytes that end with it.
+        std::array<char, 2 * longest_cell + 1> text;
+        text.fill(' ');
+        char* end = style_.print(&piece[i], &text[longest_cell]);
+        *end++ = ++index % columns_ == 0 ? '\n' : separator_;
+        out = copy_piece({end - pitch(), pitch()}, std::exchange(skipped, 0), out);
+      }
+    });
+  }
+
+ private:
+  size_t pitch() const { return style_.width + 1; }
+
+  TensorContent elements_;
+  size_t element_width_;
+  uint64_t columns_;
+  CellStyle style_;
+  char separator_;
+  uint64_t size_;
+};
+
+}  // namespace
+
+ContentPtr make_number_table(Tensor tensor, char separator) {
+  // Narrow floats get a float's digits, so that a reader without their type still gets them
+  // exactly.
+  if (kind_of(tensor.dtype()) == DtypeKind::floating && tensor.dtype() != Dtype::f64) {
+    tensor.convert_to(Dtype::f32);
+  }
+  return std::make_shared<NumberTable>(tensor, separator);
+}
+
+}  // namespace stfs

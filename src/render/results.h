@@ -1,0 +1,26 @@
+// Digests, statistics and pictures, each computed once. `key` must name the tensor uniquely.
+#pragma once
+
+#include <string>
+
+#include "render/memo.h"
+#include "tensor/statistics.h"
+#include "view/tensor.h"
+
+namespace stfs {
+
+class Results {
+ public:
+  using Text = std::shared_ptr<const std::string>;
+
+  Text sha256(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
+  Text picture(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
+  Statistics statistics(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
+
+ private:
+  Memo<std::string> digests_{8 * MiB};
+  Memo<std::string> pictures_{8 * MiB};
+  Memo<Statistics> statistics_{8 * MiB};
+};
+
+}  // namespace stfs
