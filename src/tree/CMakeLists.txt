@@ -1,0 +1,1 @@
+stfs_library(tree stfs_format stfs_render)

@@ -1,0 +1,217 @@
+#include "tree/tree.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/load.h"
+#include "tree/model_files.h"
+#include "tree/names.h"
+#include "tree/reports.h"
+#include "tree/views.h"
+#include "view/steps.h"
+
+namespace stfs {
+namespace {
+
+// Not listed, and reached through links, so that a walk of the mount meets each tensor once.
+constexpr std::string_view virtual_name = ".virtual";
+constexpr uint64_t dot_entries = 2;
+
+bool is_generated_name(std::string_view name) {
+  return name.starts_with('.');
+}
+
+uint32_t link_count(uint64_t subfolders) {
+  return dot_entries + subfolders;
+}
+
+}  // namespace
+
+Tree::Tree(const std::string& source, const TreeOptions& options)
+    : catalog_(load_checkpoint(source, options.read), options),
+      hierarchy_(catalog_),
+      tensors_at_top_(hierarchy_.counts(Hierarchy::root)),
+      modified_(catalog_.modified()),
+      root_attributes_([this] { return metadata_attributes(catalog_.checkpoint()); }) {
+  add_model_files(model_, generated_);
+  add_reports(model_, generated_);
+  for (uint32_t i = 0; i < generated_.size(); ++i) {
+    hierarchy_.add(generated_[i].path, NodeKind::generated, i);
+  }
+  hierarchy_.add(".virtual/slices", NodeKind::slices);
+  hierarchy_.add(".slices", NodeKind::link);
+  hierarchy_.add(".reports", NodeKind::link);
+  virtual_folder_ = hierarchy_.find(Hierarchy::root, virtual_name).value();
+}
+
+// Odd inodes are nodes, and even ones their mirrors under `.slices`.
+Inode Tree::inode_of(const Place& place) {
+  return root + 2 * Inode{place.node} + (place.in_slices ? 1 : 0);
+}
+
+Tree::Place Tree::locate(Inode inode) const {
+  if (ViewTable::is_view(inode)) {
+    const ViewTable::Key key = views_.find(inode);
+    return step(locate(key.folder), key.name);
+  }
+  const uint64_t node = (inode - root) / 2;
+  if (node >= hierarchy_.size()) fail(ESTALE, "there is no inode {}", inode);
+  return {static_cast<NodeId>(node), inode % 2 == 0};
+}
+
+Tree::Place Tree::child_place(const Place& folder, NodeId child) const {
+  if (hierarchy_[child].kind == NodeKind::slices) return {Hierarchy::root, true};
+  return {child, folder.in_slices};
+}
+
+Tree::Place Tree::parent_place(const Place& folder) const {
+  if (folder.in_slices && folder.node == Hierarchy::root) return {virtual_folder_};
+  return {hierarchy_[folder.node].parent, folder.in_slices};
+}
+
+Tree::Place Tree::step(const Place& folder, std::string_view name) const {
+  if (type_of(folder) != FileType::folder) {
+    fail(ENOTDIR, "{} is not a folder", quote(hierarchy_[folder.node].name));
+  }
+  if (name.size() > max_name_length) {
+    fail(ENAMETOOLONG, "a name has at most {} bytes, not {}", max_name_length, name.size());
+  }
+  const Node& node = hierarchy_[folder.node];
+  if (node.kind == NodeKind::tensor) {
+    return {folder.node, false, make_view(catalog_, node.item, bracket_leading_index(name))};
+  }
+  if (!folder.in_slices || !is_generated_name(name)) {
+    if (const auto child = hierarchy_.find(folder.node, name)) return child_place(folder, *child);
+  }
+  const auto parts =
+      folder.in_slices ? std::nullopt : split_view_name(hierarchy_, folder.node, name);
+  if (!parts) fail(ENOENT, "there is no tensor or file {}", quote(name));
+  return {folder.node, false, make_view(catalog_, parts->tensor, parts->suffix)};
+}
+
+FileType Tree::type_of(const Place& place) const {
+  if (place.view) return FileType::file;
+  const NodeKind kind = hierarchy_[place.node].kind;
+  if (place.in_slices || kind == NodeKind::folder) return FileType::folder;
+  return kind == NodeKind::link ? FileType::link : FileType::file;
+}
+
+Status Tree::status_of(const Place& place, Inode inode) const {
+  Status status{.inode = inode, .type = type_of(place), .modified = modified_};
+  const Node& node = hierarchy_[place.node];
+  if (place.view) {
+    status.size = render(*place.view, results_)->size();
+    status.modified = place.view->tensor.storage->source().modified();
+  } else if (node.kind == NodeKind::tensor) {
+    status.modified = catalog_.source(node.item).modified();
+    status.size = place.in_slices ? 0 : catalog_.bytes(node.item);
+    status.links = place.in_slices ? link_count(0) : 1;
+  } else if (node.kind == NodeKind::generated) {
+    status.size = generated_[node.item].open()->size();
+  } else if (node.kind == NodeKind::link) {
+    status.size = link_target(inode).size();
+  } else if (!place.in_slices) {
+    status.links = link_count(hierarchy_.counts(place.node).subfolders - (inode == root ? 1 : 0));
+  } else {
+    const bool is_top = place.node == Hierarchy::root;
+    status.links = link_count((is_top ? tensors_at_top_ : hierarchy_.counts(place.node)).children);
+  }
+  return status;
+}
+
+Status Tree::lookup(Inode folder, std::string_view name) const {
+  const Place place = step(locate(folder), name);
+  Status status = status_of(place, inode_of(place));
+  if (place.view) status.inode = views_.remember(folder, name);
+  return status;
+}
+
+void Tree::forget(Inode inode, uint64_t lookups) const {
+  if (ViewTable::is_view(inode)) views_.forget(inode, lookups);
+}
+
+Status Tree::status(Inode inode) const {
+  return status_of(locate(inode), inode);
+}
+
+Attributes Tree::attributes(Inode inode) const {
+  if (inode == root) return root_attributes_.get();
+  const Place place = locate(inode);
+  if (place.view) return attributes_of(*place.view);
+  const Node& node = hierarchy_[place.node];
+  if (place.in_slices || node.kind != NodeKind::tensor) return {};
+  return attributes_of(whole_view(catalog_, node.item));
+}
+
+std::string Tree::link_target(Inode inode) const {
+  const Place place = locate(inode);
+  if (type_of(place) != FileType::link) fail(EINVAL, "inode {} is not a link", inode);
+  return fmt::format("{}/{}", virtual_name, hierarchy_[place.node].name.substr(1));
+}
+
+void Tree::list(Inode folder, uint64_t first, FunctionRef<bool(const ListedEntry&)> visit) const {
+  const Place place = locate(folder);
+  if (type_of(place) != FileType::folder) fail(ENOTDIR, "inode {} is not a folder", folder);
+  if (first == 0 && !visit({".", folder, FileType::folder, false})) return;
+  if (first <= 1 && !visit({"..", inode_of(parent_place(place)), FileType::folder, false})) return;
+  first -= std::min(first, dot_entries);
+
+  const Node& node = hierarchy_[place.node];
+  if (node.kind == NodeKind::tensor) {
+    const uint64_t rows = row_count(catalog_.tensor(node.item));
+    for (uint64_t row = first; row < rows; ++row) {
+      const std::string name = std::to_string(row);
+      if (!visit({name, ViewTable::inode_for(folder, name), FileType::file, false})) return;
+    }
+    return;
+  }
+
+  // What a listing leaves out is one stretch of the sorted names, so a position is still an index.
+  const std::span<const NodeId> children = hierarchy_.children(place.node);
+  const auto position_of = [&](std::string_view name) -> size_t {
+    const auto is_before = [&](NodeId child) { return natural_less(hierarchy_[child].name, name); };
+    return std::partition_point(children.begin(), children.end(), is_before) - children.begin();
+  };
+  const bool is_top = place.node == Hierarchy::root;
+  const size_t hidden_from = position_of(place.in_slices ? "." : virtual_name);
+  const size_t hidden = !is_top           ? 0
+                        : place.in_slices ? children.size() - tensors_at_top_.children
+                                          : 1;
+  for (uint64_t i = first; i < children.size() - hidden; ++i) {
+    const NodeId child = children[i < hidden_from ? i : i + hidden];
+    const Place entry = child_place(place, child);
+    // A generated file's size can take a pass over the catalog, which a listing need not wait for.
+    const bool has_status = hierarchy_[child].kind != NodeKind::generated;
+    if (!visit({hierarchy_[child].name, inode_of(entry), type_of(entry), has_status})) return;
+  }
+}
+
+OpenFile Tree::open_place(const Place& place) const {
+  const Node& node = hierarchy_[place.node];
+  if (type_of(place) != FileType::file) fail(EISDIR, "that is a folder, not a file");
+  if (!place.view && node.kind == NodeKind::generated) return {generated_[node.item].open()};
+  View view = place.view ? *place.view : whole_view(catalog_, node.item);
+  OpenFile file{render(view, results_)};
+  if (view.format == Format::raw) file.array = std::move(view.tensor);
+  return file;
+}
+
+OpenFile Tree::open(Inode inode) const {
+  return open_place(locate(inode));
+}
+
+OpenFile Tree::open(Inode folder, std::string_view path) const {
+  Place place = locate(folder);
+  for (const std::string_view name : split(path, '/')) {
+    if (path.starts_with('/') || name == "..") {
+      fail(EINVAL, "the path {} should be relative, without '..'", quote(path));
+    }
+    if (name.empty() || name == ".") continue;
+    place = step(place, name);
+    if (type_of(place) == FileType::link) place = step({virtual_folder_}, name.substr(1));
+  }
+  return open_place(place);
+}
+
+}  // namespace stfs

@@ -1,0 +1,91 @@
+// The filesystem as plain C++ calls, safe from any thread. None of them reads tensor data; that is
+// left to the contents that `open` returns, which must not outlive the tree.
+#pragma once
+
+#include <ctime>
+
+#include "base/function_ref.h"
+#include "tree/attributes.h"
+#include "tree/generated.h"
+#include "tree/view_table.h"
+
+namespace stfs {
+
+enum class FileType { folder, file, link };
+
+struct Status {
+  Inode inode;
+  FileType type;
+  uint64_t size = 0;
+  uint32_t links = 1;
+  timespec modified{};
+};
+
+struct ListedEntry {
+  std::string_view name;
+  Inode inode;
+  FileType type;
+  bool has_status;  // Whether `status` takes this inode without a `lookup` first.
+};
+
+struct OpenFile {
+  ContentPtr content;
+  std::optional<Tensor> array;  // For a tensor, or a view without a format.
+};
+
+class Tree {
+ public:
+  static constexpr Inode root = 1;
+
+  Tree(const std::string& source, const TreeOptions& options);
+
+  const Model& model() const { return model_; }
+  const Catalog& catalog() const { return catalog_; }
+
+  // Each success counts once, until `forget` takes it back.
+  Status lookup(Inode folder, std::string_view name) const;
+  void forget(Inode inode, uint64_t lookups) const;
+  size_t remembered_views() const { return views_.size(); }
+
+  Status status(Inode inode) const;
+  Attributes attributes(Inode inode) const;
+  std::string link_target(Inode inode) const;
+
+  // Visits the entries from position `first` on, "." and ".." among them, while `visit` agrees.
+  void list(Inode folder, uint64_t first, FunctionRef<bool(const ListedEntry&)> visit) const;
+
+  OpenFile open(Inode inode) const;
+
+  // By a relative path without "..", following the tree's own links. It counts no lookups.
+  OpenFile open(Inode folder, std::string_view path) const;
+
+ private:
+  // What an inode or a name stands for.
+  struct Place {
+    NodeId node;
+    bool in_slices = false;  // The folder under `.slices` that mirrors the node.
+    std::optional<View> view;
+  };
+
+  Place locate(Inode inode) const;
+  Place step(const Place& folder, std::string_view name) const;
+  Place child_place(const Place& folder, NodeId child) const;
+  Place parent_place(const Place& folder) const;
+  static Inode inode_of(const Place& place);
+  FileType type_of(const Place& place) const;
+  Status status_of(const Place& place, Inode inode) const;
+  OpenFile open_place(const Place& place) const;
+
+  Catalog catalog_;
+  Hierarchy hierarchy_;
+  mutable Results results_;
+  Model model_{catalog_, hierarchy_, results_};
+  GeneratedFiles generated_;
+  Hierarchy::Counts tensors_at_top_;  // The root, without the names that start with a dot.
+  NodeId virtual_folder_;
+  timespec modified_;
+  Lazy<Attributes> root_attributes_;
+  mutable ViewTable views_;
+};
+
+}  // namespace stfs

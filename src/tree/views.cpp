@@ -1,0 +1,57 @@
+#include "tree/views.h"
+
+#include "base/error.h"
+#include "tree/names.h"
+#include "view/steps.h"
+
+namespace stfs {
+namespace {
+
+bool parses(std::string_view suffix) {
+  try {
+    parse_view(suffix);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A folder stands for the tensor that has its name.
+std::optional<uint32_t> find_tensor(const Hierarchy& hierarchy, NodeId folder,
+                                    std::string_view name) {
+  std::optional<NodeId> node = hierarchy.find(folder, name);
+  if (node && hierarchy[*node].kind == NodeKind::folder) node = hierarchy.find(*node, self_name);
+  if (!node || hierarchy[*node].kind != NodeKind::tensor) return std::nullopt;
+  return uint32_t{hierarchy[*node].item};
+}
+
+}  // namespace
+
+View whole_view(const Catalog& catalog, uint32_t tensor) {
+  return {catalog.tensor(tensor), Format::raw, catalog.stored(tensor).name, std::to_string(tensor)};
+}
+
+View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix) {
+  const ViewSpec spec = parse_view(suffix);
+  View view = whole_view(catalog, tensor);
+  view.tensor = apply_steps(std::move(view.tensor), spec.steps);
+  view.format = spec.format;
+  view.key += spec.format == Format::raw ? suffix : suffix.substr(0, suffix.rfind('.'));
+  return view;
+}
+
+std::optional<ViewName> split_view_name(const Hierarchy& hierarchy, NodeId folder,
+                                        std::string_view name) {
+  std::optional<ViewName> longest;
+  for (size_t end = name.size(); end-- > 1;) {
+    if (name[end] != '.' && name[end] != '[') continue;
+    const std::optional<uint32_t> tensor = find_tensor(hierarchy, folder, name.substr(0, end));
+    if (!tensor) continue;
+    const ViewName candidate{*tensor, name.substr(end)};
+    if (parses(candidate.suffix)) return candidate;
+    if (!longest) longest = candidate;
+  }
+  return longest;
+}
+
+}  // namespace stfs
