@@ -1,0 +1,5 @@
+stfs_library(mount stfs_tree PkgConfig::fuse)
+target_include_directories(stfs_mount PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(stfs_mount PUBLIC FUSE_USE_VERSION=312)
+
+stfs_program(mount.safetensors main.cpp stfs_mount)

@@ -1,0 +1,31 @@
+// Going into the background. The fork comes before any thread; the parent stays until the child
+// says that the mount answers, or exits, and then gives the command's status.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace stfs {
+
+inline constexpr int status_usage = 1;
+inline constexpr int status_mount_failure = 32;
+
+// Otherwise a source could be given descriptor 1 or 2, and be taken for a standard stream.
+void open_standard_streams();
+
+class Daemon {
+ public:
+  // Returns only in the child.
+  Daemon();
+
+  // Leaves the terminal, drops what the caller had open (but for `keep`), and releases the parent.
+  void detach(std::optional<int> keep);
+
+ private:
+  std::vector<int> inherited_;
+  Descriptor ready_;
+};
+
+}  // namespace stfs

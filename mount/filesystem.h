@@ -1,0 +1,35 @@
+// What the FUSE callbacks share.
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <atomic>
+
+#include "mount/access.h"
+#include "mount/open_files.h"
+#include "mount/slow_reads.h"
+#include "tree/tree.h"
+
+namespace stfs {
+
+struct Filesystem {
+  const Tree& tree;
+  Access access;
+  bool direct_io;
+  OpenFiles open_files;
+  SlowReads slow_reads;
+  std::atomic<bool> saw_init = false;
+  std::atomic<uint64_t> forgotten = 0;  // Since memory was last returned to the system.
+
+  // After the workers have stopped: ends all that could still reply, or read a source.
+  void stop_background_work() {
+    slow_reads.stop();
+    open_files.clear();
+  }
+};
+
+inline Filesystem& filesystem_of(fuse_req_t request) {
+  return *static_cast<Filesystem*>(fuse_req_userdata(request));
+}
+
+}  // namespace stfs

@@ -1,0 +1,83 @@
+// mount.safetensors: the mount(8) helper.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "mount/command_line.h"
+#include "mount/daemon.h"
+#include "mount/diagnosis.h"
+#include "mount/log.h"
+#include "mount/serve.h"
+#include "tree/readme.h"
+
+namespace stfs {
+namespace {
+
+using Action = CommandLine::Action;
+
+void print_line(std::string_view text) {
+  std::puts(printable(text).c_str());
+  std::fflush(stdout);
+}
+
+void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mountpoint) {
+  if (!command.verbose && isatty(STDOUT_FILENO) == 0) return;
+  if (command.action == Action::fake) {
+    print_line(fmt::format("{} would mount: {}.", command.source, tree.catalog().summary()));
+    print_line("-f means fake, so nothing was mounted. To stay attached, use --foreground.");
+    return;
+  }
+  print_line(fmt::format("Mounted {} on {}.", tree.catalog().summary(), mountpoint.path()));
+  if (const auto slice = mountpoint.descriptor() ? std::nullopt : example_slice(tree.model())) {
+    print_line("Try: cat " + shell_word(mountpoint.path() + "/" + *slice));
+  }
+}
+
+void mount(const CommandLine& command) {
+  open_standard_streams();
+  raise_descriptor_limit();
+  std::optional<Daemon> daemon;
+  if (command.action == Action::mount && !command.foreground) daemon.emplace();
+
+  Mountpoint mountpoint(command.mountpoint);
+  const Tree tree(command.source, command.options.tree);
+  mountpoint.refuse_if_it_hides(tree.catalog().checkpoint());
+  for (const std::string& warning : tree.catalog().checkpoint().warnings) log_warning(warning);
+  if (command.action == Action::fake) return announce(tree, command, mountpoint);
+
+  if (!mountpoint.descriptor()) require_fuse_device();
+  serve(tree, command.options, mountpoint, [&] {
+    announce(tree, command, mountpoint);
+    if (daemon) daemon->detach(mountpoint.descriptor());
+  });
+}
+
+int run(int argc, char** argv) {
+  std::optional<CommandLine> command;
+  try {
+    command = parse_command_line(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+    if (command->action == Action::help) {
+      std::fwrite(usage_text().data(), 1, usage_text().size(), stdout);
+    } else if (command->action == Action::version) {
+      print_line("mount.safetensors " STFS_VERSION);
+    } else {
+      mount(*command);
+    }
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    log_error(message_of(error));
+    if (command || code_of(error) != EINVAL) return status_mount_failure;
+    std::fputs("Usage: mount.safetensors SOURCE MOUNTPOINT [-o OPTION,...]; see --help\n", stderr);
+    return status_usage;
+  }
+}
+
+}  // namespace
+}  // namespace stfs
+
+int main(int argc, char** argv) {
+  return stfs::run(argc, argv);
+}

@@ -1,0 +1,36 @@
+// The folder to mount on: checked first, created if it is missing, and then removed afterwards.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/checkpoint.h"
+
+namespace stfs {
+
+class Mountpoint {
+ public:
+  // Fails, saying what to do, if nothing could be mounted there. It changes nothing.
+  explicit Mountpoint(const std::string& path);
+  Mountpoint(const Mountpoint&) = delete;
+  Mountpoint& operator=(const Mountpoint&) = delete;
+  ~Mountpoint() { remove(); }
+
+  const std::string& path() const { return path_; }
+
+  // For /dev/fd/N, with which the caller has made the mount already.
+  std::optional<int> descriptor() const { return descriptor_; }
+
+  void refuse_if_it_hides(const Checkpoint& checkpoint) const;
+  void create();
+  void remove();  // Only what `create` made.
+
+ private:
+  std::string path_;
+  std::optional<int> descriptor_;
+  std::vector<std::filesystem::path> created_;  // Innermost first.
+};
+
+}  // namespace stfs

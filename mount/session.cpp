@@ -1,0 +1,98 @@
+#include "mount/session.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include <array>
+#include <fstream>
+
+#include "base/error.h"
+#include "mount/diagnosis.h"
+#include "mount/operations.h"
+
+namespace stfs {
+namespace {
+
+constexpr int read_ahead_kib = 4096;
+
+// While it lives, standard output and error go to memory. That catches libfuse's complaints, and
+// keeps the fusermount3 that `auto_unmount` leaves running from holding the caller's pipes.
+class CapturedOutput {
+ public:
+  CapturedOutput() {
+    if (!memory_ || !saved_[0] || !saved_[1]) fail_errno("cannot redirect libfuse's messages");
+    dup2(memory_.get(), STDOUT_FILENO);
+    dup2(memory_.get(), STDERR_FILENO);
+  }
+  ~CapturedOutput() {
+    dup2(saved_[0].get(), STDOUT_FILENO);
+    dup2(saved_[1].get(), STDERR_FILENO);
+  }
+
+  std::string text() const {
+    std::string text(1024, '\0');
+    text.resize(std::max<ssize_t>(pread(memory_.get(), text.data(), text.size(), 0), 0));
+    return text;
+  }
+
+ private:
+  Descriptor memory_{memfd_create("libfuse messages", MFD_CLOEXEC)};
+  std::array<Descriptor, 2> saved_{Descriptor(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)),
+                                   Descriptor(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0))};
+};
+
+std::string option_list(const MountOptions& options, const std::string& source) {
+  std::vector<std::string> all = options.for_libfuse;
+  all.push_back("fsname=" + source);
+  if (geteuid() == 0) all.emplace_back("allow_other");
+  if (options.debug) all.emplace_back("debug");
+
+  std::string list = "-oro,nosuid,nodev,default_permissions,subtype=safetensors";
+  for (const std::string& option : all) {
+    list += ',';
+    for (const char c : option) {
+      if (c == ',' || c == '\\') list += '\\';
+      list += c;
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Session::Session(Filesystem& filesystem, const MountOptions& options, const Mountpoint& mountpoint)
+    : mountpoint_(mountpoint) {
+  std::string program = "mount.safetensors";
+  std::string list = option_list(options, filesystem.tree.catalog().checkpoint().path);
+  std::array<char*, 3> words{program.data(), list.data(), nullptr};
+  fuse_args arguments = FUSE_ARGS_INIT(2, words.data());
+  const fuse_lowlevel_ops callbacks = operations();
+
+  const CapturedOutput output;
+  session_.reset(fuse_session_new(&arguments, &callbacks, sizeof callbacks, &filesystem));
+  fuse_opt_free_args(&arguments);
+  if (!session_) fail(EINVAL, "libfuse cannot start: {}", output.text());
+  is_mounted_ = fuse_session_mount(get(), mountpoint.path().c_str()) == 0;
+  if (!is_mounted_) explain_mount_failure(mountpoint.path(), output.text());
+  fcntl(fuse_session_fd(get()), F_SETFD, FD_CLOEXEC);
+}
+
+void Session::settle() const {
+  if (mountpoint_.descriptor()) return;
+  struct stat status {};
+  if (stat(mountpoint_.path().c_str(), &status) != 0) {
+    fail_errno("the mount on {} does not answer", mountpoint_.path());
+  }
+  // This setting is the mount's own, and goes with it. Only root may change it, and only now,
+  // since the kernel resets it at INIT.
+  std::ofstream(
+      fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", major(status.st_dev), minor(status.st_dev)))
+      << read_ahead_kib;
+}
+
+void Session::unmount() {
+  if (std::exchange(is_mounted_, false)) fuse_session_unmount(get());
+}
+
+}  // namespace stfs

@@ -1,0 +1,35 @@
+// A libfuse session, and the kernel's mount of it.
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <memory>
+
+#include "mount/command_line.h"
+#include "mount/filesystem.h"
+#include "mount/mountpoint.h"
+
+namespace stfs {
+
+class Session {
+ public:
+  // Mounts. Nothing is answered until there are workers.
+  Session(Filesystem& filesystem, const MountOptions& options, const Mountpoint& mountpoint);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { unmount(); }
+
+  fuse_session* get() const { return session_.get(); }
+
+  // Waits until the mount answers, and then lets it read further ahead, if we are allowed to.
+  void settle() const;
+
+  void unmount();
+
+ private:
+  const Mountpoint& mountpoint_;
+  std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_{nullptr, fuse_session_destroy};
+  bool is_mounted_ = false;
+};
+
+}  // namespace stfs
