@@ -28,6 +28,7 @@ if(STFS_SANITIZE)
 endif()
 
 find_package(PkgConfig REQUIRED)
+find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
@@ -39,10 +40,11 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # Makes every source file in the current folder into the library stfs_NAME.
 function(stfs_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   add_library(stfs_${name} STATIC ${sources})
   target_link_libraries(stfs_${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY stfs_libraries stfs_${name})
 endfunction()
 
 # Makes a program in the top of the build folder.
@@ -52,11 +54,18 @@ function(stfs_program name source)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-foreach(folder base io tensor format view render tree)
-  add_subdirectory(src/${folder})
-endforeach()
+# Adds each folder directly below `parent` that has a CMakeLists.txt.
+function(stfs_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  foreach(list ${lists})
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+stfs_add_folders(${PROJECT_SOURCE_DIR}/src)
 add_subdirectory(mount)
 
 if(STFS_TESTS)
-  add_subdirectory(tests)
+  stfs_add_folders(${PROJECT_SOURCE_DIR}/tests)
 endif()

@@ -1,0 +1,52 @@
+# What the scripts share. Source it; it sets $project, $build and $cache.
+# shellcheck shell=bash disable=SC2034
+
+project=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+build=${STFS_BUILD:-$project/build}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/safetensors-fs
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+# Installs those of these Debian packages that are missing. Elsewhere it can only list them.
+need_packages() {
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu; install your system's equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing${as_root:+ with sudo}: ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+    apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update >&2 || say "could not update the package lists; trying those that are here"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The system's Python, which sees the system's packages even when another one is first on PATH.
+system_python() {
+  if [[ -x /usr/bin/python3 ]]; then /usr/bin/python3 "$@"; else python3 "$@"; fi
+}
+
+# Makes sure that the environment $cache/venv has the packages of scripts/requirements/NAME.txt.
+need_python_packages() {
+  local list=$project/scripts/requirements/$1.txt installed=$cache/venv/$1.txt
+  cmp -s "$list" "$installed" && return
+  need_packages python3-venv
+  [[ -x $cache/venv/bin/pip ]] || system_python -m venv "$cache/venv"
+  say "installing Python packages into $cache/venv: $(xargs <"$list")"
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r "$list" >&2
+  cp "$list" "$installed"
+}

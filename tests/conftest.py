@@ -1,0 +1,105 @@
+"""Fixtures for every Python test, and the rule that CI allows no skip."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.models import write_model
+from support.mounts import Mount, mount_entry, unmount
+from support.programs import MOUNT, run
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure in CI: {report.longrepr}"
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+        monkeypatch.delenv(name, raising=False)
+    previous = os.umask(0o022)
+    yield
+    os.umask(previous)
+
+
+@pytest.fixture
+def tmp_path():
+    """Unlike pytest's own, other users can reach it, and it is removed at once."""
+    path = Path(tempfile.mkdtemp(prefix="stfs-")).resolve()
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def fuse():
+    """Skips the test where nothing can be mounted."""
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK) or not shutil.which("fusermount3"):
+        pytest.skip("FUSE is not available: it needs /dev/fuse and fusermount3")
+    with tempfile.TemporaryDirectory() as folder:
+        source, path = write_model(Path(folder, "empty.safetensors"), {}), Path(folder, "m")
+        path.mkdir()
+        result = run(MOUNT, source, path, status=None)
+        unmount(path)
+    if "cannot mount:" in result.stderr:
+        pytest.skip(f"FUSE is not available: {result.stderr}")
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("it needs root, to act as other users")
+
+
+@pytest.fixture
+def mount(fuse, tmp_path):
+    """`mount(source, options)`, where `source` may be a dictionary of tensors to write first."""
+    numbers = itertools.count()
+
+    def start(source, options="", **more):
+        number = next(numbers)
+        if isinstance(source, dict):
+            source = write_model(tmp_path / f"model{number}.safetensors", source)
+        mounted = Mount(source, tmp_path / f"mnt{number}", options, **more)
+        mounted.source = source
+        cleanup.callback(mounted.close)
+        assert mounted.is_ready, mounted.log
+        return mounted
+
+    with contextlib.ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture
+def refusal(tmp_path):
+    """`refusal(source, options)` gives the message of a mount that must fail and leave nothing."""
+
+    def attempt(source, options="", status=32, **more):
+        path = tmp_path / "refused"
+        try:
+            flags = ["-o", options] if options else []
+            result = run(MOUNT, source, path, *flags, status=status, **more)
+            assert not mount_entry(path)
+            assert not path.exists()
+        finally:
+            unmount(path)
+        return result.stderr
+
+    return attempt
+
+
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        title = f"{len(skipped)} TESTS DID NOT RUN, so this proves less than it should"
+        terminalreporter.write_sep("!", title, yellow=True, bold=True)
+        for reason in sorted({report.longrepr[2] for report in skipped}):
+            terminalreporter.write_line(reason)

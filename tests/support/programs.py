@@ -1,0 +1,22 @@
+"""Where the programs under test are, and how to run one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("STFS_BUILD", PROJECT / "build")).resolve()
+MOUNT = BUILD / "mount.safetensors"
+CLI = BUILD / "safetensors-fs"
+
+# Sanitizers replace the allocator and reserve terabytes, so limits on memory mean nothing there.
+IS_SANITIZED = "STFS_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+
+
+def run(*command, status=0, text=True, **options):
+    """Runs a command and checks its exit status, unless `status` is None."""
+    words = [str(word) for word in command]
+    errors = "backslashreplace" if text else None
+    result = subprocess.run(words, capture_output=True, errors=errors, **options)
+    assert status in (None, result.returncode), f"{words}: {result.returncode}: {result.stderr}"
+    return result
