@@ -1,6 +1,9 @@
 #include "format/merge.h"
 
+#include <unistd.h>
+
 #include <atomic>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -22,9 +25,28 @@ bool is_damage(const Error& error) {
   return error.code() == EINVAL || error.code() == ENOENT || error.code() == EIO;
 }
 
+// Root can read anything, so whoever owns a model could plant a link to a stranger's file in it,
+// and be shown that file by a mount with `uid=` or `umask=`.
+void refuse_planted_link(const Source& source, const std::string& folder) {
+  if (geteuid() != 0 || source.is_public() || source.real_path() == source.path()) return;
+  std::filesystem::path step = source.path();
+  for (; step.native().size() >= folder.size() && step.has_relative_path();
+       step = step.parent_path()) {
+    struct stat status {};
+    if (lstat(step.c_str(), &status) != 0) fail_errno("cannot examine {}", step.string());
+    if (status.st_uid == 0 || status.st_uid == source.owner()) continue;
+    fail(EACCES,
+         "{} leads to another user's private file, and root does not follow such a link; mount "
+         "without root, or copy the file into the model",
+         source.path());
+  }
+}
+
 std::unique_ptr<Source> open_shard(const std::string& path, const Selection& selection, IoMode io) {
   try {
-    return std::make_unique<Source>(path, io);
+    auto source = std::make_unique<Source>(path, io);
+    refuse_planted_link(*source, selection.component.folder);
+    return source;
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
     fail(ENOENT, "{} is missing: {}; download it", path,

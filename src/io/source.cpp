@@ -10,6 +10,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "io/permissions.h"
 
 namespace stfs {
 namespace {
@@ -38,20 +39,6 @@ bool is_remote_filesystem(int fd) {
   }
 }
 
-bool has_mode_bits(mode_t mode, mode_t bits) {
-  return (mode & bits) == bits;
-}
-
-bool everyone_can_reach(fs::path path) {
-  while (path.has_relative_path()) {
-    path = path.parent_path();
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0) return false;
-    if (!has_mode_bits(status.st_mode, S_IXGRP | S_IXOTH)) return false;
-  }
-  return true;
-}
-
 // Asking the descriptor leaves no moment in which a symlink could be pointed elsewhere.
 std::string real_path_of(int fd, const std::string& path) {
   std::error_code error;
@@ -71,7 +58,7 @@ Source::Source(std::string path, IoMode mode) : path_(std::move(path)) {
     fail(EINVAL, "{} is not a regular file; save the model to a file and use that", path_);
   }
   real_path_ = real_path_of(fd_.get(), path_);
-  is_public_ = has_mode_bits(status_.st_mode, S_IRGRP | S_IROTH) && everyone_can_reach(path_) &&
+  is_public_ = everyone_can_read(fd_.get(), status_) && everyone_can_reach(path_) &&
                (real_path_ == path_ || everyone_can_reach(real_path_));
   is_remote_ = is_remote_filesystem(fd_.get());
   map(mode);

@@ -26,7 +26,7 @@ class Source final : public Storage {
   const std::string& real_path() const { return real_path_; }
   timespec modified() const { return status_.st_mtim; }
   uid_t owner() const { return status_.st_uid; }
-  // Whether everyone could read it, by its mode and those of the folders above it.
+  // Whether everyone could read it, by its permissions and those of the folders above it.
   bool is_public() const { return is_public_; }
 
   const Source& source() const override { return *this; }
