@@ -1,5 +1,6 @@
 """Mounts that are always cleaned up. The daemon is a child process, never this one."""
 
+import errno
 import os
 import re
 import signal
@@ -83,3 +84,21 @@ class Mount:
             unmount(self.path)
         allowed = (0, -signal.SIGKILL) if self.is_ready else (32,)
         assert status in allowed, f"the daemon ended with status {status}:\n{self.log}"
+
+
+def errno_of(action, *arguments):
+    """The name of the error that an action fails with, or None."""
+    try:
+        action(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return None
+
+
+def read_direct(path, offset, length):
+    """Reads past the mount's page cache, so that the daemon sees exactly this range."""
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECT)
+    try:
+        return os.pread(fd, length, offset)
+    finally:
+        os.close(fd)

@@ -1,0 +1,147 @@
+"""The helper as mount(8) sees it: statuses, the daemon, signals, and what is left afterwards."""
+
+import contextlib
+import os
+import pty
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.models import counting, write_model
+from support.mounts import errno_of, mount_entry, unmount, wait_until
+from support.programs import MOUNT, run
+
+W = counting("F32", [4, 4])
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_model(tmp_path / "model/m.safetensors", {"w": W})
+
+
+@pytest.fixture
+def point(fuse, tmp_path):
+    """A mountpoint that does not exist yet. Whatever is on it ends with the test."""
+    path = tmp_path / "new/mnt"
+    yield path
+    unmount(path)
+    wait_until(lambda: not daemons_on(path), "the daemon to end")
+
+
+def daemons_on(path):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            words = file.read_bytes().split(b"\0")
+        except OSError:
+            continue
+        if words[0] == bytes(MOUNT) and bytes(path) in words:
+            found.append(int(file.parent.name))
+    return found
+
+
+def at_a_terminal(*command):
+    ours, theirs = pty.openpty()
+    subprocess.run(command, stdout=theirs, check=True)
+    os.close(theirs)
+    text = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while part := terminal.read(4096):  # The end is an error, EIO.
+            text += part
+    return text.decode()
+
+
+def test_the_daemon_answers_at_once_and_holds_no_stream(model, point):
+    result = run(MOUNT, model, point)
+    assert (result.stdout, result.stderr) == ("", "")
+    assert (point / "w").read_bytes() == W.data
+    (daemon,) = daemons_on(point)
+    assert {os.readlink(f"/proc/{daemon}/fd/{fd}") for fd in range(3)} == {"/dev/null"}
+    run("fusermount3", "-u", point)
+    wait_until(lambda: not point.parent.exists(), "the mountpoint to be removed")
+
+
+def test_closed_standard_streams(model, point):
+    run("sh", "-c", '"$@" <&- >&- 2>&-', "-", MOUNT, model, point)
+    assert (point / "w").read_bytes() == W.data
+
+
+def test_a_terminal_gets_a_command_that_works(model, point):
+    size, advice = at_a_terminal(MOUNT, model, point).splitlines()
+    assert "1 tensor" in size and "64 B" in size
+    assert run(*shlex.split(advice.removeprefix("Try:"))).stdout.split()[1] == "1.00000000e+00"
+
+
+def test_fake_checks_and_mounts_nothing(model, point):
+    assert "--foreground" in at_a_terminal(MOUNT, "-f", model, point)
+    assert not point.exists() and not daemons_on(point)
+    run(MOUNT, "-f", model.with_name("absent"), point, status=32)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_unmounts_even_with_a_file_open(mount, model, ending):
+    m = mount(model, wrapper=["env", "--default-signal=HUP"])
+    with (m / "w").open("rb"):
+        m.process.send_signal(ending)
+        assert m.process.wait(30) == 0
+    assert not mount_entry(m.path) and not m.path.exists()
+
+
+def test_auto_unmount_cleans_up_after_a_kill(mount, model):
+    m = mount(model, "auto_unmount")
+    m.process.kill()
+    wait_until(lambda: not mount_entry(m.path), "fusermount3 to unmount")
+
+
+def test_a_killed_daemon_leaves_errors_and_advice(mount, model):
+    m = mount(model)
+    with (m / "w").open("rb") as file:
+        m.process.kill()
+        m.process.wait()
+        assert errno_of(file.read) == "ENOTCONN"
+    assert "stale" in run(MOUNT, model, m.path, status=32).stderr
+
+
+def test_a_lazy_unmount_serves_open_files_to_their_end(mount, model):
+    m = mount(model)
+    with (m / "w.T.T").open("rb") as file, (m / ".reports/SHA256SUMS").open("rb") as report:
+        unmount(m.path)
+        assert file.read() == W.data and report.read().endswith(b"./w\n")
+    assert m.process.wait(30) == 0
+
+
+def test_wrong_usage_is_status_1(model, point, refusal):
+    assert "'colour'" in refusal(model, "colour=red", status=1)
+    assert "layout" in refusal(model, "layout=round", status=1)
+    run(MOUNT, model, status=1)
+    run(MOUNT, "-sn", model, point, "-t", "safetensors", "-o", "colour=red")
+    assert mount_entry(point)
+
+
+def test_help_and_version():
+    assert "MOUNTPOINT" in run(MOUNT, "--help").stdout
+    assert run(MOUNT, "--version").stdout.startswith("mount.safetensors ")
+
+
+def test_a_failure_leaves_nothing(model, point):
+    assert "absent" in run(MOUNT, model.with_name("absent"), point, status=32).stderr
+    assert not point.parent.exists() and not daemons_on(point)
+
+
+def test_mountpoints_that_will_not_do(mount, model):
+    assert "hide" in run(MOUNT, model, model.parent, status=32).stderr
+    assert "not a folder" in run(MOUNT, model, model, status=32).stderr
+    assert "already mounted" in run(MOUNT, model, mount(model).path, status=32).stderr
+
+
+def test_a_descriptor_as_the_mountpoint(root, model, point):
+    point.mkdir(parents=True)
+    with open("/dev/fuse", "r+b", buffering=0) as device:
+        fd = device.fileno()
+        options = f"fd={fd},rootmode=40000,user_id=0,group_id=0"
+        run("mount", "-i", "-t", "fuse", "-o", options, "test", point, pass_fds=[fd])
+        run(MOUNT, model, f"/dev/fd/{fd}", pass_fds=[fd])
+    assert (point / "w").read_bytes() == W.data

@@ -1,0 +1,13 @@
+"""Published models, from the Hugging Face hub or its local cache."""
+
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DISTILGPT2 = "distilbert/distilgpt2"
+
+
+def download(name):
+    patterns = ["model.safetensors", "config.json", "modules.json"]
+    return Path(snapshot_download(name, allow_patterns=patterns))
