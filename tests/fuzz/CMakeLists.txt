@@ -1,0 +1,18 @@
+# Every build compiles the fuzzers, so that they cannot rot; only that of scripts/fuzz links them.
+get_property(libraries GLOBAL PROPERTY stfs_libraries)
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+add_custom_target(fuzzers)
+
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  if(STFS_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${source})
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${libraries})
+  add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,54 @@
+"""Writes each fuzzer's first inputs into FOLDER/NAME/. Run it with tests/ on PYTHONPATH."""
+
+import hashlib
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from support import naive
+from support.models import BITS, random_tensor, write_model
+
+
+def weight_files():
+    with tempfile.TemporaryDirectory() as folder:
+        for dtype in BITS:
+            tensors = {"a.b": random_tensor(dtype, [2, 4]), "é/": random_tensor("F32", [])}
+            yield write_model(Path(folder, "m"), tensors, {"format": "pt"}).read_bytes()
+
+
+def indexes():
+    index = {"metadata": {"total_size": 1}, "weight_map": {"a": "x.bin", "b": "./sub//y.bin"}}
+    for document in [index, [{"idx": 0, "path": "2_Dense"}]]:
+        for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-32-be"]:
+            yield json.dumps(document).encode(encoding)
+
+
+def view_names():
+    rng = random.Random(1)
+    array = naive.random_array(rng, [4, 6])
+    endings = ["", ".be.rec", ".npy", ".safetensors", ".csv", ".txt", ".png", ".stats", ".sha256"]
+    for i in range(63):
+        yield bytes([i]) + (naive.random_view(rng, array)[0] + endings[i % len(endings)]).encode()
+
+
+def options():
+    for words in [
+        'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
+        "-sfnv -t safetensors -ouid=1,gid=2,umask=027,direct_io,debug,context=x --foreground -- a b",
+    ]:
+        yield words.replace(" ", "\0").encode()
+
+
+def write(name, inputs):
+    folder = Path(sys.argv[1], name)
+    folder.mkdir(parents=True, exist_ok=True)
+    for data in inputs:
+        (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
+
+
+write("weight_file", weight_files())
+write("index", indexes())
+write("view_name", view_names())
+write("options", options())
