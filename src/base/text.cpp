@@ -58,6 +58,17 @@ size_t utf8_length(std::string_view text) {
   return length;
 }
 
+bool is_utf8(std::string_view text) {
+  unsigned char all_bits = 0;
+  for (const unsigned char c : text) all_bits |= c;
+  if (all_bits < 0x80) return true;
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = utf8_length(text);
+    if (length == 0) return false;
+  }
+  return true;
+}
+
 size_t control_length(std::string_view text) {
   if (text.empty()) return 0;
   const unsigned lead = byte_at(text, 0);
@@ -175,6 +186,10 @@ std::string_view trim(std::string_view text) {
   const size_t first = text.find_first_not_of(space);
   if (first == text.npos) return {};
   return text.substr(first, text.find_last_not_of(space) - first + 1);
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
 }
 
 bool natural_less(std::string_view a, std::string_view b) {

@@ -12,6 +12,8 @@ namespace stfs {
 // The length of the well-formed UTF-8 character that `text` starts with, or 0.
 size_t utf8_length(std::string_view text);
 
+bool is_utf8(std::string_view text);
+
 // The length of the control character (C0, DEL or C1) that `text` starts with, or 0.
 size_t control_length(std::string_view text);
 
@@ -38,6 +40,7 @@ std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
 
 constexpr bool is_digit(char c) {
   return c >= '0' && c <= '9';

@@ -10,10 +10,6 @@
 namespace stfs {
 namespace {
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
-}
-
 std::optional<WeightFormat> format_of(std::string_view extension) {
   const std::string lower = lower_case(extension);
   if (is_one_of(lower, {"safetensors", "sft"})) return WeightFormat::safetensors;
