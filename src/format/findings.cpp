@@ -15,7 +15,7 @@ void Findings::add_warning(fmt::string_view format, fmt::format_args args) {
 void Findings::add_damage(const std::string& message) {
   if (!partial_) fail(EINVAL, "{} (-o partial shows what is intact)", message);
   saw_damage_ = true;
-  warnings_.push_back(message);
+  warnings_.push_back(message + std::string(damage_mark));
 }
 
 }  // namespace stfs

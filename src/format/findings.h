@@ -9,6 +9,9 @@
 
 namespace stfs {
 
+// Ends each warning that would have refused the model without `partial`.
+inline constexpr std::string_view damage_mark = " (skipped by -o partial)";
+
 class Findings {
  public:
   Findings(std::vector<std::string>& warnings, bool partial)
