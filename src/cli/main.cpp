@@ -1,18 +1,164 @@
 // safetensors-fs: the same tree as the mount, where FUSE is not available.
-#include <CLI/CLI.hpp>
+#include <unistd.h>
 
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
 #include "cli/gpu_check/command.h"
+#include "cli/help.h"
+
+namespace stfs {
+namespace {
+
+// CLI11 takes its arguments backwards, and gives "[a,b]", "{}", "%%" and "++" meanings of its own.
+// Ours are paths, which mean the same after "./".
+std::vector<std::string> arguments_for_parser(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    const std::string word = argv[i];
+    const bool is_list = word.starts_with('[') && word.ends_with(']');
+    const bool is_special = is_list || word == "{}" || word == "%%" || word == "++";
+    arguments.push_back(is_special ? "./" + word : word);
+  }
+  return arguments;
+}
+
+class Program {
+ public:
+  explicit Program(const Streams& streams) : streams_(streams) {
+    app_.set_version_flag("-V,--version", "safetensors-fs " STFS_VERSION);
+    app_.get_formatter()->column_width(26);
+    app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+    app_.group("Commands")->require_subcommand(0, 1);
+    add_ls();
+    add_cat();
+    add_check();
+    add_diff();
+    add_complete();
+    add_gpu_check(app_, status_);
+    app_.footer(help::program);  // Last, or commands would inherit it.
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(arguments_for_parser(argc, argv));
+      if (app_.get_subcommands().empty()) throw CLI::RequiredError("a command");
+    } catch (const CLI::CallForVersion& version) {
+      streams_.out.write(fmt::format("{}\n", version.what()));
+    } catch (const CLI::CallForHelp&) {
+      streams_.out.write(app_.help());
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      fail(EINVAL, "{}; see 'safetensors-fs {}--help'", error.what(),
+           chosen.empty() ? "" : chosen[0]->get_name() + ' ');
+    }
+    return status_;
+  }
+
+ private:
+  static void add_options(CLI::App* command, const char* flag, Operand& model, const char* text) {
+    command->add_option(flag, model.option_lists, text)
+        ->allow_extra_args(false)
+        ->option_text("OPTION,...");
+  }
+
+  static void add_operand(CLI::App* command, const char* name, std::string& to, const char* text) {
+    command->add_option(name, to, text)->required()->option_text(" ");
+  }
+
+  CLI::App* add_command(const char* name, const char* purpose, const char* examples,
+                        const char* operand = "SOURCE") {
+    CLI::App* command = app_.add_subcommand(name, purpose)->footer(examples);
+    add_operand(command, operand, model_.source, "A file, an index, a folder, or hf:ORG/NAME");
+    add_options(command, "-o", model_, "As for a mount; see 'safetensors-fs --help'");
+    return command;
+  }
+
+  void add_json_flag(CLI::App* command) {
+    command->add_flag("--json", as_json_, "Print JSON, with exact figures");
+  }
+
+  void add_ls() {
+    CLI::App* command = add_command("ls", "List the tensors", help::ls);
+    add_json_flag(command);
+    command->callback([this] { status_ = run_ls(streams_, model_, as_json_); });
+  }
+
+  void add_cat() {
+    CLI::App* command = add_command("cat", "Write out tensors, views or exports", help::cat);
+    command->add_option("PATH", paths_, "As it would be below the mountpoint")
+        ->required()
+        ->option_text("...");
+    command->callback([this] { status_ = run_cat(streams_, model_, paths_); });
+  }
+
+  void add_check() {
+    CLI::App* command = add_command("check", "Look for damage, NaN and infinity", help::check);
+    add_json_flag(command);
+    command->callback([this] { status_ = run_check(streams_, model_, as_json_); });
+  }
+
+  void add_diff() {
+    CLI::App* command = add_command("diff", "Compare two models", help::diff, "A");
+    add_operand(command, "B", b_.source, "The model to compare it with");
+    add_options(command, "-a", a_, "Like -o, for A alone");
+    add_options(command, "-b", b_, "Like -o, for B alone");
+    add_json_flag(command);
+    command->callback([this] {
+      a_.source = model_.source;
+      for (std::vector<std::string>* own : {&a_.option_lists, &b_.option_lists}) {
+        own->insert(own->begin(), model_.option_lists.begin(), model_.option_lists.end());
+      }
+      status_ = run_diff(streams_, a_, b_, as_json_);
+    });
+  }
+
+  void add_complete() {
+    CLI::App* command = add_command("complete", "List paths, for a shell", "")->group("");
+    command->add_option("START", start_, "What has been typed");
+    command->callback([this] { status_ = run_complete(streams_, model_, start_); });
+  }
+
+  const Streams& streams_;
+  CLI::App app_{"Reads a model's tensors without a mount.", "safetensors-fs"};
+  Operand model_, a_, b_;
+  std::vector<std::string> paths_;
+  std::string start_;
+  bool as_json_ = false;
+  int status_ = status_fine;
+};
+
+// Whatever was inherited: a closed pipe ends us quietly, and a limit on file size is a full disk.
+void set_up_signals() {
+  sigset_t pipe;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  sigprocmask(SIG_UNBLOCK, &pipe, nullptr);
+  std::signal(SIGPIPE, SIG_DFL);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+int run(int argc, char** argv) {
+  set_up_signals();
+  raise_descriptor_limit();
+  Output out(STDOUT_FILENO, "standard output");
+  try {
+    const Streams streams{out, STDERR_FILENO};
+    const int status = Program(streams).run(argc, argv);
+    out.finish();
+    return status;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "safetensors-fs: %s\n", printable(message_of(error)).c_str());
+    return status_trouble;
+  }
+}
+
+}  // namespace
+}  // namespace stfs
 
 int main(int argc, char** argv) {
-  constexpr int status_trouble = 2;
-  int status = EXIT_SUCCESS;
-  CLI::App program("Reads a model's tensors without a mount.", "safetensors-fs");
-  program.require_subcommand(1);
-  stfs::add_gpu_check(program, status);
-  try {
-    program.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return program.exit(error) == 0 ? EXIT_SUCCESS : status_trouble;
-  }
-  return status;
+  return stfs::run(argc, argv);
 }

@@ -1,0 +1,56 @@
+// What each `--help` says after its list of arguments.
+#pragma once
+
+namespace stfs::help {
+
+inline constexpr const char* program = R"(Examples:
+  safetensors-fs ls model/
+  safetensors-fs cat model/ 'embed.weight[42].txt'
+  safetensors-fs check hf:openai-community/gpt2
+  safetensors-fs diff base/ tuned/
+
+SOURCE is a file, an index, a folder, or hf:ORG/NAME[@REVISION] in the local
+Hugging Face cache.
+
+Options for -o:
+  include=GLOB, exclude=GLOB  keep only some tensors; repeatable
+  strip=PREFIX                drop this prefix from names
+  layout=flat|nested          with nested, dots in names make folders
+  variant=NAME                prefer *.NAME.* weights, such as fp16
+  dtype=f16|bf16|f32|f64      show all F16, BF16, F32 and F64 tensors as this
+  partial                     use what is intact in a damaged checkpoint
+  io=auto|mmap|pread          how sources are read
+
+Exit status: 0 fine, 1 something was found, 2 the command could not do its job.
+See safetensors-fs(1).)";
+
+inline constexpr const char* ls = R"(Examples:
+  safetensors-fs ls model/
+  safetensors-fs ls model/ -o 'include=*.attn.*'
+  safetensors-fs ls pytorch_model.bin --json | jq -r '.[].name')";
+
+inline constexpr const char* cat = R"(Examples:
+  safetensors-fs cat model/ 'embed.weight[:3,:4].txt'
+  safetensors-fs cat model/ embed.weight.f32.npy > embed.npy
+  safetensors-fs cat model/ .reports/stats.txt
+  safetensors-fs cat model/ .export/safetensors/model.safetensors > merged.sft
+
+After a tensor's name come steps, then a format. See safetensors-fs-views(7).
+  steps    [3] [2:10,::8] [3and17] [:,1of4] .T .f16 .bf16 .f32 .f64 .be
+  formats  .npy .safetensors .rec .csv .txt .png .stats .sha256)";
+
+inline constexpr const char* check = R"(Examples:
+  safetensors-fs check checkpoint-500/ && echo sound
+  safetensors-fs check model/ --json | jq '.nonfinite[0]'
+
+Exit status: 0 sound, 1 damage, NaN or infinity, 2 could not check.)";
+
+inline constexpr const char* diff = R"(Examples:
+  safetensors-fs diff base/ tuned/
+  safetensors-fs diff pytorch_model.bin model.safetensors
+  safetensors-fs diff f32/ bf16/ -o dtype=bf16     # the same, once rounded?
+  safetensors-fs diff model/ model/ -b variant=fp16
+
+Exit status: 0 the same, 1 different, 2 could not compare.)";
+
+}  // namespace stfs::help

@@ -1,0 +1,39 @@
+// What `check` finds.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "tree/hierarchy.h"
+
+namespace stfs {
+
+// A checkpoint, as far as it is intact.
+struct Salvage {
+  std::optional<Checkpoint> checkpoint;
+  std::vector<std::string> damage;
+};
+
+// Fails only if the model cannot be looked at: it is not there, not readable, or over a limit.
+Salvage salvage(const std::string& source, ReadOptions options);
+
+enum class Oddity : uint8_t { nonfinite, all_zero, empty };
+
+struct OddTensor {
+  uint32_t tensor;
+  Oddity oddity;
+  uint64_t nan = 0;
+  uint64_t inf = 0;
+  uint64_t first_nonfinite = 0;  // Among the tensor's `Numbers`.
+};
+
+struct Inspection {
+  std::deque<OddTensor> odd;        // In the order of the listing.
+  std::vector<std::string> damage;  // Tensors that could not be read.
+};
+
+// Reads the whole model, and shows its progress on `progress_fd`.
+Inspection inspect(const Catalog& catalog, const Hierarchy& hierarchy, int progress_fd);
+
+}  // namespace stfs

@@ -1,0 +1,34 @@
+// A tensor as a plain run of real numbers, each at least a byte wide, which is what the kernels
+// take. A complex element is two numbers. F6 has no known values, so its bytes stand in for them.
+#pragma once
+
+#include "view/tensor_content.h"
+
+namespace stfs {
+
+class Numbers {
+ public:
+  // As many as stay in the cache while they are worked on.
+  static constexpr uint64_t per_read = 32 * KiB;
+
+  explicit Numbers(Tensor tensor);
+
+  Dtype dtype() const { return dtype_; }
+  uint64_t count() const { return content_.size() / width_of(dtype_); }
+
+  // How much of the tensor's size `count` numbers stand for.
+  uint64_t bytes_under(uint64_t count) const { return count * bits_ / 8; }
+
+  // Returns the part of `buffer` that it filled.
+  Bytes read(uint64_t first, uint64_t count, MutableBytes buffer) const;
+
+ private:
+  Dtype dtype_;
+  unsigned bits_;
+  TensorContent content_;
+};
+
+// The position, such as {5, 7}, of the element to which this one of a tensor's numbers belongs.
+Shape position_of_number(uint64_t index, const Tensor& tensor);
+
+}  // namespace stfs

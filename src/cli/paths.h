@@ -1,0 +1,18 @@
+// Help with the paths of a tree: how one may go on, and what a mistyped one was meant to be.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tree/tree.h"
+
+namespace stfs {
+
+// The entries of the folder in `start` that begin with the rest of it, each as a whole path.
+// Folders end in a slash. Names with a leading dot come only when asked for, and rows never.
+std::vector<std::string> paths_starting_with(const Tree& tree, std::string_view start);
+
+// Up to three files whose paths are nearly `path`, with the view that it asks for.
+std::vector<std::string> nearest_paths(const Tree& tree, std::string_view path);
+
+}  // namespace stfs

@@ -1,0 +1,40 @@
+// A line on a terminal that shows how far long work has come. It is gone when the work ends, and
+// anywhere else it is never written.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <string>
+
+namespace stfs {
+
+// "[=====     ]  50%  1.0 GiB of 2.0 GiB  3.2 GiB/s  0:01 left", in at most `width` columns.
+std::string progress_line(uint64_t done, uint64_t total, double seconds, size_t width);
+
+class ProgressBar {
+ public:
+  // `fd` is borrowed.
+  ProgressBar(int fd, uint64_t total_bytes);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void advance(uint64_t bytes);  // From any thread.
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void show(const std::string& line);
+
+  const int fd_;
+  const bool is_terminal_;
+  const uint64_t total_;
+  const Clock::time_point start_ = Clock::now();
+  std::atomic<uint64_t> done_ = 0;
+  std::mutex mutex_;
+  Clock::time_point last_drawn_ = start_;
+  size_t shown_width_ = 0;
+};
+
+}  // namespace stfs

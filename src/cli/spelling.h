@@ -1,0 +1,28 @@
+// Picks the names that are fewest edits from a mistyped one. Letter case is ignored, and leaving
+// out the first parts of a name ("transformer." or "unet/") counts as one edit.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace stfs {
+
+class NearestNames {
+ public:
+  explicit NearestNames(std::string_view typed);
+
+  void offer(const std::string& name);
+
+  // The first three of the nearest; none if a third of the text would have to change.
+  const std::vector<std::string>& names() const { return names_; }
+
+ private:
+  size_t distance_to(std::string_view name);
+
+  std::string typed_;
+  size_t bound_;  // No name further than this is wanted.
+  std::vector<std::string> names_;
+  std::vector<size_t> row_;
+};
+
+}  // namespace stfs
