@@ -5,6 +5,9 @@
 
 namespace stfs {
 
+// Every refusal has this form, and ends with the way that needs no mount.
+[[noreturn]] void refuse_to_mount(std::string_view cause, std::string_view remedy);
+
 // Fails if /dev/fuse is missing or out of reach.
 void require_fuse_device();
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "mount/diagnosis.h"
 
 namespace stfs {
 namespace {
@@ -43,8 +44,8 @@ Mountpoint::Mountpoint(const std::string& path) : path_(path), descriptor_(parse
   struct statfs filesystem {};
   const bool exists = statfs(path.c_str(), &filesystem) == 0;
   if (!exists && (errno == ENOTCONN || errno == ECONNABORTED)) {
-    fail(ENOTCONN, "{} is a stale mount whose daemon has ended; run: {}", path,
-         unmount_command(path));
+    refuse_to_mount(path + " is a stale mount whose daemon has ended",
+                    fmt::format("Run \"{}\"", unmount_command(path)));
   }
   if (!exists && errno != ENOENT) fail_errno("cannot mount on {}", path);
 
@@ -87,6 +88,9 @@ void Mountpoint::create() {
   for (; !missing.empty(); missing.pop_back()) {
     if (mkdir(missing.back().c_str(), 0755) == 0) {
       created_.insert(created_.begin(), std::move(missing.back()));
+    } else if (errno == EACCES) {
+      refuse_to_mount("there is no permission to create " + missing.back().string(),
+                      "Mount on a folder of your own, or use sudo");
     } else if (errno != EEXIST) {
       fail_errno("cannot create the mountpoint {}", missing.back().string());
     }
