@@ -27,6 +27,8 @@ if(STFS_SANITIZE)
   add_link_options(-fsanitize=${STFS_SANITIZE})
 endif()
 
+include(GNUInstallDirs)
+
 find_package(PkgConfig REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
@@ -65,6 +67,12 @@ endfunction()
 
 stfs_add_folders(${PROJECT_SOURCE_DIR}/src)
 add_subdirectory(mount)
+add_subdirectory(mount/doc)
+
+# mount(8) runs mount.TYPE, and the mount table gives the type as fuse.safetensors.
+file(CREATE_LINK mount.safetensors ${PROJECT_BINARY_DIR}/mount.fuse.safetensors SYMBOLIC)
+install(TARGETS mount.safetensors DESTINATION ${CMAKE_INSTALL_SBINDIR})
+install(FILES ${PROJECT_BINARY_DIR}/mount.fuse.safetensors DESTINATION ${CMAKE_INSTALL_SBINDIR})
 
 if(STFS_TESTS)
   stfs_add_folders(${PROJECT_SOURCE_DIR}/tests)

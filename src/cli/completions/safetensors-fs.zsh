@@ -1,0 +1,66 @@
+#compdef safetensors-fs mount.safetensors
+# Completes safetensors-fs and mount.safetensors, and the names of tensors after `cat SOURCE`.
+
+_safetensors_fs_options() {
+  local -a options=(
+    '*include[keep only these tensors]:glob: '
+    '*exclude[leave out these tensors]:glob: '
+    'strip[drop a prefix from names]:prefix: '
+    'layout[whether dots in names make folders]:layout:(flat nested)'
+    'variant[prefer *.NAME.* weights]:variant: '
+    'dtype[show floating-point tensors as this]:dtype:(f16 bf16 f32 f64)'
+    'partial[use what is intact in a damaged checkpoint]'
+    'io[how sources are read]:method:(auto mmap pread)'
+  )
+  [[ $service == mount.safetensors ]] && options+=(
+    "direct_io[skip the mount's page cache]"
+    'gpu[refuse the GPU ioctls]:setting:(off)'
+    'allow_other[let other users in]'
+    'auto_unmount[unmount if the daemon dies]'
+    "uid[the mount's owner]:user number: "
+    "gid[the mount's group]:group number: "
+    'umask[permissions to take away]:octal mask: '
+    'debug[log every request]'
+  )
+  _values -s , option $options
+}
+
+# A view may follow a name, so no space does.
+_safetensors_fs_paths() {
+  local source=${(Q)${line[1]/#\~\//$HOME/}} start=${(Q)PREFIX} list
+  local -a options paths expl
+  for list in ${(0)opt_args[-o]}; do options+=(-o ${(Q)list}); done
+  paths=(${(f)"$($program complete $options -- $source "$start" 2>/dev/null)"})
+  _wanted tensors expl tensor compadd -S '' -a paths
+}
+
+_safetensors_fs_command() {
+  local help='(- *)--help[show examples]' json='--json[print JSON]'
+  local options='*-o+[options, as for a mount]: :_safetensors_fs_options'
+  case $words[1] in
+    ls | check) _arguments -S $help $json $options ':source:_files' ;;
+    cat) _arguments -0 -S $help $options ':source:_files' '*: :_safetensors_fs_paths' ;;
+    diff)
+      _arguments -S $help $json $options ':model A:_files' ':model B:_files' \
+        '*-a+[options for A alone]: :_safetensors_fs_options' \
+        '*-b+[options for B alone]: :_safetensors_fs_options'
+      ;;
+    gpu-check) _arguments $help $json ;;
+  esac
+}
+
+local program=${(Q)${words[1]/#\~\//$HOME/}}
+local -a about=('(- *)--help[show help]' '(- *)--version[show the version]')
+if [[ $service == mount.safetensors ]]; then
+  _arguments -s -S $about '*-o+[mount options]: :_safetensors_fs_options' \
+    '-f[check everything, mount nothing]' '-s[ignore unknown options]' \
+    "-v[print the model's size]" '--foreground[stay attached]' \
+    ':source:_files' ':mountpoint:_directories'
+else
+  _arguments $about '*:: :_safetensors_fs_command' ':command:((
+    ls\:"list the tensors"
+    cat\:"write out tensors, views or exports"
+    check\:"look for damage, NaN and infinity"
+    diff\:"compare two models"
+    gpu-check\:"test and time the GPU path"))'
+fi

@@ -1,0 +1,43 @@
+"""The tarball runs from an ordinary user's home folder, on a machine without our libraries."""
+
+import json
+import shutil
+
+import pytest
+
+from support.sandbox import SLICE, SLICE_BYTES
+
+TOP = "'home/moved here'"
+LIBRARIES = "{fuse3,fmt,simdjson,hwy,xxhash,crypto,z}"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _unpacked(sandbox, packages):
+    shutil.copy(packages[1], sandbox.folder / "package.tar.gz")
+    sandbox.as_user(f"tar -C home -xf package.tar.gz && mv home/safetensors-fs-* {TOP}")
+    sandbox.as_root(f"rm /usr/lib/*/lib{LIBRARIES}.so.*")
+
+
+def test_mount_and_read(sandbox):
+    script = f"""
+        {TOP}/sbin/mount.safetensors 'my model' home/mnt
+        cat 'home/mnt/{SLICE}'
+        fusermount3 -u home/mnt
+    """
+    assert sandbox.as_user(script, text=False) == SLICE_BYTES
+
+
+def test_the_command_through_a_link(sandbox):
+    script = f"ln -s \"$PWD\"/{TOP}/bin/safetensors-fs home && home/safetensors-fs cat 'my model'"
+    assert sandbox.as_user(f"{script} '{SLICE}'", text=False) == SLICE_BYTES
+
+
+def test_each_bundled_library_has_its_licence(sandbox):
+    libraries = sandbox.as_user(f"ls {TOP}/lib/safetensors-fs").split()
+    notices = sandbox.as_user(f"ls {TOP}/share/doc/safetensors-fs/bundled").split()
+    assert len(libraries) == len(notices) > 0
+
+
+def test_gpu_check(sandbox, stand_in_driver):
+    command = f"{stand_in_driver} {TOP}/bin/safetensors-fs gpu-check --json"
+    assert json.loads(sandbox.as_user(command))
