@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 
-#include <algorithm>
 #include <cstdio>
 
 #include "base/error.h"
@@ -11,11 +10,12 @@ namespace {
 
 // Accepted, so that one list of options serves both programs.
 bool concerns_only_mounts(std::string_view name) {
-  const std::vector<std::string_view> names = split(
-      "direct_io gpu allow_other auto_unmount uid gid umask debug ro rw defaults auto noauto "
-      "nofail _netdev user users relatime noatime dev nodev suid nosuid exec noexec",
-      ' ');
-  return name.starts_with("x-") || std::ranges::find(names, name) != names.end();
+  return is_one_of(name, {"direct_io", "gpu", "allow_other", "auto_unmount", "uid", "gid", "umask",
+                          "debug"}) ||
+         is_one_of(name,
+                   {"ro", "rw", "defaults", "auto", "noauto", "nofail", "_netdev", "user", "users",
+                    "relatime", "noatime", "dev", "nodev", "suid", "nosuid", "exec", "noexec"}) ||
+         name.starts_with("x-");
 }
 
 }  // namespace

@@ -45,6 +45,24 @@ size_t character_width(std::string_view character) {
   return width < 0 ? 1 : width;
 }
 
+// Leaves at most `width` columns, with an ellipsis after at most `head_room` of them.
+std::string cut(std::string_view text, size_t width, size_t head_room) {
+  size_t rest_width = display_width(text);
+  if (rest_width <= width) return std::string(text);
+  std::string head;
+  size_t head_width = 0;
+  for (bool is_in_head = true; head_width + 1 + rest_width > width;) {
+    const std::string_view character = take_character(text);
+    const size_t taken = character_width(character);
+    rest_width -= taken;
+    is_in_head = is_in_head && head_width + taken <= head_room;
+    if (!is_in_head) continue;
+    head += character;
+    head_width += taken;
+  }
+  return head.append("…").append(text);
+}
+
 }  // namespace
 
 Terminal Terminal::at(int fd) {
@@ -68,24 +86,18 @@ size_t display_width(std::string_view text) {
 }
 
 std::string shorten(std::string_view text, size_t width) {
-  constexpr std::string_view gap = "...";
-  size_t rest_width = display_width(text);
-  if (rest_width <= width) return std::string(text);
+  if (display_width(text) <= width) return std::string(text);
 
-  // The end of a name says more than its start, so it gets the larger share.
-  const size_t head_room = (width - gap.size()) * 2 / 5;
-  std::string head;
-  size_t head_width = 0;
-  for (bool is_in_head = true; head_width + gap.size() + rest_width > width;) {
-    const std::string_view character = take_character(text);
-    const size_t taken = character_width(character);
-    rest_width -= taken;
-    is_in_head = is_in_head && head_width + taken <= head_room;
-    if (!is_in_head) continue;
-    head += character;
-    head_width += taken;
-  }
-  return head.append(gap).append(text);
+  // Names differ by their layer's number and their end, so what comes before the number goes first.
+  constexpr size_t least_start = 4;
+  const auto* dot = std::adjacent_find(text.begin(), text.end(),
+                                       [](char a, char b) { return a == '.' && is_digit(b); });
+  const std::string_view start(text.begin(), dot == text.end() ? text.begin() : dot + 1);
+  const std::string_view rest = text.substr(start.size());
+  const size_t start_room = width - std::min(display_width(rest), width - least_start);
+  const std::string short_start = cut(start, start_room, start_room - 1);
+  const size_t rest_room = width - display_width(short_start);
+  return short_start + cut(rest, rest_room, rest_room / 3);
 }
 
 std::string printable_lines(std::string_view text) {

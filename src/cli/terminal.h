@@ -22,7 +22,7 @@ struct Terminal {
 // How many columns `text` takes. It has been through `printable`.
 size_t display_width(std::string_view text);
 
-// Cuts the middle out of `text` if it is wider than `width`, which is at least 3.
+// Cuts parts out of `text` if it is wider than `width`, which is then at least 5.
 std::string shorten(std::string_view text, size_t width);
 
 // Like `printable`, but it keeps line ends and tabs, and JSON stays valid and means the same.

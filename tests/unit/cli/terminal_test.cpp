@@ -12,9 +12,14 @@ TEST(Terminal, MeasuresColumnsAndNotBytes) {
 }
 
 TEST(Terminal, ShortensInTheMiddle) {
-  EXPECT_EQ(shorten("model.layers.0.weight", 21), "model.layers.0.weight");
-  EXPECT_EQ(shorten("model.layers.0.weight", 16), "model...0.weight");
-  EXPECT_EQ(shorten("重重重重重みみみみみ", 10), "重...みみ");
+  EXPECT_EQ(shorten("embed_tokens.weight", 19), "embed_tokens.weight");
+  EXPECT_EQ(shorten("embed_tokens.weight", 12), "embe….weight");
+  EXPECT_EQ(shorten("重重重重重みみみみみ", 10), "重…みみみ");
+}
+
+TEST(Terminal, ShorteningKeepsTheLayersNumber) {
+  EXPECT_EQ(shorten("encoder.layer.11.attention.key.bias", 31), "encoder.l…11.attention.key.bias");
+  EXPECT_EQ(shorten("encoder.layer.11.attention.key.bias", 18), "enc…11.a….key.bias");
 }
 
 TEST(Terminal, KeepsLinesButEscapesOtherControls) {
