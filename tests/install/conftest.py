@@ -23,12 +23,15 @@ def sandbox(fuse):
         yield sandbox
 
 
+@pytest.fixture(scope="session")
+def gpu_support():
+    if not (BUILD / "libsafetensors_fs.so").exists():
+        pytest.skip("it needs a build with GPU support, and so the CUDA toolkit")
+
+
 @pytest.fixture
-def stand_in_driver(sandbox):
+def stand_in_driver(gpu_support, sandbox):
     """A setting for the shell that makes programs load the tests' libcuda."""
-    driver = BUILD / "tests/fake-cuda/libcuda.so.1"
-    if not driver.exists():
-        pytest.skip("it needs the CUDA toolkit")
     (sandbox.folder / "driver").mkdir()
-    shutil.copy(driver, sandbox.folder / "driver")
+    shutil.copy(BUILD / "tests/fake-cuda/libcuda.so.1", sandbox.folder / "driver")
     return f"LD_LIBRARY_PATH={sandbox.folder}/driver"
