@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/findings.h"
+#include "format/pytorch.h"
 #include "format/safetensors.h"
 #include "format/signature.h"
 #include "format/text_encoding.h"
@@ -26,11 +27,9 @@ WeightFile read_weight_file(std::unique_ptr<const Source> source, const ReadOpti
   Findings findings(file.warnings, options.partial);
   switch (identify(*file.source)) {
     case FileKind::safetensors: read_safetensors(file, findings); break;
-    case FileKind::zip:
-    case FileKind::tar:
-    case FileKind::pickle:
-      fail(EINVAL, "{} looks like a PyTorch checkpoint; use the model's safetensors weights",
-           file.source->path());
+    case FileKind::zip: read_pytorch_zip(file, findings); break;
+    case FileKind::tar: read_pytorch_tar(file, findings); break;
+    case FileKind::pickle: read_pytorch_stream(file, findings); break;
     case FileKind::json: refuse_json(*file.source);
   }
   file.source->verify();

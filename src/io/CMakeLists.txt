@@ -1,1 +1,1 @@
-stfs_library(io stfs_base)
+stfs_library(io stfs_base ZLIB::ZLIB)

@@ -1,0 +1,27 @@
+#include "format/allowance.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+// What torch writes takes under 10 bytes for each of the pickle's, and about 1.5 GiB at its limit.
+uint64_t allowance_for(const Source& source) {
+  return std::min(32 * MiB + 128 * std::min(source.size(), GiB), 2 * GiB);
+}
+
+}  // namespace
+
+Allowance::Allowance(const Source& source) : source_(source), left_(allowance_for(source)) {}
+
+void Allowance::refuse() const {
+  fail(EFBIG,
+       "{}: its pickle unfolds to more than {}, the limit for a file of {}; if you trust it, save "
+       "its tensors again as a plain state dict",
+       source_.path(), human_bytes(allowance_for(source_)), human_bytes(source_.size()));
+}
+
+}  // namespace stfs

@@ -1,0 +1,51 @@
+// A deflated part of a source, readable at any offset. Deflate decodes only from front to back, so
+// recent blocks are kept, and so is the decoder's state at spaced points. All of these storages
+// share one allowance of about 40 MiB, however many and however large they are.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+
+#include "io/source.h"
+
+namespace stfs {
+
+// Where the stream lies in the source, and what it must decode to.
+struct DeflateStream {
+  uint64_t offset;
+  uint64_t stored_size;
+  uint64_t size;
+  uint32_t crc;  // Zero if the writer left it out.
+};
+
+class Inflated final : public Storage {
+ public:
+  // Deflate cannot do better, so a greater claim is false.
+  static constexpr uint64_t best_ratio = 1032;
+
+  Inflated(const Source& source, const DeflateStream& stream) : source_(source), stream_(stream) {}
+  ~Inflated() override;
+
+  const Source& source() const override { return source_; }
+  uint64_t size() const override { return stream_.size; }
+
+  // Fails with EIO on a damaged stream. The CRC is checked when the last block is decoded.
+  void read(uint64_t offset, MutableBytes out) const override;
+
+ private:
+  class Decoder;
+  struct Block;
+  struct Caches;
+  static Caches& caches();
+
+  std::shared_ptr<const Block> block(uint64_t number) const;
+  std::shared_ptr<const Block> next_block(const Decoder* from) const;
+
+  const Source& source_;
+  const DeflateStream stream_;
+  // By block number, so that readers who want the same block decode it once, and others go on.
+  mutable std::array<std::mutex, 4> decoding_;
+};
+
+}  // namespace stfs
