@@ -70,6 +70,8 @@ Each file is one tensor: row-major, little-endian, with no header. In the top fo
   every tensor          cat .model/tensors.txt
   which one has a NaN   cat .reports/stats.txt
   check them all        sha256sum --quiet -c .reports/SHA256SUMS
+  as one safetensors    cp -r .export/safetensors ~/merged
+  as one PyTorch file   cp -r .export/pytorch ~/merged-bin
 {}
 Add steps, then a format, to any tensor's name. Such a file is not listed, but it opens.
   steps     [3] [2:10,::8] [3and17] [:,1of4] .T .f16 .bf16 .f32 .f64 .be

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/load.h"
+#include "tree/exports.h"
 #include "tree/model_files.h"
 #include "tree/names.h"
 #include "tree/reports.h"
@@ -36,12 +37,14 @@ Tree::Tree(const std::string& source, const TreeOptions& options)
       root_attributes_([this] { return metadata_attributes(catalog_.checkpoint()); }) {
   add_model_files(model_, generated_);
   add_reports(model_, generated_);
+  add_exports(model_, generated_);
   for (uint32_t i = 0; i < generated_.size(); ++i) {
     hierarchy_.add(generated_[i].path, NodeKind::generated, i);
   }
   hierarchy_.add(".virtual/slices", NodeKind::slices);
   hierarchy_.add(".slices", NodeKind::link);
   hierarchy_.add(".reports", NodeKind::link);
+  hierarchy_.add(".export", NodeKind::link);
   virtual_folder_ = hierarchy_.find(Hierarchy::root, virtual_name).value();
 }
 

@@ -1,0 +1,27 @@
+// The configuration and tokenizer files of a model's folder, which an export takes along.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "format/checkpoint.h"
+
+namespace stfs {
+
+struct SideFile {
+  std::string path;  // Relative to the model's folder.
+  std::shared_ptr<const Source> source;
+};
+
+struct SideFiles {
+  std::vector<SideFile> files;
+  std::set<std::string> omissions;  // Lines about those that are left out.
+};
+
+// Opens those of a folder's that everyone who can read the mount may be shown. A file that cannot
+// be opened is left out, and never refuses the model.
+SideFiles open_side_files(const Checkpoint& checkpoint);
+
+}  // namespace stfs

@@ -1,0 +1,23 @@
+// The tensors that a file is made of. Each is described when it is needed, so that a file of a
+// million tensors keeps a few numbers for each.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "view/tensor.h"
+
+namespace stfs {
+
+struct NamedTensor {
+  std::string_view name;
+  Tensor tensor;
+};
+
+// `at` always gives the same answer, from any thread. No name is repeated.
+struct TensorList {
+  size_t count;
+  std::function<NamedTensor(size_t)> at;
+};
+
+}  // namespace stfs
