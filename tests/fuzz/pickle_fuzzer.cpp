@@ -1,0 +1,19 @@
+// The pickle of a checkpoint. It is put in a sound archive, so that every input gets to the parser.
+#include "fuzz/checkpoint.h"
+#include "render/joined.h"
+#include "render/zip_file.h"
+
+namespace stfs::test {
+
+void fuzz(std::string_view input) {
+  const ContentPtr archive = make_zip({
+      2,
+      [](size_t i) { return i == 0 ? "a/data.pkl" : "a/data/0"; },
+      [&](size_t i) { return make_literal(i == 0 ? std::string(input) : std::string(96, '\x81')); },
+  });
+  std::string file(archive->size(), '\0');
+  archive->read(0, mutable_bytes_of(file));
+  mount_and_read(file);
+}
+
+}  // namespace stfs::test

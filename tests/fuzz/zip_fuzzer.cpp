@@ -1,0 +1,10 @@
+// A zip checkpoint, through to the bytes of its tensors and its exports.
+#include "fuzz/checkpoint.h"
+
+namespace stfs::test {
+
+void fuzz(std::string_view input) {
+  if (input.starts_with("PK")) mount_and_read(input);
+}
+
+}  // namespace stfs::test
