@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/bytes.h"
+
 namespace stfs {
 namespace {
 
@@ -59,9 +61,11 @@ size_t utf8_length(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
-  unsigned char all_bits = 0;
-  for (const unsigned char c : text) all_bits |= c;
-  if (all_bits < 0x80) return true;
+  // Every tensor's name passes through here at mounting, and nearly all are ASCII.
+  constexpr uint64_t high_bits = 0x8080808080808080;
+  while (text.size() >= sizeof high_bits && (load<uint64_t>(text.data()) & high_bits) == 0) {
+    text.remove_prefix(sizeof high_bits);
+  }
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = utf8_length(text);
     if (length == 0) return false;

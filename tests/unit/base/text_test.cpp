@@ -33,6 +33,13 @@ TEST(Text, NumbersSortByValue) {
   EXPECT_NE(natural_less("a02", "a2"), natural_less("a2", "a02"));
 }
 
+TEST(Text, Utf8IsCheckedAtEveryPosition) {
+  for (size_t before = 0; before < 20; ++before) {
+    EXPECT_TRUE(is_utf8(std::string(before, 'a') + "é, and more"));
+    EXPECT_FALSE(is_utf8(std::string(before, 'a') + "\xC3, and more"));
+  }
+}
+
 TEST(Text, SizesRoundIntoTheNextUnit) {
   EXPECT_EQ(human_bytes(1536), "1.5 KiB");
   EXPECT_EQ(human_bytes((1 << 20) - 1), "1.0 MiB");
