@@ -8,9 +8,9 @@
 namespace stfs {
 namespace {
 
-// What torch writes takes under 10 bytes for each of the pickle's, and about 1.5 GiB at its limit.
+// What torch writes takes under 10 bytes for each of the pickle's, and about 2 GiB at its limit.
 uint64_t allowance_for(const Source& source) {
-  return std::min(32 * MiB + 128 * std::min(source.size(), GiB), 2 * GiB);
+  return std::min(32 * MiB + 128 * std::min(source.size(), GiB), 3 * GiB);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ using pickle::Kind;
 using pickle::Value;
 
 constexpr std::string_view bare_tensor_name = "tensor";
+constexpr uint64_t cost_of_mounted_tensor = 128;
 
 // A tensor, or a container with only those children that lead to tensors. Containers are shared,
 // so a few of these can stand for very many names.
@@ -228,10 +229,7 @@ void flatten(Value top, Rebuilder& rebuilder, Allowance& allowance, WeightFile& 
   const std::string& path = file.source->path();
   Survey survey(rebuilder, allowance, file, findings);
   if (const Outline* outline = survey.outline_of(top)) {
-    // The limit on tensors already bounds what names of an ordinary length can cost.
-    constexpr uint64_t ordinary_name = 64;
-    allowance.spend(outline->name_bytes -
-                    std::min(outline->name_bytes, ordinary_name * outline->tensors));
+    allowance.spend(outline->tensors * cost_of_mounted_tensor + outline->name_bytes);
     Naming(file, findings).name_all(*outline);
   }
   if (findings.saw_damage()) return;

@@ -63,9 +63,9 @@ class Machine {
     using enum Opcode;
     switch (opcode) {
       case proto: return check_protocol(input_.take<uint8_t>());
-      case frame: return input_.skip(sizeof(uint64_t));
+      case frame: return ignore(sizeof(uint64_t));
       case readonly_buffer:
-      case stop: return;
+      case stop: return ignore(0);
 
       case mark: return push_mark();
       case pop_mark: return drop(marked());
@@ -132,6 +132,12 @@ class Machine {
     }
     refuse(fmt::format("the byte 0x{:02X}, where an instruction of protocols 1 to {} was expected",
                        static_cast<unsigned>(opcode), highest_protocol));
+  }
+
+  // Doing nothing takes time too.
+  void ignore(uint64_t argument_size) {
+    allowance_.spend(sizeof(Value));
+    input_.skip(argument_size);
   }
 
   // The stack. Operands are a span of its top, which `drop` removes once they have been used.
@@ -318,7 +324,8 @@ class Machine {
 
   // Refusals
 
-  void check_protocol(uint8_t protocol) const {
+  void check_protocol(uint8_t protocol) {
+    ignore(0);
     if (protocol > highest_protocol) refuse(fmt::format("the unknown protocol {}", protocol));
   }
 
