@@ -36,7 +36,7 @@ def view_names():
 def options():
     for words in [
         'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
-        "-sfnv -t safetensors -ouid=1,gid=2,umask=027,direct_io,debug,context=x --foreground -- a b",
+        "-sfnv -t safetensors -ouid=1,gid=2,umask=027,direct_io,debug,user=x --foreground -- a b",
     ]:
         yield words.replace(" ", "\0").encode()
 
