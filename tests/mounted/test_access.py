@@ -87,7 +87,7 @@ def test_uid_gid_and_umask(mount, model):
 
 def test_an_unprivileged_mount(fuse, model, tmp_path):
     script = """./mount.safetensors model m
-        trap 'fusermount3 -u m' EXIT
+        trap 'umount m' EXIT
         od -An -tu1 'm/hidden[::-1]'
         stat -c %U m/hidden
         grep " $PWD/m " /proc/self/mounts"""
