@@ -8,11 +8,13 @@ from math import inf, nan
 
 import pytest
 
+from support import checkpoints
 from support.models import (
     BITS,
     Tensor,
     counting,
     pack,
+    random_tensor,
     tensor_of,
     write_model,
     write_shards,
@@ -109,6 +111,14 @@ def test_all_damage_is_listed_and_the_rest_is_still_read(tmp_path):
     assert padded.name in warning and "partial" not in str(report)
     assert [entry["name"] for entry in report["nonfinite"]] == ["c"]
     assert run(CLI, "check", model, status=1).stdout.startswith("damage: ")
+
+
+def test_a_flipped_bit_in_compressed_data_is_damage(tmp_path):
+    tensors = {"hit": random_tensor("U8", [100_000]), "spared": W}
+    data = bytearray(checkpoints.as_deflated({k: checkpoints.saved(v) for k, v in tensors.items()}))
+    data[len(data) // 2] ^= 1
+    (damage,) = check(checkpoints.write(tmp_path / "m.bin", data), status=1)["damage"]
+    assert "'hit' cannot be read" in damage
 
 
 @pytest.mark.parametrize("content", [b"", b"<!DOCTYPE html><html>Not found</html>"])

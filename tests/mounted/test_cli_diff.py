@@ -8,6 +8,7 @@ from math import inf, nan
 
 import pytest
 
+from support import checkpoints
 from support.models import (
     BITS,
     Tensor,
@@ -52,6 +53,25 @@ def test_sharding_and_order_do_not_matter(tmp_path):
     shards = write_shards(tmp_path / "shards", [{name: tensors[name]} for name in sorted(tensors)])
     assert diff(whole, shards, status=0)["identical"] == len(tensors)
     assert run(CLI, "diff", whole, shards).stdout.startswith(f"same: {len(tensors)} tensors")
+
+
+@pytest.mark.parametrize("container", ["as_zip", "as_deflated", "as_stream", "as_tar"])
+def test_formats_and_strides_do_not_matter(tmp_path, container):
+    transposed = tensor_of("F32", [3, 4], [0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11])
+    strided = checkpoints.view(checkpoints.Storage("F32", W.data), (3, 4), (1, 3))
+    pickled = getattr(checkpoints, container)({"w": checkpoints.saved(W), "t": strided})
+    a = checkpoints.write(tmp_path / "a.bin", pickled)
+    diff(a, write_model(tmp_path / "b", {"w": W, "t": transposed}), status=0)
+    report = diff(a, write_model(tmp_path / "c", {"w": W, "t": counting("F32", [3, 4])}))
+    assert [entry["name"] for entry in report["changed"]] == ["t"]
+
+
+@pytest.mark.parametrize("export", ["safetensors/model.safetensors", "pytorch/pytorch_model.bin"])
+def test_an_export_from_cat_is_the_same_model(tmp_path, export):
+    shards = write_shards(tmp_path / "shards", [{"a": W}, {"b": random_tensor("BF16", [700, 900])}])
+    merged = tmp_path / "merged"
+    merged.write_bytes(run(CLI, "cat", shards, f".export/{export}", text=False).stdout)
+    assert diff(shards, merged, status=0)["identical"] == 2
 
 
 def test_every_kind_of_change(tmp_path):
