@@ -62,11 +62,12 @@ bool is_comparable(const Pair& pair, const Catalog& a, const Catalog& b) {
 
 Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& part,
                         ProgressBar& progress) {
-  const Scratch a_buffer(Numbers::per_read * width_of(a.dtype()));
-  const Scratch b_buffer(Numbers::per_read * width_of(b.dtype()));
+  const uint64_t per_read = std::max(a.per_read(), b.per_read());
+  const Scratch a_buffer(per_read * width_of(a.dtype()));
+  const Scratch b_buffer(per_read * width_of(b.dtype()));
   Difference total;
-  for (uint64_t done = 0; done < part.count; done += Numbers::per_read) {
-    const uint64_t count = std::min(Numbers::per_read, part.count - done);
+  for (uint64_t done = 0; done < part.count; done += per_read) {
+    const uint64_t count = std::min(per_read, part.count - done);
     total.append(difference_of(a.dtype(), a.read(part.first + done, count, a_buffer.bytes()),
                                b.dtype(), b.read(part.first + done, count, b_buffer.bytes())));
     progress.advance(a.bytes_under(count) + b.bytes_under(count));

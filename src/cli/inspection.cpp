@@ -28,11 +28,11 @@ struct Reading {
 
 Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& progress) {
   const Numbers numbers(tensor);
-  const Scratch buffer(Numbers::per_read * width_of(numbers.dtype()));
+  const Scratch buffer(numbers.per_read() * width_of(numbers.dtype()));
   Reading reading;
   try {
-    for (uint64_t done = 0; done < part.count; done += Numbers::per_read) {
-      const uint64_t count = std::min(Numbers::per_read, part.count - done);
+    for (uint64_t done = 0; done < part.count; done += numbers.per_read()) {
+      const uint64_t count = std::min(numbers.per_read(), part.count - done);
       const Bytes piece = numbers.read(part.first + done, count, buffer.bytes());
       reading.statistics.append(measure(numbers.dtype(), piece.data(), count));
       progress.advance(numbers.bytes_under(count));

@@ -1,4 +1,5 @@
 // safetensors-fs: the same tree as the mount, where FUSE is not available.
+#include <malloc.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -144,6 +145,8 @@ void set_up_signals() {
 int run(int argc, char** argv) {
   set_up_signals();
   raise_descriptor_limit();
+  // Otherwise each thread's heap keeps the large buffers that it has freed.
+  mallopt(M_MMAP_THRESHOLD, 128 * KiB);
   Output out(STDOUT_FILENO, "standard output");
   try {
     const Streams streams{out, STDERR_FILENO};

@@ -22,6 +22,7 @@ Tensor unpacked(Tensor tensor) {
 Numbers::Numbers(Tensor tensor)
     : dtype_(number_dtype(tensor.dtype())),
       bits_(bits_of(is_real(tensor.dtype()) ? tensor.dtype() : dtype_)),
+      is_contiguous_(tensor.layout.contiguous_start().has_value()),
       content_(unpacked(std::move(tensor))) {}
 
 Bytes Numbers::read(uint64_t first, uint64_t count, MutableBytes buffer) const {

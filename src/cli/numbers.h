@@ -8,13 +8,14 @@ namespace stfs {
 
 class Numbers {
  public:
-  // As many as stay in the cache while they are worked on.
-  static constexpr uint64_t per_read = 32 * KiB;
-
   explicit Numbers(Tensor tensor);
 
   Dtype dtype() const { return dtype_; }
   uint64_t count() const { return content_.size() / width_of(dtype_); }
+
+  // As many as stay in the cache while they are worked on; more if they are scattered, since each
+  // read of a transposed tensor passes over all of its storage.
+  uint64_t per_read() const { return is_contiguous_ ? 32 * KiB : 256 * KiB; }
 
   // How much of the tensor's size `count` numbers stand for.
   uint64_t bytes_under(uint64_t count) const { return count * bits_ / 8; }
@@ -25,6 +26,7 @@ class Numbers {
  private:
   Dtype dtype_;
   unsigned bits_;
+  bool is_contiguous_;
   TensorContent content_;
 };
 

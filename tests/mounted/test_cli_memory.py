@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from support import checkpoints
 from support.models import Tensor, write_model
-from support.programs import CLI, IS_SANITIZED
+from support.programs import CLI, IS_SANITIZED, run
 
 # The limit counts private writable mappings, which hold all anonymous memory, and also the threads'
 # stacks, touched or not. Sanitizers reserve terabytes, so there only the work itself is tested.
@@ -23,3 +24,9 @@ def test_in_64_mib(tmp_path, words, status, io):
         command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     assert (result.returncode, result.stderr) == (status, b"")
+
+
+def test_a_compressed_checkpoint_in_64_mib(tmp_path):
+    zeros = checkpoints.saved(Tensor("F32", [1 << 25], bytes(1 << 27)))
+    path = checkpoints.write(tmp_path / "m.bin", checkpoints.as_deflated({"w": zeros}))
+    assert run(*LIMITS, CLI, "diff", path, path).stdout.startswith("same")
