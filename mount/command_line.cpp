@@ -34,12 +34,26 @@ uint32_t parse_number(const Option& option, int base, uint32_t most, std::string
   return number;
 }
 
+std::chrono::seconds parse_seconds(const Option& option) {
+  constexpr std::string_view expected = "a number of seconds from 1 to 1000000";
+  const uint32_t seconds = parse_number(option, 10, 1'000'000, expected);
+  if (seconds == 0) option.reject_value(expected);
+  return std::chrono::seconds(seconds);
+}
+
 bool apply_mount_option(MountOptions& options, const Option& option) {
   const std::string& name = option.name;
   if (name == "direct_io") {
     options.direct_io = option.as_flag();
   } else if (name == "debug") {
     options.debug = option.as_flag();
+  } else if (name == "gpu") {
+    if (!is_one_of(option.required_value(), "on off")) option.reject_value("on or off");
+    options.gpu.is_enabled = option.value == "on";
+  } else if (name == "gpu_timeout") {
+    options.gpu.timeout = parse_seconds(option);
+  } else if (name == "gpu_idle") {
+    options.gpu.idle = parse_seconds(option);
   } else if (name == "uid") {
     options.uid = parse_number(option, 10, UINT32_MAX - 1, "a user's number");
   } else if (name == "gid") {
@@ -166,6 +180,8 @@ Options:
   partial                      mount what is intact in a damaged checkpoint
   direct_io                    skip the mount's page cache
   io=auto|mmap|pread           how sources are read
+  gpu=off                      refuse the GPU ioctls; see safetensors-fs-gpu(7)
+  gpu_timeout=S, gpu_idle=S    seconds before a stuck or an idle GPU worker ends
   allow_other, auto_unmount, uid=N, gid=N, umask=MASK, debug
 
 Flags:

@@ -8,12 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "gpu/service/options.h"
 #include "tree/options.h"
 
 namespace stfs {
 
 struct MountOptions {
   TreeOptions tree;
+  gpu::Options gpu;
   bool direct_io = false;
   bool debug = false;
   std::optional<uid_t> uid;

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "mount/access.h"
+#include "mount/ioctls.h"
 #include "mount/open_files.h"
 #include "mount/slow_reads.h"
 #include "tree/tree.h"
@@ -16,6 +17,7 @@ struct Filesystem {
   const Tree& tree;
   Access access;
   bool direct_io;
+  Ioctls ioctls;
   OpenFiles open_files;
   SlowReads slow_reads;
   std::atomic<bool> saw_init = false;
@@ -23,6 +25,7 @@ struct Filesystem {
 
   // After the workers have stopped: ends all that could still reply, or read a source.
   void stop_background_work() {
+    ioctls.stop();
     slow_reads.stop();
     open_files.clear();
   }

@@ -6,9 +6,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "gpu/worker/worker.h"
 #include "mount/command_line.h"
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
+#include "mount/ioctls.h"
 #include "mount/log.h"
 #include "mount/serve.h"
 #include "tree/readme.h"
@@ -56,6 +58,7 @@ void mount(const CommandLine& command) {
 }
 
 int run(int argc, char** argv) {
+  if (argc == 2 && argv[1] == gpu_worker_flag) return gpu::run_worker();
   std::optional<CommandLine> command;
   try {
     command = parse_command_line(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));

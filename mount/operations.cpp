@@ -47,6 +47,7 @@ fuse_lowlevel_ops operations() {
   add_name_operations(operations);
   add_file_operations(operations);
   add_attribute_operations(operations);
+  add_ioctl_operations(operations);
   return operations;
 }
 

@@ -10,5 +10,6 @@ fuse_lowlevel_ops operations();
 void add_name_operations(fuse_lowlevel_ops& operations);
 void add_file_operations(fuse_lowlevel_ops& operations);
 void add_attribute_operations(fuse_lowlevel_ops& operations);
+void add_ioctl_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace stfs

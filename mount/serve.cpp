@@ -52,7 +52,7 @@ void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint
   const sigset_t ending = block_ending_signals();
   std::signal(SIGPIPE, SIG_IGN);
   Filesystem filesystem{tree, decide_access(options, tree.catalog().checkpoint().is_public),
-                        options.direct_io};
+                        options.direct_io, Ioctls(tree, options.gpu)};
   mountpoint.create();
   Session session(filesystem, options, mountpoint);
   Workers workers(session.get());

@@ -1,0 +1,8 @@
+include(find_cuda.cmake)
+
+stfs_library(gpu stfs_base)
+if(TARGET stfs_cuda_headers)
+  add_subdirectory(cuda)
+endif()
+add_subdirectory(worker)
+add_subdirectory(service)

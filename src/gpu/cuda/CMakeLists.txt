@@ -1,0 +1,1 @@
+stfs_library(gpu_cuda stfs_gpu stfs_cuda_headers ${CMAKE_DL_LIBS})

@@ -1,0 +1,37 @@
+// The drain that talks to the driver: it pins a ring, and empties it with asynchronous copies.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "gpu/cuda/resources.h"
+#include "gpu/drain.h"
+#include "gpu/ring.h"
+
+namespace stfs::gpu {
+
+class DeviceDrain final : public Drain {
+ public:
+  // `context` is current here and at the end, which waits for all copies.
+  DeviceDrain(CUcontext context, const Ring& ring);
+
+  void send(size_t slot, std::span<const Piece> pieces) override;
+  size_t take_back() override;
+
+  bool holds_slots() const;
+
+  // Waits for all copies, and gives up all slots. The context is current, and nobody sends.
+  void finish();
+
+ private:
+  CUcontext context_;
+  const Ring& ring_;
+  Pinned pinned_;
+  std::vector<Event> arrivals_;  // One for each slot.
+  Stream stream_;
+  mutable std::mutex mutex_;
+  std::deque<size_t> sent_;  // In the stream's order.
+};
+
+}  // namespace stfs::gpu

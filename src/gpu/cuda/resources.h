@@ -1,0 +1,110 @@
+// Owners of what the driver hands out. But for the contexts themselves, each must begin and end
+// while its context is current.
+#pragma once
+
+#include "base/bytes.h"
+#include "gpu/cuda/device.h"
+
+namespace stfs::gpu {
+
+// The context that the CUDA runtime, and so nearly every library, uses on a device.
+class PrimaryContext {
+ public:
+  explicit PrimaryContext(const Device& device) : device_(device.get()) {
+    driver().context_retain(&context_, device_);
+  }
+  PrimaryContext(const PrimaryContext&) = delete;
+  PrimaryContext& operator=(const PrimaryContext&) = delete;
+  ~PrimaryContext() { driver().context_release.attempt(device_); }
+
+  CUcontext get() const { return context_; }
+
+ private:
+  CUdevice device_;
+  CUcontext context_ = nullptr;
+};
+
+// Makes a context current on this thread, and afterwards the one that was.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context) { driver().context_push(context); }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    driver().context_pop.attempt(&popped);
+  }
+};
+
+// It does not wait for the default stream. Its end waits for its work, so declare it after the
+// memory that the work uses.
+class Stream {
+ public:
+  Stream() { driver().stream_create(&stream_, CU_STREAM_NON_BLOCKING); }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() {
+    driver().stream_wait.attempt(stream_);
+    driver().stream_destroy.attempt(stream_);
+  }
+
+  CUstream get() const { return stream_; }
+  void wait() const { driver().stream_wait(stream_); }
+
+ private:
+  CUstream stream_ = nullptr;
+};
+
+// Waiting for it sleeps rather than spins: the threads that fill the ring need the cores.
+class Event {
+ public:
+  Event() { driver().event_create(&event_, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC); }
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event() { driver().event_destroy.attempt(event_); }
+
+  void record(const Stream& stream) const { driver().event_record(event_, stream.get()); }
+  void wait() const { driver().event_wait(event_); }
+
+ private:
+  CUevent event_ = nullptr;
+};
+
+class Pinned {
+ public:
+  explicit Pinned(MutableBytes bytes) : start_(bytes.data()) {
+    driver().pin(start_, bytes.size(), 0);
+  }
+  Pinned(const Pinned&) = delete;
+  Pinned& operator=(const Pinned&) = delete;
+  ~Pinned() { driver().unpin.attempt(start_); }
+
+ private:
+  void* start_;
+};
+
+class DeviceMemory {
+ public:
+  // Takes over an allocation.
+  DeviceMemory(CUdeviceptr address, size_t size) : address_(address), size_(size) {}
+  explicit DeviceMemory(size_t size) : size_(size) { driver().allocate(&address_, size); }
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  ~DeviceMemory() { driver().free.attempt(address_); }
+
+  CUdeviceptr address() const { return address_; }
+  size_t size() const { return size_; }
+
+ private:
+  CUdeviceptr address_ = 0;
+  size_t size_;
+};
+
+// `base` is that of an allocation from cuMemAlloc. A handle needs no closing.
+inline stfs_gpu_handle export_handle(CUdeviceptr base) {
+  CUipcMemHandle handle{};
+  driver().ipc_export(&handle, base);
+  return std::bit_cast<stfs_gpu_handle>(handle);
+}
+
+}  // namespace stfs::gpu

@@ -1,0 +1,60 @@
+// An error with what else the ioctls' head can tell, and its way into a head and out again.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "base/error.h"
+#include "ioctl/safetensors_fs_ioctl.h"
+
+namespace stfs::gpu {
+
+inline constexpr int no_item = -1;
+
+// Each cause has an errno of its own. These are the ones whose names do not speak for themselves.
+inline constexpr int error_version = EPROTO;
+inline constexpr int error_struct_size = EMSGSIZE;
+inline constexpr int error_outside_file = ERANGE;
+inline constexpr int error_outside_allocation = EOVERFLOW;
+inline constexpr int error_other_size = EBADE;
+inline constexpr int error_other_dtype = EMEDIUMTYPE;
+inline constexpr int error_handle = EBADR;
+inline constexpr int error_no_driver = ELIBACC;
+inline constexpr int error_device_full = ENOSPC;
+inline constexpr int error_cuda = EREMOTEIO;
+inline constexpr int error_worker_died = ECONNRESET;
+
+class Failure : public Error {
+ public:
+  Failure(int code, const std::string& message, int cuda_error = 0, int item = no_item)
+      : Error(code, message), cuda_error_(cuda_error), item_(item) {}
+  explicit Failure(const stfs_head& head);
+  // The same error, said of an item.
+  Failure(const std::exception& error, int item);
+
+  int cuda_error() const { return cuda_error_; }
+  int item() const { return item_; }
+
+ private:
+  int cuda_error_;
+  int item_;
+};
+
+// Runs `work`, and says any failure of that item.
+template <class Work>
+auto for_item(size_t item, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Failure(error, static_cast<int>(item));
+  }
+}
+
+stfs_head success_head(uint64_t done = 0);
+stfs_head failure_head(const std::exception& error) noexcept;
+
+// Fixed-size text fields. Writing cuts the text if it must, and pads with at least one zero byte.
+void set_field(std::span<char> field, std::string_view text);
+std::string_view field_text(std::span<const char> field);
+
+}  // namespace stfs::gpu

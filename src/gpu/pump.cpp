@@ -1,0 +1,104 @@
+#include "gpu/pump.h"
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "base/checked.h"
+#include "base/parallel.h"
+#include "gpu/failure.h"
+
+namespace stfs::gpu {
+namespace {
+
+// Each transfer starts at a multiple of this, so that an odd size misaligns no later one.
+constexpr uint64_t alignment = 256;
+
+// The transfers laid end to end and cut into loads of one slot each. Small ones share a load.
+class Loads {
+ public:
+  explicit Loads(std::span<const Transfer> transfers) : transfers_(transfers) {
+    for (const Transfer& transfer : transfers) {
+      starts_.push_back(round_up(end_, alignment));
+      if (transfer.length > 0) end_ = starts_.back() + transfer.length;
+    }
+  }
+
+  size_t count() const { return divide_up(end_, Ring::slot_size); }
+
+  uint64_t bytes_before(size_t load) const {
+    const uint64_t position = load * Ring::slot_size;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < starts_.size() && starts_[i] < position; ++i) {
+      bytes += std::min(transfers_[i].length, position - starts_[i]);
+    }
+    return bytes;
+  }
+
+  std::vector<Piece> fill(size_t load, MutableBytes slot) const {
+    const uint64_t begin = load * Ring::slot_size;
+    const uint64_t end = begin + Ring::slot_size;
+    std::vector<Piece> pieces;
+    uint64_t last_allocation = 0;
+    size_t i = std::ranges::upper_bound(starts_, begin) - starts_.begin() - 1;
+    for (; i < starts_.size() && starts_[i] < end; ++i) {
+      const Transfer& transfer = transfers_[i];
+      const uint64_t from = std::max(begin, starts_[i]);
+      const uint64_t to = std::min(end, starts_[i] + transfer.length);
+      if (from >= to) continue;
+      const Piece piece{transfer.address + (from - starts_[i]), static_cast<uint32_t>(from - begin),
+                        static_cast<uint32_t>(to - from)};
+      read(i, from - starts_[i], slot.subspan(piece.slot_offset, piece.length));
+      if (!pieces.empty() && transfer.allocation == last_allocation &&
+          continues(pieces.back(), piece)) {
+        pieces.back().length += piece.length;
+      } else {
+        pieces.push_back(piece);
+      }
+      last_allocation = transfer.allocation;
+    }
+    return pieces;
+  }
+
+ private:
+  static bool continues(const Piece& first, const Piece& second) {
+    return first.address + first.length == second.address &&
+           first.slot_offset + first.length == second.slot_offset;
+  }
+
+  // The source's own errno could be taken for one of ours.
+  void read(size_t index, uint64_t offset, MutableBytes out) const {
+    try {
+      transfers_[index].content->read(transfers_[index].offset + offset, out);
+    } catch (const Error& error) {
+      throw Failure(EIO, error.what(), 0, static_cast<int>(index));
+    }
+  }
+
+  std::span<const Transfer> transfers_;
+  std::vector<uint64_t> starts_;
+  uint64_t end_ = 0;
+};
+
+}  // namespace
+
+uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain,
+              FunctionRef<bool()> should_stop) {
+  const Loads loads(transfers);
+  std::mutex mutex;
+  size_t unused_slot = 0;
+  size_t first_skipped = loads.count();
+
+  // With no more threads than slots, a thread that finds none unused has one to wait for.
+  parallel_for(loads.count(), std::min(useful_cores(), ring.slot_count()), [&](size_t load) {
+    std::unique_lock lock(mutex);
+    if (load >= ring.slot_count() && should_stop()) first_skipped = std::min(first_skipped, load);
+    if (load >= first_skipped) return;
+    const size_t slot = unused_slot < ring.slot_count() ? unused_slot++ : drain.take_back();
+    lock.unlock();
+    drain.send(slot, loads.fill(load, ring.slot(slot)));
+  });
+  return loads.bytes_before(first_skipped);
+}
+
+}  // namespace stfs::gpu

@@ -1,0 +1,1 @@
+stfs_library(gpu_service stfs_gpu_worker stfs_tree)

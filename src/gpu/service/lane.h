@@ -1,0 +1,46 @@
+// The daemon's end of a lane: a drain whose copies a worker makes.
+//
+// However a call ends, the worker has stopped writing by then: it has said so, or it is dead.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "gpu/pump.h"
+#include "gpu/service/request.h"
+#include "gpu/service/worker_process.h"
+
+namespace stfs::gpu {
+
+class Lane final : private Drain {
+ public:
+  // Waits until the worker has a context, and has pinned the ring.
+  Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds patience);
+
+  const WorkerProcess& worker() const { return *worker_; }
+  const DeviceFacts& device() const { return device_; }
+
+  // Returns the new `done`, which is less than the total only after a stop.
+  uint64_t copy(const CopyRequest& request, const std::stop_token& stop);
+
+ private:
+  void send(size_t slot, std::span<const Piece> pieces) override;
+  size_t take_back() override;
+
+  Answer open(const CopyRequest& request);
+  void close();
+
+  template <class Talk>
+  void talk(const Talk& talk);
+  void tell(const Order& order);
+  Answer listen();
+  void expect(const Answer& answer, Answer::Kind kind);
+
+  std::shared_ptr<WorkerProcess> worker_;  // First, so that it ends after the channel has closed.
+  std::chrono::seconds patience_;
+  Ring ring_{Ring::usual_slot_count()};
+  Channel channel_;
+  DeviceFacts device_{};
+};
+
+}  // namespace stfs::gpu

@@ -1,0 +1,7 @@
+stfs_library(gpu_worker stfs_gpu)
+if(TARGET stfs_cuda_headers)
+  target_sources(stfs_gpu_worker PRIVATE with_cuda/serve_lane.cpp)
+  target_link_libraries(stfs_gpu_worker PRIVATE stfs_gpu_cuda)
+else()
+  target_sources(stfs_gpu_worker PRIVATE without_cuda/serve_lane.cpp)
+endif()
