@@ -1,0 +1,62 @@
+#include "client/check_files.h"
+
+#include <algorithm>
+
+#include "client/batcher.h"
+#include "gpu/expectation.h"
+
+namespace stfs::client {
+namespace {
+
+std::string_view dtype_of(const stfs_target& target) {
+  return target.dtype != nullptr ? target.dtype : "";
+}
+
+// The daemon refuses the same, but on the local route the kernel would follow such a path.
+void check_form(const stfs_target& target) {
+  if (target.path == nullptr || *target.path == '\0') fail(EINVAL, "a target has no path");
+  const std::vector<std::string_view> names = split(target.path, '/');
+  if (*target.path == '/' || std::ranges::find(names, "..") != names.end()) {
+    fail(EINVAL, "the path {} should be relative, without '..'", quote(target.path));
+  }
+  if (dtype_of(target).size() >= STFS_DTYPE_SIZE) {
+    fail(gpu::error_other_dtype, "there is no dtype {}", quote(dtype_of(target)));
+  }
+}
+
+void check_in_batches(const Folder& folder, std::span<const stfs_target> targets,
+                      const ShouldStop& should_stop) {
+  Batcher batcher(folder, {}, should_stop);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    batcher.add({.target = i,
+                 .path = targets[i].path,
+                 .file_offset = targets[i].size,
+                 .ends_file = true,
+                 .dtype = dtype_of(targets[i])});
+  }
+  batcher.flush();
+}
+
+void check_alone(const Folder& folder, const stfs_target& target) {
+  const stfs_info info = folder.describe(target.path);
+  gpu::expect_dtype(target.path, gpu::field_text(info.dtype), dtype_of(target));
+  gpu::expect_size(target.path, info.size, target.size);
+}
+
+}  // namespace
+
+void check_files(const Folder& folder, std::span<const stfs_target> targets,
+                 const ShouldStop& should_stop) {
+  for (size_t i = 0; i < targets.size(); ++i) gpu::for_item(i, [&] { check_form(targets[i]); });
+  try {
+    return check_in_batches(folder, targets, should_stop);
+  } catch (const Error& error) {
+    if (error.code() != EPERM && error.code() != EOPNOTSUPP) throw;
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (should_stop()) fail(EINTR, "cancelled");
+    gpu::for_item(i, [&] { check_alone(folder, targets[i]); });
+  }
+}
+
+}  // namespace stfs::client

@@ -1,0 +1,1 @@
+stfs_library(client_cuda stfs_client stfs_gpu_cuda)

@@ -1,0 +1,12 @@
+// `stfs_copy`, for C++ and for any folder: it checks everything, and chooses the routes.
+#pragma once
+
+#include "client/folder.h"
+#include "client/safetensors_fs.h"
+
+namespace stfs::client {
+
+stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route,
+                 const ShouldStop& should_stop);
+
+}  // namespace stfs::client

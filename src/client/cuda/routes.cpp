@@ -1,0 +1,126 @@
+#include "client/cuda/routes.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/checked.h"
+#include "client/batcher.h"
+#include "gpu/cuda/device_drain.h"
+#include "gpu/pump.h"
+
+namespace stfs::client {
+namespace {
+
+using gpu::driver;
+
+// The driver packs smaller allocations together, and a handle would share their neighbours too.
+constexpr uint64_t smallest_buffer = 2 * MiB;
+// The bus rests while a full buffer is emptied, which at this size is a few percent of the time.
+constexpr uint64_t largest_buffer = 256 * MiB;
+constexpr uint64_t buffer_alignment = 256;
+
+std::unique_ptr<gpu::DeviceMemory> allocate_buffer(uint64_t wanted) {
+  uint64_t size = std::clamp(std::bit_ceil(wanted), smallest_buffer, largest_buffer);
+  for (;; size /= 2) {
+    try {
+      return std::make_unique<gpu::DeviceMemory>(size);
+    } catch (const Error& error) {
+      if (error.code() != gpu::error_device_full || size == smallest_buffer) throw;
+    }
+  }
+}
+
+// Has the daemon fill a buffer on the device, and moves the bytes on whenever it is full.
+class Stage {
+ public:
+  explicit Stage(const Job& job)
+      : buffer_(allocate_buffer(job.bytes() + job.destinations.size() * buffer_alignment)),
+        handle_(gpu::export_handle(buffer_->address())),
+        batcher_(job.folder, job.first_allocation().device.uuid(), job.should_stop) {}
+
+  void add(const Destination& destination) {
+    for (uint64_t done = 0; done < destination.size;) {
+      if (used_ == buffer_->size()) flush();
+      const uint64_t length = std::min(destination.size - done, buffer_->size() - used_);
+      batcher_.add({destination.index, destination.path, done, length, &handle_, used_});
+      moves_.push_back({destination.address + done, buffer_->address() + used_, length});
+      used_ = round_up(used_ + length, buffer_alignment);
+      done += length;
+    }
+  }
+
+  void flush() {
+    batcher_.flush();
+    for (const Move& move : moves_) {
+      driver().start_copy_on_device(move.to, move.from, move.length, stream_.get());
+    }
+    stream_.wait();
+    moves_.clear();
+    used_ = 0;
+  }
+
+ private:
+  struct Move {
+    CUdeviceptr to;
+    CUdeviceptr from;
+    uint64_t length;
+  };
+
+  std::unique_ptr<gpu::DeviceMemory> buffer_;
+  stfs_gpu_handle handle_;
+  gpu::Stream stream_;
+  Batcher batcher_;
+  std::vector<Move> moves_;
+  uint64_t used_ = 0;
+};
+
+}  // namespace
+
+uint64_t Job::bytes() const {
+  uint64_t total = 0;
+  for (const Destination& destination : destinations) total += destination.size;
+  return total;
+}
+
+void copy_direct(const Job& job) {
+  std::map<const Allocation*, stfs_gpu_handle> handles;
+  Batcher batcher(job.folder, job.first_allocation().device.uuid(), job.should_stop);
+  for (const Destination& destination : job.destinations) {
+    const CUdeviceptr base = destination.allocation->base;
+    const auto [entry, is_new] = handles.try_emplace(destination.allocation);
+    if (is_new) entry->second = gpu::export_handle(base);
+    batcher.add({destination.index, destination.path, 0, destination.size, &entry->second,
+                 destination.address - base});
+  }
+  batcher.flush();
+}
+
+void copy_staged(const Job& job) {
+  Stage stage(job);
+  for (const Destination& destination : job.destinations) stage.add(destination);
+  stage.flush();
+}
+
+void copy_local(const Job& job) {
+  std::vector<ContentPtr> files;
+  std::vector<gpu::Transfer> transfers;
+  for (const Destination& destination : job.destinations) {
+    files.push_back(job.folder.open(destination.path, destination.size));
+    transfers.push_back({files.back().get(), 0, destination.size, destination.address,
+                         destination.allocation->base});
+  }
+
+  // Pinning takes time, so a small job gets a small ring.
+  const gpu::Ring ring(
+      std::min(gpu::Ring::usual_slot_count(), divide_up(job.bytes(), gpu::Ring::slot_size)));
+  gpu::DeviceDrain drain(job.first_allocation().context, ring);
+  try {
+    if (gpu::pump(transfers, ring, drain, job.should_stop) < job.bytes()) fail(EINTR, "cancelled");
+  } catch (const gpu::Failure& failure) {
+    if (failure.item() == gpu::no_item) throw;
+    throw gpu::Failure(failure, static_cast<int>(job.destinations[failure.item()].index));
+  }
+  drain.finish();
+}
+
+}  // namespace stfs::client

@@ -1,0 +1,12 @@
+"""Loads tensors from a safetensors-fs mount straight into GPU memory.
+
+    weights = safetensors_fs.load("/mnt/m", device="cuda:0")
+    safetensors_fs.copy_into("/mnt/m", {"lm_head.weight[0of4]": shard})
+
+A failure is an OSError with the errno of safetensors-fs-gpu(7). Only `load` imports torch.
+"""
+
+from safetensors_fs._calls import Info, Report, Route, Worker, copy_into, info, worker
+from safetensors_fs._load import Weights, load
+
+__all__ = ["Info", "Report", "Route", "Weights", "Worker", "copy_into", "info", "load", "worker"]

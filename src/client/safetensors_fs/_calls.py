@@ -1,0 +1,141 @@
+"""The C library's functions, with Python's types and errors."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from safetensors_fs import _library
+from safetensors_fs._arrays import Memory, memory_of
+from safetensors_fs._library import library
+
+Path = str | os.PathLike[str]
+Route = Literal["auto", "direct", "staged", "local"]
+
+
+@dataclass(frozen=True)
+class Info:
+    dtype: str
+    shape: tuple[int, ...]
+    size: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """How many bytes took each route. `reason` tells why the local one had to be taken."""
+
+    direct_bytes: int
+    staged_bytes: int
+    local_bytes: int
+    reason: str
+
+    @property
+    def route(self) -> str:
+        """Such as "direct", or "direct+staged" if they differed."""
+        sizes = (self.direct_bytes, self.staged_bytes, self.local_bytes)
+        return "+".join(name for name, size in zip(_library.ROUTES[1:], sizes) if size)
+
+
+@dataclass(frozen=True)
+class Worker:
+    is_running: bool
+    name: str
+    driver_version: int
+    requests: int
+    pinned_bytes: int
+
+
+def info(path: Path) -> Info:
+    """The dtype, shape and size in bytes of a tensor or view. It needs no GPU."""
+    found = _library.Info()
+    library().stfs_describe(_encode(path), found)
+    _check(found.head, path)
+    return Info(found.dtype.decode(), tuple(found.shape[: found.rank]), found.size)
+
+
+def worker(
+    folder: Path, device: int = 0, action: Literal["status", "start", "release"] = "status"
+) -> Worker:
+    """Reports on the mount's worker for a GPU, after starting or ending it if that is asked."""
+    state = _library.Device()
+    number = _number_of("action", action, _library.ACTIONS)
+    library().stfs_worker(_encode(folder), device, number, state)
+    _check(state.head, folder)
+    name = state.name.decode(errors="replace")
+    return Worker(
+        bool(state.is_running), name, state.driver_version, state.requests, state.pinned_bytes
+    )
+
+
+def copy_into(
+    folder: Path, arrays: Mapping[str, Any], *, route: Route = "auto", check_dtype: bool = True
+) -> Report:
+    """Fills each array with the tensor or view that has its path in `folder`.
+
+    An array is contiguous, and has its file's dtype and number of bytes; shapes are not compared.
+    All are checked before the first is written, and are ready for any stream afterwards.
+    """
+    targets = []
+    for path, array in arrays.items():
+        try:
+            memory = memory_of(array)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{path}: {error}") from None
+        targets.append((path, memory if check_dtype else memory._replace(dtype=None)))
+    return copy_to_memory(folder, targets, route)
+
+
+def copy_to_memory(folder: Path, targets: list[tuple[str, Memory]], route: Route) -> Report:
+    table = (_library.Target * len(targets))(
+        *(
+            (_encode(path), address, size, dtype.encode() if dtype else None)
+            for path, (address, size, dtype) in targets
+        )
+    )
+    arguments = (_encode(folder), table, len(table), _number_of("route", route, _library.ROUTES))
+    copy, report = library().stfs_copy, _library.Report()
+    _run_interruptibly(lambda cancel: copy(*arguments, cancel, report))
+    item = report.head.item
+    _check(report.head, folder if item < 0 else os.path.join(folder, targets[item][0]))
+    reason = report.head.message.decode(errors="replace")
+    return Report(report.direct_bytes, report.staged_bytes, report.local_bytes, reason)
+
+
+def _run_interruptibly(call: Callable[[ctypes.c_int], object]) -> None:
+    """Python handles no signal during a foreign call, so another thread makes it."""
+    cancel, writing = ctypes.c_int(0), threading.Lock()
+
+    def run() -> None:
+        with writing:
+            call(cancel)
+
+    thread = threading.Thread(target=run, name="safetensors_fs")
+    try:
+        thread.start()
+        thread.join()
+    finally:
+        # The caller may free the arrays as soon as an exception gets out. This is a lock because
+        # a join that was interrupted once can return early the next time.
+        cancel.value = 1
+        with writing:
+            pass
+
+
+def _number_of(what: str, name: str, names: tuple[str, ...]) -> int:
+    if name not in names:
+        raise ValueError(f"the {what} is one of {', '.join(names)}, not {name!r}")
+    return names.index(name)
+
+
+def _encode(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} holds a zero byte")
+    return encoded
+
+
+def _check(head: _library.Head, path: Path) -> None:
+    if head.error:
+        raise OSError(head.error, head.message.decode(errors="replace"), os.fspath(path))

@@ -1,0 +1,73 @@
+"""safetensors_fs.h, for ctypes."""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_char, c_char_p, c_int, c_int32, c_size_t, c_uint8, c_uint32, c_uint64
+from pathlib import Path
+
+ROUTES = ("auto", "direct", "staged", "local")
+ACTIONS = ("status", "start", "release")
+
+
+class Head(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint32),
+        ("error", c_int32),
+        ("cuda_error", c_int32),
+        ("item", c_int32),
+        ("done", c_uint64),
+        ("message", c_char * 488),
+    )
+
+
+class Info(ctypes.Structure):
+    _fields_ = (
+        ("head", Head),
+        ("size", c_uint64),
+        ("rank", c_uint32),
+        ("element_bits", c_uint32),
+        ("dtype", c_char * 12),
+        ("reserved", c_uint32 * 9),
+        ("shape", c_uint64 * 64),
+    )
+
+
+class Device(ctypes.Structure):
+    _fields_ = (
+        ("head", Head),
+        ("gpu", c_uint8 * 16),
+        ("action", c_uint32),
+        ("is_running", c_uint32),
+        ("driver_version", c_uint32),
+        ("requests", c_uint32),
+        ("pinned_bytes", c_uint64),
+        ("reserved", c_uint32 * 6),
+        ("name", c_char * 128),
+    )
+
+
+class Target(ctypes.Structure):
+    _fields_ = (("path", c_char_p), ("address", c_uint64), ("size", c_uint64), ("dtype", c_char_p))
+
+
+class Report(ctypes.Structure):
+    _fields_ = (
+        ("direct_bytes", c_uint64),
+        ("staged_bytes", c_uint64),
+        ("local_bytes", c_uint64),
+        ("head", Head),
+    )
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The wheel's own copy, or else the system's."""
+    own = Path(__file__).with_name("libsafetensors_fs.so")
+    loaded = ctypes.CDLL(str(own) if own.exists() else "libsafetensors_fs.so.1")
+    loaded.stfs_copy.argtypes = (
+        *(c_char_p, POINTER(Target), c_size_t),
+        *(c_int, POINTER(c_int), POINTER(Report)),
+    )
+    loaded.stfs_describe.argtypes = (c_char_p, POINTER(Info))
+    loaded.stfs_worker.argtypes = (c_char_p, c_int, c_uint32, POINTER(Device))
+    return loaded
