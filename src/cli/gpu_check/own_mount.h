@@ -1,0 +1,23 @@
+// A mount that lasts as long as this object, made by the real mount.safetensors.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/descriptor.h"
+#include "gpu/service/child_process.h"
+
+namespace stfs::gpu_check {
+
+class OwnMount {
+ public:
+  // Fails with the helper's own message.
+  OwnMount(const std::string& source, const std::string& mountpoint);
+  ~OwnMount();
+
+ private:
+  Descriptor output_;
+  std::optional<gpu::ChildProcess> daemon_;
+};
+
+}  // namespace stfs::gpu_check

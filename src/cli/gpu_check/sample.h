@@ -1,0 +1,37 @@
+// The checkpoint that gpu-check writes, and the bytes that its files must have. Those of views are
+// worked out here with plain loops, so that they do not come from the code that is being checked.
+#pragma once
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "io/source.h"
+
+namespace stfs::gpu_check {
+
+struct Expected {
+  std::string path;
+  const char* dtype;
+  Bytes bytes;
+};
+
+class Sample {
+ public:
+  Sample(const std::string& path, uint64_t large_size);
+
+  const Expected& large() const { return large_; }                     // In the file's mapping.
+  const std::vector<Expected>& small() const { return small_; }        // More than a batch holds.
+  const std::vector<Expected>& assorted() const { return assorted_; }  // Views and odd shapes.
+
+ private:
+  void add_views(Bytes matrix);
+
+  std::optional<Source> file_;
+  std::list<std::string> made_;  // The bytes of views.
+  Expected large_;
+  std::vector<Expected> small_;
+  std::vector<Expected> assorted_;
+};
+
+}  // namespace stfs::gpu_check

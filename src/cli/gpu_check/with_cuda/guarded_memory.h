@@ -1,0 +1,34 @@
+// An allocation with a place for each of some files, and guard bytes around every one.
+#pragma once
+
+#include <memory>
+
+#include "cli/gpu_check/sample.h"
+#include "client/safetensors_fs.h"
+#include "gpu/cuda/resources.h"
+
+namespace stfs::gpu_check {
+
+enum class MemoryKind { plain, managed, pooled };
+
+class GuardedMemory {
+ public:
+  // Odd, so that the places have all kinds of alignment.
+  static constexpr uint64_t guard_size = 1021;
+
+  // The guard bytes are only queued, as a kernel would be. They spoil a copy that does not wait.
+  GuardedMemory(MemoryKind kind, std::span<const Expected> files);
+
+  const gpu::DeviceMemory& memory() const { return *memory_; }
+  const std::vector<stfs_target>& targets() const { return targets_; }
+
+  // Fails with EILSEQ, naming the first byte that is wrong.
+  void verify() const;
+
+ private:
+  std::span<const Expected> files_;
+  std::unique_ptr<gpu::DeviceMemory> memory_;
+  std::vector<stfs_target> targets_;
+};
+
+}  // namespace stfs::gpu_check
