@@ -28,10 +28,10 @@ void finish(CUstream_st& stream) {
 
 void require_pinned(const void* start, size_t length) {
   const auto* bytes = static_cast<const std::byte*>(start);
-  auto entry = state().pinned.upper_bound(bytes);
-  require(entry != state().pinned.begin() &&
-              stfs::fits_inside(bytes - (--entry)->first, length, entry->second),
-          "the source is not pinned");
+  const auto holds_it = [&](const auto& range) {
+    return stfs::fits_inside(bytes - range.first, length, range.second);
+  };
+  require(std::ranges::any_of(state().pinned, holds_it), "the source is not pinned");
 }
 
 std::byte* device_bytes(CUdeviceptr address, size_t length) {

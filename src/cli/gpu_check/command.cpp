@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/gpu_check/check.h"
 #include "cli/gpu_check/relay.h"
