@@ -30,7 +30,9 @@ TEST(Report, ReadsAtAnyOffset) {
 TEST(Report, GivesItsFirstLinesWithoutTheLast) {
   const Offsets offsets = five_bytes_each(2);
   const ContentPtr report = make_report(offsets, [](size_t i, const std::stop_token& stop) {
-    for (; i == 1; std::this_thread::yield()) check_stop(stop);
+    if (i == 1) {
+      for (;; std::this_thread::yield()) check_stop(stop);
+    }
     return numbered(i);
   });
   std::string text(10, '?');
