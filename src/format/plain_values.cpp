@@ -25,8 +25,9 @@ class Collector {
   // Returns whether everything fitted.
   bool collect(Value top) {
     consider(nullptr, {pickle::Kind::text, "value"}, top);
-    for (size_t next = 0; next < containers_.size(); ++next) {
-      const Container& container = containers_[next];
+    // The queue grows as it is read.
+    for (size_t next = 0; next < containers_.size();) {
+      const Container& container = containers_[next++];
       if (!pay(breadth_of(container.value))) continue;
       if (module_attributes(container.value).is_container()) continue;
       for_each_child(container.value,

@@ -100,8 +100,10 @@ class TarReader {
       const Value header = unpickler_.load(input);  // (key, device, type)
       const auto count = input.take<uint64_t>();
       TorchStorage storage{&source_, input.position()};
-      in_record([&] { storage.dtype = &dtype_of_storage_class(header[2]); });
-      storage.size = checked_multiply(count, storage.dtype->width).value_or(max_size);
+      in_record([&] {
+        storage.dtype = &dtype_of_storage_class(header[2]);
+        storage.size = checked_multiply(count, storage.dtype->width).value_or(max_size);
+      });
       input.skip(storage.size);
       in_record([&] { storages_[storage_key(header[0])] = storage; });
     }
