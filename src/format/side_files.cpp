@@ -103,8 +103,8 @@ std::shared_ptr<const Source> open_side_file(const fs::path& path, const Checkpo
   try {
     if (fs::is_regular_file(path, unknown)) source = std::make_shared<Source>(path, IoMode::pread);
   } catch (const Error& error) {
-    if (error.code() != EACCES)
-      fail(error.code(), "{}", std::generic_category().message(error.code()));
+    const int code = error.code();
+    if (code != EACCES) fail(code, "{}", std::generic_category().message(code));
   }
   // One reason for both, so that a planted link tells nothing about its target.
   if (!source || !may_be_shown(*source, checkpoint)) {
@@ -122,10 +122,9 @@ SideFiles open_side_files(const Checkpoint& checkpoint) {
   for (const fs::path& folder : folders_of(checkpoint)) {
     const fs::path absolute = checkpoint.path / folder;
     for (const std::string& name : names_in(absolute)) {
+      if (!is_side_file_name(name)) continue;
       std::error_code unknown;
-      if (!is_side_file_name(name) ||
-          fs::is_directory(fs::symlink_status(absolute / name, unknown)))
-        continue;
+      if (fs::is_directory(fs::symlink_status(absolute / name, unknown))) continue;
       if (side.files.size() == most_side_files) {
         side.omissions.insert(fmt::format("side files after the first {}", most_side_files));
         return side;
