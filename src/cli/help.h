@@ -53,4 +53,10 @@ inline constexpr const char* diff = R"(Examples:
 
 Exit status: 0 the same, 1 different, 2 could not compare.)";
 
+inline constexpr const char* gpu_check = R"(Examples:
+  safetensors-fs gpu-check
+  safetensors-fs gpu-check --device 1 --size 4096 --json
+
+Exit status: 0 all is right, 1 a fault was found, 2 could not test.)";
+
 }  // namespace stfs::help

@@ -40,6 +40,7 @@ class Program {
     add_diff();
     add_complete();
     add_gpu_check(app_, status_);
+    app_.get_subcommand("gpu-check")->footer(help::gpu_check);
     app_.footer(help::program);  // Last, or commands would inherit it.
   }
 
@@ -151,6 +152,8 @@ int run(int argc, char** argv) {
   try {
     const Streams streams{out, STDERR_FILENO};
     const int status = Program(streams).run(argc, argv);
+    // gpu-check prints through stdio.
+    if (std::fflush(stdout) != 0) fail_errno("cannot write to standard output");
     out.finish();
     return status;
   } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
 """Fixtures for installing. `scripts/test-install` brings what they need."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -30,8 +31,17 @@ def gpu_support():
 
 
 @pytest.fixture
-def stand_in_driver(gpu_support, sandbox):
-    """A setting for the shell that makes programs load the tests' libcuda."""
-    (sandbox.folder / "driver").mkdir()
-    shutil.copy(BUILD / "tests/fake-cuda/libcuda.so.1", sandbox.folder / "driver")
-    return f"LD_LIBRARY_PATH={sandbox.folder}/driver"
+def assert_gpu_check_passes(gpu_support, sandbox):
+    """Runs an installed program's gpu-check as a user, against the stand-in driver."""
+    driver = sandbox.folder / "driver"
+    driver.mkdir()
+    shutil.copy(BUILD / "tests/fake-cuda/libcuda.so.1", driver)
+
+    def check(program):
+        command = f"LD_LIBRARY_PATH={driver} {program} gpu-check --size 8 --json"
+        report = json.loads(sandbox.as_user(command))
+        assert report["mounted"], report["why_not_mounted"]
+        assert {trial["verdict"] for trial in report["trials"]} == {"right"}
+        sandbox.as_user(f"{command} >/dev/full", status=2)
+
+    return check

@@ -69,7 +69,8 @@ def test_every_page_of_the_manual(sandbox):
     for page in pages:
         name, section = page.rsplit(".", 1)
         assert sandbox.as_user(f"man {section} {name}").startswith(f"{name.upper()}({section})")
-        assert sandbox.as_user(f"man --warnings {section} {name} 2>&1 >/dev/null") == ""
+        # So wide that only faults of the markup are left, not tables that do not fit.
+        assert not sandbox.as_user(f"MANWIDTH=200 man --warnings {section} {name} 2>&1 >/dev/null")
         assert f'"{name} - ' in sandbox.as_user(f"lexgrog $(man -w {section} {name})")
     assert "[--json]" in sandbox.as_user("man safetensors-fs")
 
@@ -81,8 +82,8 @@ def test_dependencies(sandbox):
     assert "libcuda" not in sandbox.as_root("dpkg --listfiles safetensors-fs")
 
 
-def test_gpu_check(sandbox, stand_in_driver):
-    assert json.loads(sandbox.as_user(f"{stand_in_driver} safetensors-fs gpu-check --json"))
+def test_gpu_check(assert_gpu_check_passes):
+    assert_gpu_check_passes("safetensors-fs")
 
 
 def test_removal_leaves_nothing(sandbox):

@@ -1,6 +1,5 @@
 """The tarball runs from an ordinary user's home folder, on a machine without our libraries."""
 
-import json
 import shutil
 
 import pytest
@@ -38,6 +37,5 @@ def test_each_bundled_library_has_its_licence(sandbox):
     assert len(libraries) == len(notices) > 0
 
 
-def test_gpu_check(sandbox, stand_in_driver):
-    command = f"{stand_in_driver} {TOP}/bin/safetensors-fs gpu-check --json"
-    assert json.loads(sandbox.as_user(command))
+def test_gpu_check(assert_gpu_check_passes):
+    assert_gpu_check_passes(f"{TOP}/bin/safetensors-fs")

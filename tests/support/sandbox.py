@@ -22,7 +22,7 @@ done
 mknod -m 666 layers/fuse c 10 229
 mount --bind layers/fuse /dev/fuse
 for hidden in /run "$@"; do mount -t tmpfs -o mode=755 none "$hidden"; done
-useradd --uid {ALICE} --user-group --no-log-init --home-dir "$PWD/home" tester
+useradd --uid {ALICE} --user-group --no-log-init -K UID_MAX=65000 --home-dir "$PWD/home" tester
 install -d -o tester home 'mount point'
 echo ready
 read -r never

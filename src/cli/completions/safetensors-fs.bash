@@ -100,7 +100,7 @@ _safetensors_fs() {
       ls | check) _safetensors_fs_offer_words -o --json --help ;;
       cat) _safetensors_fs_offer_words -o --help ;;
       diff) _safetensors_fs_offer_words -o -a -b --json --help ;;
-      gpu-check) _safetensors_fs_offer_words --json --help ;;
+      gpu-check) _safetensors_fs_offer_words --json --device --size --no-mount --help ;;
     esac
   elif [[ $command == cat && ${#operands[@]} -gt 0 ]]; then
     _safetensors_fs_offer_paths "${options[@]}" -- "${operands[0]}"

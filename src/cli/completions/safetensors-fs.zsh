@@ -45,7 +45,10 @@ _safetensors_fs_command() {
         '*-a+[options for A alone]: :_safetensors_fs_options' \
         '*-b+[options for B alone]: :_safetensors_fs_options'
       ;;
-    gpu-check) _arguments $help $json ;;
+    gpu-check)
+      _arguments $help $json '--device=[which GPU]:ordinal: ' '--size=[how much to time]:MiB: ' \
+        '--no-mount[do without FUSE]'
+      ;;
   esac
 }
 
