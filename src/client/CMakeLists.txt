@@ -38,9 +38,10 @@ write_basic_package_version_file(safetensors_fs-config-version.cmake COMPATIBILI
 
 install(TARGETS safetensors_fs EXPORT safetensors_fs)
 install(FILES safetensors_fs.h TYPE INCLUDE)
-install(EXPORT safetensors_fs NAMESPACE safetensors_fs:: FILE safetensors_fs-config.cmake
+install(EXPORT safetensors_fs NAMESPACE safetensors_fs:: FILE safetensors_fs-targets.cmake
   DESTINATION ${cmake_folder})
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/safetensors_fs-config-version.cmake
+install(FILES safetensors_fs-config.cmake
+  ${CMAKE_CURRENT_BINARY_DIR}/safetensors_fs-config-version.cmake
   DESTINATION ${cmake_folder})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/safetensors_fs.pc
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
