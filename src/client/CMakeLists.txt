@@ -1,10 +1,8 @@
 include(../gpu/find_cuda.cmake)
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 stfs_library(client stfs_gpu)
 target_include_directories(stfs_client PUBLIC ../ioctl)
-install(FILES ../ioctl/safetensors_fs_ioctl.h TYPE INCLUDE)
 
 if(NOT TARGET stfs_cuda_headers)
   return()

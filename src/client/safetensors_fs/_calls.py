@@ -90,7 +90,7 @@ def copy_into(
 def copy_to_memory(folder: Path, targets: list[tuple[str, Memory]], route: Route) -> Report:
     table = (_library.Target * len(targets))(
         *(
-            (_encode(path), address, size, dtype.encode() if dtype else None)
+            _library.Target(_encode(path), address, size, dtype.encode() if dtype else None)
             for path, (address, size, dtype) in targets
         )
     )
