@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import checkpoint_seeds, naive
+from support import checkpoint_seeds, gpu_seeds, naive
 from support.models import BITS, random_tensor, write_model
 
 
@@ -52,5 +52,6 @@ write("weight_file", weight_files())
 write("index", indexes())
 write("view_name", view_names())
 write("options", options())
+write("ioctl", gpu_seeds.seeds())
 for fuzzer, checkpoints in checkpoint_seeds.seeds().items():
     write(fuzzer, checkpoints)
