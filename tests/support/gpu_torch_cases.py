@@ -1,0 +1,86 @@
+"""The Python module with real torch tensors. Each case runs in a process of its own, so that torch
+never finds the stand-in driver in the process of other tests.
+
+Torch cannot allocate on the stand-in. Its CPU tensors can lie in the stand-in's managed memory,
+though, so every call but `torch.empty(device="cuda")` is the real one.
+"""
+
+import ctypes
+import errno
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import safetensors_fs
+from support.gpu import Buffer
+
+
+def on_device(size, dtype=torch.uint8):
+    if size == 0:
+        return torch.zeros(0, dtype=dtype)
+    address = Buffer(size + 256, kind="managed").address
+    memory = (ctypes.c_char * size).from_address(address + -address % 256)
+    return torch.frombuffer(memory, dtype=torch.uint8).view(dtype)
+
+
+def raw(tensor):
+    return tensor.reshape(-1).view(torch.uint8).tolist()
+
+
+def load(mount, source):
+    sizes = []
+
+    def empty(size, dtype, device):
+        assert device == torch.device("cuda:0")
+        sizes.append(size)
+        return on_device(size, dtype)
+
+    expected = load_file(source)
+    with mock.patch("torch.empty", empty), mock.patch("safetensors_fs._load._ARENA_SIZE", 4096):
+        weights = safetensors_fs.load(mount, "cuda:0")
+        arenas = list(sizes)
+        views = safetensors_fs.load(mount, "cuda:0", paths=["BF16[:,1of2].f32", "F4[0].f16"])
+    assert set(weights) == set(expected) and weights.report.route == "staged"
+    for name, tensor in expected.items():
+        assert (weights[name].dtype, weights[name].shape) == (tensor.dtype, tensor.shape), name
+        assert raw(weights[name]) == raw(tensor), name
+    assert 1 < len(arenas) < len(weights) / 2 and sorted(arenas)[-2] <= 4096
+    assert torch.equal(views["BF16[:,1of2].f32"], expected["BF16"][:, 2:].float())
+    assert views["F4[0].f16"].shape == (4,)
+    with pytest.raises(ValueError, match="CUDA device"):
+        safetensors_fs.load(mount, "cpu")
+
+
+def copy_into(mount, source):
+    def copy(tensor, path="BF16"):
+        safetensors_fs.copy_into(mount, {path: tensor})
+
+    rows = on_device(48, torch.bfloat16).view(6, 4).zero_()
+    copy(torch.nn.Parameter(rows[2:5]))
+    assert torch.equal(rows[2:5], load_file(source)["BF16"])
+    assert not rows[:2].any() and not rows[5:].any()
+
+    for tensor, path, words in [
+        (rows[::2], "BF16", "contiguous"),
+        (rows[:3].T, "BF16", "contiguous"),
+        (rows[:3].float().to_sparse(), "BF16", "contiguous"),
+        (on_device(96, torch.complex64).conj(), "C64", "conjugated"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            copy(tensor, path)
+    for tensor, error in [
+        (rows[:3].view(torch.float16), errno.EMEDIUMTYPE),
+        (rows, errno.EBADE),
+        (rows[:3].clone(), errno.EFAULT),
+        (rows[:3].to("meta"), errno.EFAULT),
+    ]:
+        with pytest.raises(OSError) as caught:
+            copy(tensor)
+        assert caught.value.errno == error
+
+
+{"load": load, "copy_into": copy_into}[sys.argv[1]](Path(sys.argv[2]), sys.argv[3])
