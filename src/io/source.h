@@ -43,6 +43,7 @@ class Source final : public Storage {
 
  private:
   void map(IoMode mode);
+  bool widen_faults(uint64_t offset, uint64_t length) const;
 
   std::string path_;
   std::string real_path_;
@@ -52,6 +53,7 @@ class Source final : public Storage {
   bool is_remote_ = false;
   std::byte* mapping_ = nullptr;
   mutable std::atomic<bool> changed_ = false;
+  mutable std::atomic<uint64_t> widened_regions_ = 0;  // A bit for each.
 };
 
 // Lets this process hold as many descriptors as it is allowed: a model needs one for each shard.

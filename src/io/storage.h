@@ -26,7 +26,7 @@ class Storage {
   // All of the bytes, or null if they are not in memory. Touch them only in `touch_mapping`.
   virtual const std::byte* mapping() const { return nullptr; }
 
-  // A hint that this range will be read soon. It starts the I/O and does not wait for it.
+  // A hint that this range will be read soon. It does not wait for any I/O.
   virtual void prefetch(uint64_t /*offset*/, uint64_t /*length*/) const {}
 };
 
