@@ -78,6 +78,19 @@ void copy_rows(const Plane& plane, const std::byte* source, std::byte* target) {
 
 #if HWY_TARGET != HWY_SCALAR
 
+// Every `Step`th element of `Step` vectors, by halving again and again.
+template <int Step, class D>
+HWY_INLINE hn::Vec<D> load_every(D d, const hn::TFromD<D>* source) {
+  if constexpr (Step == 1) {
+    // The hardware's own prefetching stops at the end of each page.
+    __builtin_prefetch(source + 4096 / sizeof(*source));
+    return hn::LoadU(d, source);
+  } else {
+    const auto low = load_every<Step / 2>(d, source);
+    return hn::ConcatEven(d, load_every<Step / 2>(d, source + Step / 2 * hn::Lanes(d)), low);
+  }
+}
+
 // Returns how many elements it copied; the rest are too near `end` for a whole vector's load.
 template <class T>
 uint64_t copy_strided_vectors(uint64_t count, int64_t step, const std::byte* source,
@@ -90,9 +103,15 @@ uint64_t copy_strided_vectors(uint64_t count, int64_t step, const std::byte* sou
     return hn::LoadU(d, reinterpret_cast<const T*>(advance<T>(source, index, step)));
   };
 
-  if (step == 2) {
-    for (; done + lanes < count; done += lanes) {
-      hn::StoreU(hn::ConcatEven(d, load_at(done + lanes / 2), load_at(done)), d, out + done);
+  if (step == 2 || step == 4 || step == 8) {
+    const auto vector_bytes = static_cast<ptrdiff_t>(lanes * step * sizeof(T));
+    for (; done + lanes <= count && end - advance<T>(source, done, step) >= vector_bytes;
+         done += lanes) {
+      const auto* first = reinterpret_cast<const T*>(advance<T>(source, done, step));
+      hn::StoreU(step == 2   ? load_every<2>(d, first)
+                 : step == 4 ? load_every<4>(d, first)
+                             : load_every<8>(d, first),
+                 d, out + done);
     }
   } else if (step == -1) {
     if constexpr (sizeof(T) > 1) {

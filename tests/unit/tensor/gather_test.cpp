@@ -41,7 +41,7 @@ Box random_box(test::Random& random) {
   uint64_t pitch = 1;
   for (size_t i = box.rank; i-- > 0;) {
     const uint64_t count = random.between(1, box.rank == 3 && i == 0 ? 3 : 150);
-    const int64_t step = random.one_of<int64_t>({1, 1, 1, -1, 0, 2, 3, 8, -5, 151, 256, -170});
+    const int64_t step = random.one_of<int64_t>({1, 1, 1, -1, 0, 2, 3, 4, 8, -5, 151, 256, -170});
     box.sides[i] = {count, step, pitch};
     pitch *= count;
   }
