@@ -43,6 +43,9 @@ void on_read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t positi
     if (const Bytes mapped = content->mapped(offset, length); !mapped.empty()) {
       return reply_bytes(request, mapped.data(), length);
     }
+    if (content->band_end(offset) != 0) {
+      return filesystem.band_reads.add(request, std::move(content), offset, length);
+    }
     const Scratch buffer(length);
     content->read(offset, buffer.bytes());
     reply_bytes(request, buffer.data(), length);

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "mount/access.h"
+#include "mount/band_reads.h"
 #include "mount/ioctls.h"
 #include "mount/open_files.h"
 #include "mount/slow_reads.h"
@@ -20,6 +21,7 @@ struct Filesystem {
   Ioctls ioctls;
   OpenFiles open_files;
   SlowReads slow_reads;
+  BandReads band_reads;
   std::atomic<bool> saw_init = false;
   std::atomic<uint64_t> forgotten = 0;  // Since memory was last returned to the system.
 
@@ -27,6 +29,7 @@ struct Filesystem {
   void stop_background_work() {
     ioctls.stop();
     slow_reads.stop();
+    band_reads.serve_waiting(false);
     open_files.clear();
   }
 };

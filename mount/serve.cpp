@@ -55,7 +55,7 @@ void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint
                         options.direct_io, Ioctls(tree, options.gpu)};
   mountpoint.create();
   Session session(filesystem, options, mountpoint);
-  Workers workers(session.get());
+  Workers workers(session.get(), filesystem.band_reads);
   wait_for_init(filesystem, ending);
   session.settle();
   on_ready();

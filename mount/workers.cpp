@@ -14,29 +14,26 @@ namespace stfs {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
 constexpr size_t most_workers = 1024;
-constexpr auto watch_interval = 20ms;
 
-// It interrupts a worker's wait for a request, and does nothing else.
-constexpr int wake_signal = SIGUSR1;
+// Behind a quicker request than this, waiting costs less than waking another thread.
+constexpr auto lengthy = 100us;
 
-void install_wake_handler() {
-  struct sigaction action {};
-  action.sa_handler = [](int) {};
-  sigaction(wake_signal, &action, nullptr);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, wake_signal);
-  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-}
+// After one tick without progress a resting worker helps, and after several, new ones.
+constexpr auto tick = 2ms;
+constexpr unsigned ticks_until_stuck = 10;
 
 }  // namespace
 
-Workers::Workers(fuse_session* session)
-    : session_(session), usual_count_(std::max<size_t>(useful_cores(), 2)) {
-  install_wake_handler();
+Workers::Workers(fuse_session* session, BandReads& band_reads)
+    : session_(session),
+      band_reads_(band_reads),
+      usual_count_(std::max<size_t>(useful_cores(), 2)),
+      listener_(fuse_session_fd(session)) {
   try {
+    const std::lock_guard lock(mutex_);
     while (workers_.size() < usual_count_) add_worker();
     watchdog_ = std::thread(&Workers::watch, this);
   } catch (...) {
@@ -51,51 +48,76 @@ void Workers::add_worker() {
   workers_.splice(workers_.end(), fresh);
 }
 
-void Workers::join_ended() {
-  workers_.remove_if([](Worker& worker) {
-    if (!worker.has_ended) return false;
-    worker.thread.join();
-    return true;
-  });
-}
-
 void Workers::work(Worker& self) {
   fuse_buf request{};
-  for (bool is_needed = true; is_needed && !is_stopping_;) {
-    ++waiting_;
+  bool kept_others_waiting = false;
+  while (!is_stopping_) {
     const int size = fuse_session_receive_buf(session_, &request);
-    --waiting_;
-    if (size == -EINTR || size == -ENOMEM) continue;
-    if (size <= 0) {
+    if (size <= 0 && size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
       kill(getpid(), SIGTERM);
       break;
     }
-    if (!is_watching_ && !is_watching_.exchange(true)) {
-      const std::lock_guard lock(mutex_);
-      wake_watchdog_.notify_one();
+    const bool has_request = size > 0;
+    kept_others_waiting &= has_request;
+    if (!has_request && !band_reads_.has_waiting()) {
+      if (listener_.try_listen() || rest()) continue;
+      break;
     }
-    fuse_session_process_buf(session_, &request);
+    if (kept_others_waiting || !is_watching_) {
+      const std::lock_guard lock(mutex_);
+      if (kept_others_waiting) recruit();
+      if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
+    }
+    const Clock::time_point start = Clock::now();
+    if (has_request) fuse_session_process_buf(session_, &request);
+    band_reads_.serve_waiting(has_request);
+    kept_others_waiting = Clock::now() - start > lengthy;
     ++served_;
-    is_needed = waiting_ < usual_count_;
   }
   std::free(request.mem);
   self.has_ended = true;
 }
 
+// Returns whether this worker is still wanted.
+bool Workers::rest() {
+  std::unique_lock lock(mutex_);
+  if (resting_ + 1 >= usual_count_) return false;
+  ++resting_;
+  wake_worker_.wait(lock, [&] { return recruited_ > 0 || is_stopping_; });
+  if (recruited_ > 0) --recruited_;
+  return true;
+}
+
+bool Workers::recruit() {
+  if (resting_ == 0) return false;
+  --resting_;
+  ++recruited_;
+  wake_worker_.notify_one();
+  return true;
+}
+
 // It ticks only while requests arrive, so an idle daemon uses no CPU.
 void Workers::watch() {
   std::unique_lock lock(mutex_);
-  while (!is_stopping_) {
+  for (unsigned still_ticks = 0; !is_stopping_;) {
     wake_watchdog_.wait(lock, [&] { return is_watching_ || is_stopping_; });
     const uint64_t served_before = served_;
-    if (wake_watchdog_.wait_for(lock, watch_interval, [&] { return is_stopping_.load(); })) break;
-    join_ended();
-    if (served_ != served_before) continue;
+    if (wake_watchdog_.wait_for(lock, tick, [&] { return is_stopping_.load(); })) break;
+    workers_.remove_if([](Worker& worker) {
+      if (worker.has_ended) worker.thread.join();
+      return !worker.thread.joinable();
+    });
+    still_ticks = served_ == served_before ? still_ticks + 1 : 0;
+    if (still_ticks == 0) continue;
 
     // Cleared first: a worker that takes a request after the test below will then set it again.
     is_watching_ = false;
-    if (waiting_ > 0) continue;
+    if (listener_.is_listening() && !band_reads_.has_waiting()) {
+      still_ticks = 0;
+      continue;
+    }
     is_watching_ = true;
+    if (recruit() || still_ticks % ticks_until_stuck != 0) continue;
     try {
       const size_t wanted = std::min(2 * workers_.size(), most_workers);
       while (workers_.size() < wanted) add_worker();
@@ -109,15 +131,13 @@ void Workers::stop() {
   {
     const std::lock_guard lock(mutex_);
     is_stopping_ = true;
-    wake_watchdog_.notify_one();
   }
+  wake_watchdog_.notify_one();
+  wake_worker_.notify_all();
+  listener_.stop();
   if (watchdog_.joinable()) watchdog_.join();
-
-  // Again and again, since a signal is lost if it arrives just before the wait begins.
-  for (join_ended(); !workers_.empty(); join_ended()) {
-    for (Worker& worker : workers_) pthread_kill(worker.thread.native_handle(), wake_signal);
-    std::this_thread::sleep_for(100us);
-  }
+  for (Worker& worker : workers_) worker.thread.join();
+  workers_.clear();
 }
 
 }  // namespace stfs

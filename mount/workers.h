@@ -1,6 +1,7 @@
-// The threads that take requests from the kernel. There is one for each useful core; while all of
-// them are stuck, on a stalled source for instance, a watchdog adds more. libfuse's own loop would
-// start a thread, with its buffers, for every request that is merely queued.
+// The threads that take requests from the kernel. Waking a thread costs more than most requests
+// do, so as few as possible are awake: one listens, and the others rest until requests queue up
+// behind lengthy ones. While all are stuck, on a stalled source for instance, a watchdog adds more.
+// libfuse's own loop would start a thread, with its buffers, for every request that is queued.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -11,12 +12,15 @@
 #include <mutex>
 #include <thread>
 
+#include "mount/band_reads.h"
+#include "mount/listener.h"
+
 namespace stfs {
 
 class Workers {
  public:
   // When the kernel ends the session, the process is sent SIGTERM.
-  explicit Workers(fuse_session* session);
+  Workers(fuse_session* session, BandReads& band_reads);
   ~Workers() { stop(); }
 
   // Returns when every thread has finished its request.
@@ -28,21 +32,28 @@ class Workers {
     std::atomic<bool> has_ended = false;
   };
 
-  void add_worker();
-  void join_ended();
   void work(Worker& self);
+  bool rest();
   void watch();
+  // These need the lock.
+  bool recruit();
+  void add_worker();
 
   fuse_session* const session_;
+  BandReads& band_reads_;
   const size_t usual_count_;
-  std::list<Worker> workers_;  // The watchdog's, while it runs.
-  std::thread watchdog_;
-  std::atomic<size_t> waiting_ = 0;  // Workers without a request.
+  Listener listener_;
   std::atomic<uint64_t> served_ = 0;
   std::atomic<bool> is_watching_ = false;
   std::atomic<bool> is_stopping_ = false;
+
   std::mutex mutex_;
+  std::list<Worker> workers_;
+  size_t resting_ = 0;
+  size_t recruited_ = 0;  // Told to stop resting, and not yet awake.
+  std::condition_variable wake_worker_;
   std::condition_variable wake_watchdog_;
+  std::thread watchdog_;
 };
 
 }  // namespace stfs

@@ -37,6 +37,12 @@ class Joined final : public Content {
     return parts_[i]->mapped(offset - offsets_.start(i), length);
   }
 
+  uint64_t band_end(uint64_t offset) const override {
+    const size_t i = offsets_.piece_at(offset);
+    const uint64_t end = parts_[i]->band_end(offset - offsets_.start(i));
+    return end == 0 ? 0 : offsets_.start(i) + end;
+  }
+
  private:
   std::vector<ContentPtr> parts_;
   Offsets offsets_;

@@ -26,6 +26,10 @@ class Content {
   // Only the kernel may touch these bytes, since the source could be cut at any moment.
   virtual Bytes mapped(uint64_t /*offset*/, size_t /*length*/) const { return {}; }
 
+  // A band is a range that costs much less to read at once than in pieces, as neighbouring rows of
+  // a transposed matrix do. This is the end of the one that holds `offset`, or 0 if none does.
+  virtual uint64_t band_end(uint64_t /*offset*/) const { return 0; }
+
   // Whether a read can cost far more than the bytes that it gives, as a hash does.
   virtual bool is_slow() const { return false; }
 

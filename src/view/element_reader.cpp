@@ -8,6 +8,7 @@
 namespace stfs {
 namespace {
 
+constexpr uint64_t cache_line = 64;
 constexpr uint64_t window_size = 256 * KiB;
 
 // Reading through a gap of this size costs about as much as another system call.
@@ -47,6 +48,17 @@ ElementReader::ElementReader(const Storage& storage, uint64_t origin, const Layo
 const std::byte* ElementReader::in_mapping(uint64_t element) const {
   if (!contiguous_start_ || storage_.mapping() == nullptr) return nullptr;
   return storage_.mapping() + origin_ + (*contiguous_start_ + element) * width();
+}
+
+uint64_t ElementReader::band_end(uint64_t element) const {
+  if (layout_.rank() < 2 || bits_ < 8 || element >= layout_.count()) return 0;
+  const Axis& outer = layout_.axes().front();
+  const uint64_t slice = layout_.count() / outer.size();
+  const Run run = outer.run_from(element / slice);
+  if (run.step != 1) return 0;
+  const uint64_t address = origin_ + (layout_.offset() + run.start) * width();
+  const uint64_t left_in_line = divide_up(cache_line - address % cache_line, width());
+  return (element / slice + std::min(left_in_line, run.count)) * slice;
 }
 
 ElementReader::ByteRange ElementReader::bytes_under(const Box& box) const {
@@ -117,7 +129,7 @@ void ElementReader::prefetch_after(uint64_t first, uint64_t count) const {
   for_each_box(layout_, from, to - from, [&](const Box& box) {
     // A sparse box would cost a call for each row, or fetch far more than it uses.
     const auto [offset, length] = bytes_under(box);
-    if (length / 2 <= box.count() * width()) storage_.prefetch(offset, length);
+    if (length / 16 <= box.count() * width()) storage_.prefetch(offset, length);
   });
 }
 

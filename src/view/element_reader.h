@@ -22,6 +22,9 @@ class ElementReader {
   // order.
   const std::byte* in_mapping(uint64_t element) const;
 
+  // After the last element whose slice shares its cache lines with this one's; 0 if none does.
+  uint64_t band_end(uint64_t element) const;
+
   // Tells the storage what a reader of this range will want next, if it goes on in order.
   void prefetch_after(uint64_t first, uint64_t count) const;
 

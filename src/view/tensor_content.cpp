@@ -56,6 +56,10 @@ Bytes TensorContent::mapped(uint64_t offset, size_t length) const {
   return {start + offset, length};
 }
 
+uint64_t TensorContent::band_end(uint64_t offset) const {
+  return reader_.band_end(offset / width_) * width_;
+}
+
 void TensorContent::read(uint64_t offset, MutableBytes out) const {
   reader_.prefetch_after(offset / width_, out.size() / width_);
   while (!out.empty()) {

@@ -16,6 +16,7 @@ class TensorContent final : public Content {
   uint64_t size() const override { return size_; }
   void read(uint64_t offset, MutableBytes out) const override;
   Bytes mapped(uint64_t offset, size_t length) const override;
+  uint64_t band_end(uint64_t offset) const override;
 
  private:
   void read_elements(uint64_t first, uint64_t count, std::byte* out) const;

@@ -6,6 +6,7 @@ import pty
 import shlex
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,22 @@ def test_the_daemon_answers_at_once_and_holds_no_stream(model, point):
     assert {os.readlink(f"/proc/{daemon}/fd/{fd}") for fd in range(3)} == {"/dev/null"}
     run("fusermount3", "-u", point)
     wait_until(lambda: not point.parent.exists(), "the mountpoint to be removed")
+
+
+def test_an_idle_daemon_never_wakes(mount, model):
+    m = mount(model)
+    assert m.read("w") == W.data
+    threads = Path(f"/proc/{m.process.pid}/task")
+
+    def time_on_a_core():
+        return sum(int(file.read_text().split()[0]) for file in threads.glob("*/schedstat"))
+
+    def stays_asleep():
+        before = time_on_a_core()
+        time.sleep(0.3)
+        return time_on_a_core() == before > 0
+
+    wait_until(stays_asleep, "the daemon to stop using the processor")
 
 
 def test_closed_standard_streams(model, point):

@@ -48,6 +48,17 @@ def test_views_that_take_many_requests(mount, options):
     assert memoryview(m.read("w.T.f32")).cast("f") == memoryview(transposed).cast("H")
 
 
+@pytest.mark.parametrize("io", ["mmap", "pread"])
+def test_a_tall_matrix_whose_columns_each_take_a_request(mount, io):
+    tensor = random_tensor("U32", [200_003, 37])
+    m = mount({"w": tensor}, f"io={io}")
+    elements = memoryview(tensor.data).cast("I")
+    transposed = b"".join(elements[column::37].tobytes() for column in range(37))
+    assert m.read("w.T") == transposed
+    assert read_direct(m / "w.T", 777, 1 << 25) == transposed[777:]
+    assert read_direct(m / "w.T.npy", 0, 1 << 25).endswith(transposed)
+
+
 def test_slices_folders(mount):
     m = mount({"w": counting("U8", [12, 2]), "scalar": counting("U8", [])})
     assert os.listdir(m / ".slices/w") == [str(row) for row in range(12)]

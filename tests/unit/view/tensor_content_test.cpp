@@ -33,6 +33,18 @@ TEST(TensorContent, OnlyAnUnchangedRunComesFromTheMapping) {
   EXPECT_TRUE(TensorContent(array.view(".f32")).mapped(0, 4).empty());
 }
 
+TEST(TensorContent, ABandEndsWithACacheLineOfTheSource) {
+  // The elements start at byte 1, so the first line holds 63 columns.
+  const StoredArray array(Dtype::u8, {10, 128}, std::string(1280, 'x'));
+  const TensorContent transposed(array.view(".T"));
+  EXPECT_EQ(transposed.band_end(0), 63 * 10);
+  EXPECT_EQ(transposed.band_end(629), 63 * 10);
+  EXPECT_EQ(transposed.band_end(630), 127 * 10);
+  EXPECT_EQ(transposed.band_end(1279), 128 * 10);
+  EXPECT_EQ(TensorContent(array.view("[:,60:].T.f32")).band_end(0), 3 * 10 * 4);
+  EXPECT_EQ(TensorContent(array.view("[:,5:9]")).band_end(0), 0);
+}
+
 TEST(TensorContent, ACutSourceIsAnErrorAndNoCrash) {
   for (const IoMode io : {IoMode::mmap, IoMode::pread}) {
     for (const std::string_view steps : {"", ".T", ".f32", "[::2,::3].f16"}) {
