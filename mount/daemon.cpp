@@ -6,9 +6,9 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 
 #include "base/error.h"
+#include "io/names_in.h"
 #include "mount/log.h"
 
 namespace stfs {
@@ -17,8 +17,8 @@ namespace {
 std::vector<int> open_descriptors() {
   std::vector<int> descriptors;
   std::error_code no_proc;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
-    descriptors.push_back(std::stoi(entry.path().filename()));
+  for (const std::string& name : names_in("/proc/self/fd", no_proc)) {
+    descriptors.push_back(std::stoi(name));
   }
   // The listing's own descriptor is closed by now, and close-on-exec ones were not inherited.
   std::erase_if(descriptors, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });

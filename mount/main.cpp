@@ -20,22 +20,26 @@ namespace {
 
 using Action = CommandLine::Action;
 
-void print_line(std::string_view text) {
-  std::puts(printable(text).c_str());
+// Nothing is printed until all of it is ready, so that no failure follows a claim of success.
+void print_lines(std::initializer_list<std::string_view> lines) {
+  std::string text;
+  for (const std::string_view line : lines) {
+    if (!line.empty()) text += printable(line) + '\n';
+  }
+  std::fputs(text.c_str(), stdout);
   std::fflush(stdout);
 }
 
 void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mountpoint) {
   if (!command.verbose && isatty(STDOUT_FILENO) == 0) return;
   if (command.action == Action::fake) {
-    print_line(fmt::format("{} would mount: {}.", command.source, tree.catalog().summary()));
-    print_line("-f means fake, so nothing was mounted. To stay attached, use --foreground.");
-    return;
+    return print_lines(
+        {fmt::format("{} would mount: {}.", command.source, tree.catalog().summary()),
+         "-f means fake, so nothing was mounted. To stay attached, use --foreground."});
   }
-  print_line(fmt::format("Mounted {} on {}.", tree.catalog().summary(), mountpoint.path()));
-  if (const auto slice = mountpoint.descriptor() ? std::nullopt : example_slice(tree.model())) {
-    print_line("Try: cat " + shell_word(mountpoint.path() + "/" + *slice));
-  }
+  const auto slice = mountpoint.descriptor() ? std::nullopt : example_slice(tree.model());
+  print_lines({fmt::format("Mounted {} on {}.", tree.catalog().summary(), mountpoint.path()),
+               slice ? "Try: cat " + shell_word(mountpoint.path() + "/" + *slice) : ""});
 }
 
 void mount(const CommandLine& command) {
@@ -65,7 +69,7 @@ int run(int argc, char** argv) {
     if (command->action == Action::help) {
       std::fwrite(usage_text().data(), 1, usage_text().size(), stdout);
     } else if (command->action == Action::version) {
-      print_line("mount.safetensors " STFS_VERSION);
+      print_lines({"mount.safetensors " STFS_VERSION});
     } else {
       mount(*command);
     }

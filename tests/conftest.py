@@ -1,5 +1,6 @@
 """Fixtures for every Python test, and the rule that CI allows no skip."""
 
+import collections
 import contextlib
 import itertools
 import os
@@ -12,6 +13,8 @@ import pytest
 from support.models import write_model
 from support.mounts import Mount, mount_entry, unmount
 from support.programs import MOUNT, run
+
+TALLY = pytest.StashKey()
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -97,7 +100,15 @@ def refusal(tmp_path):
     return attempt
 
 
-def pytest_terminal_summary(terminalreporter):
+@pytest.fixture
+def tally(pytestconfig):
+    """A counter of the work done, such as bytes verified. The sums are printed at the end."""
+    return pytestconfig.stash.setdefault(TALLY, collections.Counter())
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for what, count in config.stash.get(TALLY, {}).items():
+        terminalreporter.write_line(f"{count:,} {what}")
     if skipped := terminalreporter.stats.get("skipped"):
         title = f"{len(skipped)} TESTS DID NOT RUN, so this proves less than it should"
         terminalreporter.write_sep("!", title, yellow=True, bold=True)

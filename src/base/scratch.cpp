@@ -1,5 +1,7 @@
 #include "base/scratch.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <memory>
 #include <vector>
@@ -19,12 +21,27 @@ struct Buffer {
 };
 
 // Loans are scoped, so they nest: the buffers form a stack.
-thread_local std::vector<Buffer> buffers;
 thread_local size_t on_loan = 0;
+using Buffers = std::vector<Buffer>;
+
+// Not thread_local: glibc aborts if it has no memory to register such a variable's destructor.
+Buffers& buffers_of_this_thread() {
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    const auto destroy = [](void* buffers) { delete static_cast<Buffers*>(buffers); };
+    if (pthread_key_create(&made, destroy) != 0) throw std::bad_alloc();
+    return made;
+  }();
+  if (void* buffers = pthread_getspecific(key)) return *static_cast<Buffers*>(buffers);
+  auto buffers = std::make_unique<Buffers>();
+  if (pthread_setspecific(key, buffers.get()) != 0) throw std::bad_alloc();
+  return *buffers.release();
+}
 
 }  // namespace
 
 Scratch::Scratch(size_t size) {
+  Buffers& buffers = buffers_of_this_thread();
   if (on_loan == buffers.size()) buffers.emplace_back();
   Buffer& buffer = buffers[on_loan];
   const size_t count = std::max<size_t>(divide_up(size, sizeof(CacheLine)), 1);

@@ -1,12 +1,12 @@
-// SHA-256, through OpenSSL.
+// SHA-256, through OpenSSL's older calls, which cannot fail. EVP would first load its providers,
+// and if one allocation fails in that, every later digest fails too.
 #pragma once
 
-#include <memory>
+#include <openssl/sha.h>
+
 #include <string>
 
 #include "base/bytes.h"
-
-struct evp_md_ctx_st;
 
 namespace stfs {
 
@@ -19,7 +19,7 @@ class Sha256 {
   std::string finish_hex();
 
  private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  SHA256_CTX context_;
 };
 
 }  // namespace stfs

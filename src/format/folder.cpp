@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "format/file_name.h"
 #include "format/limits.h"
+#include "io/names_in.h"
 
 namespace stfs {
 namespace {
@@ -25,11 +26,9 @@ struct Listing {
 
 Listing list_folder(const fs::path& folder, const ReadOptions& options) {
   Listing listing{folder};
-  for (fs::directory_iterator entry(folder, listing.error), end; entry != end;
-       entry.increment(listing.error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : names_in(folder, listing.error)) {
     std::error_code dangling;
-    if (entry->is_directory(dangling)) {
+    if (fs::is_directory(folder / name, dangling)) {
       if (!name.starts_with('.')) listing.subfolders.push_back(name);
     } else if (std::optional<FileName> file = classify(name, options.variant)) {
       listing.weights.push_back(std::move(*file));

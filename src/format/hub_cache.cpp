@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/text_encoding.h"
+#include "io/names_in.h"
 #include "io/source.h"
 
 namespace stfs {
@@ -65,9 +66,8 @@ fs::path choose_snapshot(const fs::path& repository, std::string_view revision) 
 
   std::vector<fs::path> matches;
   std::string all;
-  for (const auto& entry : fs::directory_iterator(repository / "snapshots", ignored)) {
-    const fs::path& snapshot = entry.path();
-    const std::string name = snapshot.filename();
+  for (const std::string& name : names_in(repository / "snapshots", ignored)) {
+    fs::path snapshot = repository / "snapshots" / name;
     if (name == commit) return snapshot;
     if (name.starts_with('.')) continue;
     if (name.starts_with(commit)) matches.push_back(snapshot);

@@ -12,6 +12,7 @@
 #include "format/file_name.h"
 #include "format/limits.h"
 #include "format/shard_index.h"
+#include "io/names_in.h"
 #include "io/permissions.h"
 
 namespace stfs {
@@ -33,13 +34,10 @@ bool is_side_file_name(const std::string& name) {
 }
 
 // Sorted. A folder that cannot be listed has none.
-std::set<std::string> names_in(const fs::path& folder) {
-  std::set<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    names.insert(entry->path().filename());
-  }
-  return names;
+std::set<std::string> sorted_names(const fs::path& folder) {
+  std::error_code ignored;
+  const std::vector<std::string> names = names_in(folder, ignored);
+  return {names.begin(), names.end()};
 }
 
 // Relative to the top: the components' own, a pipeline's schedulers and tokenizers, and modules.
@@ -54,7 +52,7 @@ std::set<fs::path> folders_of(const Checkpoint& checkpoint) {
 
   std::error_code absent;
   if (fs::exists(top / "model_index.json", absent)) {
-    for (const std::string& name : names_in(top)) add(top / name);
+    for (const std::string& name : sorted_names(top)) add(top / name);
   }
   if (!fs::is_regular_file(top / "modules.json", absent)) return folders;
   try {
@@ -121,7 +119,7 @@ SideFiles open_side_files(const Checkpoint& checkpoint) {
   if (!checkpoint.is_folder) return side;
   for (const fs::path& folder : folders_of(checkpoint)) {
     const fs::path absolute = checkpoint.path / folder;
-    for (const std::string& name : names_in(absolute)) {
+    for (const std::string& name : sorted_names(absolute)) {
       if (!is_side_file_name(name)) continue;
       std::error_code unknown;
       if (fs::is_directory(fs::symlink_status(absolute / name, unknown))) continue;

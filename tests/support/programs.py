@@ -12,6 +12,9 @@ CLI = BUILD / "safetensors-fs"
 # Sanitizers replace the allocator and reserve terabytes, so limits on memory mean nothing there.
 IS_SANITIZED = "STFS_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 
+# Set by scripts/endurance: tests that have a short form run in full.
+IS_LONG = bool(os.environ.get("STFS_LONG"))
+
 
 def run(*command, status=0, text=True, **options):
     """Runs a command and checks its exit status, unless `status` is None."""

@@ -1,0 +1,13 @@
+// Lists a folder. libstdc++'s directory_iterator ends the process when an allocation fails.
+#pragma once
+
+#include <string>
+#include <system_error>
+#include <vector>
+
+namespace stfs {
+
+// In no order, and without "." and "..". After an error there are none.
+std::vector<std::string> names_in(const std::string& folder, std::error_code& error);
+
+}  // namespace stfs

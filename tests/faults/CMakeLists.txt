@@ -1,0 +1,6 @@
+add_library(fail-nth MODULE fail_nth.cpp)
+target_link_libraries(fail-nth PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(fail-nth PRIVATE -fno-sanitize=all -fvisibility=default -U_FILE_OFFSET_BITS)
+if(STFS_SANITIZE)
+  target_compile_definitions(fail-nth PRIVATE STFS_SANITIZER_OWNS_MALLOC)
+endif()

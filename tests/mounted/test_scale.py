@@ -1,0 +1,53 @@
+"""The largest models, and memory that returns to where it was."""
+
+import os
+
+import pytest
+
+from support.models import Tensor, write_shards
+from support.mounts import wait_until
+from support.programs import IS_LONG, IS_SANITIZED, run
+
+pytestmark = pytest.mark.timeout(900)
+
+SLACK_KIB = 2048
+
+
+def memory_returns_to(m, before):
+    # A sanitizer holds freed memory back on purpose, and checks for leaks itself.
+    wait_until(
+        lambda: IS_SANITIZED or m.daemon_figure("status", "RssAnon") < before + SLACK_KIB,
+        f"memory to return to {before} KiB",
+    )
+
+
+def test_half_a_million_tensors_under_256_descriptors(mount, tmp_path):
+    count, shard_count = 500_000, 350
+    shards = [
+        {f"experts.{n}.w": Tensor("U32", [], n.to_bytes(4, "little")) for n in range(s, count, 350)}
+        for s in range(shard_count)
+    ]
+    m = mount(write_shards(tmp_path / "model", shards), wrapper=["prlimit", "--nofile=256:"])
+    assert m.names() == [f"experts.{n}.w" for n in range(count)]
+    for n in range(count - shard_count, count):
+        assert m.read(f"experts.{n}.w") == n.to_bytes(4, "little")
+
+
+def test_forgotten_views_leave_no_memory(root, mount, tally):
+    count = 1_000_000 if IS_LONG else 50_000
+    m = mount({"w": Tensor("U8", [count, 2])})
+    before = m.daemon_figure("status", "RssAnon")
+    for row in range(count):
+        assert os.stat(f"{m.path}/w[{row}:]").st_size == 2 * (count - row)
+    assert m.daemon_figure("status", "RssAnon") > before + SLACK_KIB
+    # Remounting makes the kernel drop this mount's names, and no other's.
+    run("mount", "--internal-only", "-o", "remount,ro", m.path)
+    memory_returns_to(m, before)
+    tally["views looked up and forgotten"] += count
+
+
+def test_listing_a_million_rows_takes_no_memory(mount):
+    m = mount({"w": Tensor("U8", [1_000_000, 2])})
+    before = m.daemon_figure("status", "RssAnon")
+    assert os.listdir(m / ".slices/w") == [str(row) for row in range(1_000_000)]
+    memory_returns_to(m, before)

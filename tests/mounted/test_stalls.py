@@ -1,0 +1,67 @@
+"""A source that stops answering holds its own readers, and nobody else."""
+
+import contextlib
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from support.models import random_tensor, write_model
+from support.mounts import mount_entry, read_direct, wait_until
+
+FAR, NEAR = random_tensor("U16", [2048, 1024]), random_tensor("U16", [100, 100])
+
+
+@pytest.fixture
+def server(mount):
+    """Another mount stands in for a network filesystem, since a signal can stop it."""
+    return mount({"far": FAR}, "direct_io")
+
+
+@pytest.fixture
+def m(mount, server, tmp_path):
+    folder = write_model(tmp_path / "model/near.safetensors", {"near": NEAR}).parent
+    (folder / "far.safetensors").symlink_to(server / "far.safetensors")
+    return mount(folder)
+
+
+@contextlib.contextmanager
+def stopped(server):
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def threads_in_fuse(m):
+    """How many of the daemon's threads wait for the stopped server."""
+    count = 0
+    for file in Path(f"/proc/{m.process.pid}/task").glob("*/syscall"):
+        with contextlib.suppress(OSError, IndexError):
+            descriptor = int(file.read_text().split()[1], 16)
+            count += Path(f"/proc/{m.process.pid}/fd/{descriptor}").readlink().stem == "far"
+    return count
+
+
+def test_other_shards_and_listings_answer(root, server, m):
+    with ThreadPoolExecutor(60) as pool, stopped(server):
+        rows = [pool.submit(read_direct, m / f"far[{row}]", 0, 2048) for row in range(40)]
+        others = [pool.submit(m.read, name) for name in ["far", "far.T", "far.stats"]]
+        wait_until(lambda: threads_in_fuse(m) >= 40, "the readers to be stuck")
+        assert m.names() == ["far", "near"] and m.attribute("far.T", "shape") == "[1024,2048]"
+        assert m.read("near") == m.read("near.T.T") == NEAR.data
+        assert b'"count"' in m.read("near.stats")
+        assert not any(reader.done() for reader in rows + others)
+    assert b"".join(row.result() for row in rows) == FAR.data[: 40 * 2048]
+    assert others[0].result() == FAR.data
+    wait_until(lambda: m.daemon_figure("status", "Threads") < 40, "the extra threads to end")
+
+
+def test_a_signal_unmounts_although_a_request_is_stuck(root, server, m):
+    with ThreadPoolExecutor(1) as pool, stopped(server):
+        pool.submit(read_direct, m / "far", 0, 4096)
+        wait_until(lambda: threads_in_fuse(m) == 1, "the reader to be stuck")
+        m.process.terminate()
+        wait_until(lambda: not mount_entry(m.path), "the mount to end")
