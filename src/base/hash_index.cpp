@@ -3,6 +3,8 @@
 #include <sys/auxv.h>
 #include <xxhash.h>
 
+#include "base/reserve.h"
+
 namespace stfs {
 
 uint64_t stable_hash(std::string_view text, uint64_t seed) {
@@ -17,6 +19,7 @@ uint64_t random_hash(std::string_view text, uint64_t salt) {
 HashIndex::HashIndex(size_t expected) {
   size_t slots = 16;
   while (is_crowded(expected, slots)) slots *= 2;
+  reserve_in_huge_pages(slots_, slots);
   slots_.resize(slots);
 }
 

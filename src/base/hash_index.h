@@ -37,6 +37,12 @@ class HashIndex {
     return std::nullopt;
   }
 
+  // A large table misses the cache at every probe, unless it is told this many probes ahead.
+  static constexpr size_t lookahead = 16;
+  void prefetch(uint64_t hash) const {
+    __builtin_prefetch(&slots_[static_cast<uint32_t>(hash) & (slots_.size() - 1)]);
+  }
+
  private:
   static constexpr uint32_t vacant = UINT32_MAX;
   struct Slot {

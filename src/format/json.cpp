@@ -1,17 +1,29 @@
 #include "format/json.h"
 
 #include "base/error.h"
+#include "base/reserve.h"
 #include "base/text.h"
 #include "format/limits.h"
 
 namespace stfs::json {
 namespace {
 
+constexpr size_t padding = simdjson::SIMDJSON_PADDING;
+
 void require(bool valid, simdjson::error_code otherwise) {
   if (!valid) throw simdjson::simdjson_error(otherwise);
 }
 
 }  // namespace
+
+std::string read_text(const Storage& storage, uint64_t offset, size_t length) {
+  std::string text;
+  reserve_in_huge_pages(text, length + padding);
+  text.resize(length + padding);
+  text.resize(length);
+  storage.read(offset, mutable_bytes_of(text));
+  return text;
+}
 
 void parse(std::string& text, std::string_view path, std::string_view what,
            FunctionRef<void(Value)> read) {

@@ -8,14 +8,15 @@
 #include <string_view>
 
 #include "base/function_ref.h"
+#include "io/storage.h"
 
 namespace stfs::json {
 
 using Value = simdjson::ondemand::value;
 using Type = simdjson::ondemand::json_type;
 
-// Text needs this much spare capacity, or `parse` will have to copy it.
-inline constexpr size_t padding = simdjson::SIMDJSON_PADDING;
+// With the spare capacity that saves `parse` from copying it.
+std::string read_text(const Storage& storage, uint64_t offset, size_t length);
 
 // Passes the top object or array to `read`, which must consume all of it. Strings live until that
 // returns. Invalid JSON fails with EINVAL, as "PATH: its WHAT is not valid JSON".

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/reserve.h"
 #include "base/text.h"
 #include "format/limits.h"
 #include "format/weight_file.h"
@@ -115,7 +116,11 @@ void follow_index(const ShardIndex& index, Files& files, Findings& findings) {
   std::vector<uint8_t> is_found(index.entries().size());
   std::vector<std::vector<Stray>> strays(files.size());
   parallel_for(files.size(), useful_cores(), [&](size_t shard) {
-    for (StoredTensor& tensor : files[shard].tensors) {
+    std::vector<StoredTensor>& tensors = files[shard].tensors;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (i + HashIndex::lookahead < tensors.size())
+        index.prefetch(tensors[i + HashIndex::lookahead].name);
+      StoredTensor& tensor = tensors[i];
       const std::optional<uint32_t> entry = index.find(tensor.name);
       if (entry && index.entries()[*entry].shard == shard) {
         is_found[*entry] = true;
@@ -219,7 +224,7 @@ void add_component(Checkpoint& checkpoint, Component component, std::span<Weight
   if (number == 0) {
     size_t count = 0;
     for (const WeightFile& file : files) count += file.tensors.size();
-    checkpoint.tensors.reserve(count);
+    reserve_in_huge_pages(checkpoint.tensors, count);
   }
   for (WeightFile& file : files) {
     if (!file.source) continue;

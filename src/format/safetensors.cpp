@@ -54,9 +54,7 @@ class HeaderReader {
            "copy it again",
            path_, data_start_, source.size());
     }
-    std::string text(size + json::padding, '\0');
-    text.resize(size);
-    source.read(length_field_size, mutable_bytes_of(text));
+    std::string text = json::read_text(source, length_field_size, size);
 
     const size_t end = text.find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1;
     if (text.find('\0', end) != text.npos) {

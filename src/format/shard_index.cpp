@@ -14,9 +14,7 @@ using json::Value;
 
 void parse_file(const Source& source, std::string_view what, FunctionRef<void(Value)> read) {
   check_header_size(source.path(), what, source.size());
-  std::string text(source.size() + json::padding, '\0');
-  text.resize(source.size());
-  source.read(0, mutable_bytes_of(text));
+  std::string text = json::read_text(source, 0, source.size());
   source.verify();
   text = to_utf8(std::move(text));
   json::parse(text, source.path(), what, read);
@@ -56,10 +54,13 @@ std::optional<ShardIndex> ShardIndex::read(const Source& source) {
                "{}: tensor {} should map to a file name, not {}; correct or remove the index", path,
                quote(tensor), json::describe(shard, path, 2));
         }
-        index.add(tensor, shard.get_string());
+        const uint32_t number = index.shard_number(shard.get_string());
+        index.entries_.push_back({index.names_.keep(tensor), number});
+        check_tensor_count(path, index.entries_.size());
       });
     });
   });
+  index.hash_entries();
   return has_map ? std::optional(std::move(index)) : std::nullopt;
 }
 
@@ -68,16 +69,24 @@ std::optional<uint32_t> ShardIndex::find(std::string_view tensor) const {
                              [&](uint32_t i) { return entries_[i].tensor == tensor; });
 }
 
-void ShardIndex::add(std::string_view tensor, std::string_view shard) {
-  const uint32_t number = shard_number(shard);
-  const auto same_name = [&](uint32_t i) { return entries_[i].tensor == tensor; };
-  if (const auto earlier = entry_by_name_.insert(random_hash(tensor), entries_.size(), same_name)) {
-    if (entries_[*earlier].shard == number) return;
-    fail(EINVAL, "{}: tensor {} is mapped to both {} and {}; correct or remove the index", path_,
-         quote(tensor), quote(shards_[entries_[*earlier].shard]), quote(shard));
+// Drops entries that say the same thing twice.
+void ShardIndex::hash_entries() {
+  entry_by_name_ = HashIndex(entries_.size());
+  uint32_t kept = 0;
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (i + HashIndex::lookahead < entries_.size())
+      prefetch(entries_[i + HashIndex::lookahead].tensor);
+    const Entry entry = entries_[i];
+    const auto same_name = [&](uint32_t other) { return entries_[other].tensor == entry.tensor; };
+    const auto earlier = entry_by_name_.insert(random_hash(entry.tensor), kept, same_name);
+    if (!earlier) {
+      entries_[kept++] = entry;
+    } else if (const uint32_t shard = entries_[*earlier].shard; shard != entry.shard) {
+      fail(EINVAL, "{}: tensor {} is mapped to both {} and {}; correct or remove the index", path_,
+           quote(entry.tensor), quote(shards_[shard]), quote(shards_[entry.shard]));
+    }
   }
-  entries_.push_back({names_.keep(tensor), number});
-  check_tensor_count(path_, entries_.size());
+  entries_.resize(kept);
 }
 
 uint32_t ShardIndex::shard_number(std::string_view spelling) {

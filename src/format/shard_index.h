@@ -27,9 +27,10 @@ class ShardIndex {
   const std::vector<std::string>& shards() const { return shards_; }  // Relative to its folder.
   const std::vector<Entry>& entries() const { return entries_; }
   std::optional<uint32_t> find(std::string_view tensor) const;
+  void prefetch(std::string_view tensor) const { entry_by_name_.prefetch(random_hash(tensor)); }
 
  private:
-  void add(std::string_view tensor, std::string_view shard);
+  void hash_entries();
   uint32_t shard_number(std::string_view spelling);
 
   std::string path_;

@@ -63,10 +63,9 @@ std::optional<Dtype> conversion_target(std::string_view name) {
 
 std::optional<uint64_t> element_count(std::span<const uint64_t> shape) {
   if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return 0;
-  std::optional<uint64_t> count = 1;
+  uint64_t count = 1;
   for (const uint64_t size : shape) {
-    count = checked_multiply(*count, size);
-    if (!count) break;
+    if (__builtin_mul_overflow(count, size, &count) || count > max_size) return std::nullopt;
   }
   return count;
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/reserve.h"
 #include "base/text.h"
 #include "format/limits.h"
 #include "tree/names.h"
@@ -26,7 +27,7 @@ Hierarchy::Hierarchy(const Catalog& catalog)
         collect_tensors(root, tensors);
         return tensors;
       }) {
-  nodes_.reserve(catalog.size() + room_for_generated_files);
+  reserve_in_huge_pages(nodes_, catalog.size() + room_for_generated_files);
   nodes_.push_back(Node{"", root, 0, NodeKind::folder});
   folders_.emplace_back();
 
@@ -40,6 +41,9 @@ Hierarchy::Hierarchy(const Catalog& catalog)
       for (const std::string_view part : split(components[component].path, '/')) {
         folder = ensure_folder(folder, escaped(part));
       }
+    }
+    if (const size_t later = tensor + HashIndex::lookahead; later < catalog.size()) {
+      by_name_.prefetch(random_hash(catalog.stored(later).name, folder));
     }
     add_tensor(catalog, tensor, folder);
   }
