@@ -22,7 +22,7 @@ struct Filesystem {
   OpenFiles open_files;
   SlowReads slow_reads;
   BandReads band_reads;
-  std::atomic<bool> saw_init = false;
+  bool saw_init = false;
   std::atomic<uint64_t> forgotten = 0;  // Since memory was last returned to the system.
 
   // After the workers have stopped: ends all that could still reply, or read a source.

@@ -1,6 +1,7 @@
 #include "mount/serve.h"
 
 #include <malloc.h>
+#include <poll.h>
 
 #include <csignal>
 
@@ -36,13 +37,15 @@ void release_memory() {
   malloc_trim(0);
 }
 
-void wait_for_init(const Filesystem& filesystem, const sigset_t& ending) {
-  constexpr timespec pause{0, 50'000};
-  while (!filesystem.saw_init) {
-    if (sigtimedwait(&ending, nullptr, &pause) > 0) {
-      fail(EINTR, "the mount ended before the kernel had set it up");
-    }
+// The kernel queues INIT as it mounts, and sends nothing else until that is answered.
+void answer_init(const Session& session, const Filesystem& filesystem) {
+  pollfd device{fuse_session_fd(session.get()), POLLIN, 0};
+  fuse_buf request{};
+  if (poll(&device, 1, 10'000) > 0 && fuse_session_receive_buf(session.get(), &request) > 0) {
+    fuse_session_process_buf(session.get(), &request);
   }
+  std::free(request.mem);
+  if (!filesystem.saw_init) fail(EIO, "the kernel did not set the mount up; try -o debug");
 }
 
 }  // namespace
@@ -55,8 +58,8 @@ void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint
                         options.direct_io, Ioctls(tree, options.gpu)};
   mountpoint.create();
   Session session(filesystem, options, mountpoint);
+  answer_init(session, filesystem);
   Workers workers(session.get(), filesystem.band_reads);
-  wait_for_init(filesystem, ending);
   session.settle();
   on_ready();
   release_memory();

@@ -1,5 +1,7 @@
 #include "format/json.h"
 
+#include <cerrno>
+
 #include "base/error.h"
 #include "base/reserve.h"
 #include "base/text.h"
@@ -9,6 +11,10 @@ namespace stfs::json {
 namespace {
 
 constexpr size_t padding = simdjson::SIMDJSON_PADDING;
+
+// simdjson chooses its kernel at first use, and aborts if memory is short just then.
+[[maybe_unused]] const std::string kernel_chosen_at_start =
+    simdjson::get_active_implementation()->name();
 
 void require(bool valid, simdjson::error_code otherwise) {
   if (!valid) throw simdjson::simdjson_error(otherwise);
@@ -29,6 +35,9 @@ void parse(std::string& text, std::string_view path, std::string_view what,
            FunctionRef<void(Value)> read) {
   text.reserve(text.size() + padding);
   simdjson::ondemand::parser parser;
+  // It does not check that it got its buffer for strings, so only malloc's errno tells.
+  errno = 0;
+  if (parser.allocate(text.size()) != simdjson::SUCCESS || errno == ENOMEM) throw std::bad_alloc();
   try {
     simdjson::ondemand::document document =
         parser.iterate(text.data(), text.size(), text.capacity());

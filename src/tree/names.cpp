@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <array>
+
 #include "base/sha256.h"
 #include "base/text.h"
 
@@ -24,10 +26,16 @@ size_t escaped_length(std::string_view name, size_t position) {
 
 bool is_own_file_name(std::string_view name) {
   if (name.empty() || name.size() > max_name_length) return false;
-  for (size_t i = 0; i < name.size(); ++i) {
-    const bool is_surely_plain = name[i] > '/' && name[i] < '\x7F';
-    if (!is_surely_plain && (name[i] != '.' || i == 0) && escaped_length(name, i) != 0)
-      return false;
+  // Every name passes here in mounting, so the usual kind takes one loop without branches.
+  static constexpr auto is_plain = [] {
+    std::array<bool, 256> plain{};
+    for (char c = ' '; c <= '~'; ++c) plain[c] = c != '/' && c != '%';
+    return plain;
+  }();
+  bool all_plain = name[0] != '.';
+  for (const unsigned char c : name) all_plain &= is_plain[c];
+  for (size_t i = 0; !all_plain && i < name.size(); ++i) {
+    if (escaped_length(name, i) != 0) return false;
   }
   return true;
 }

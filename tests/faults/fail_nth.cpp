@@ -35,20 +35,32 @@ Function* original(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
-[[gnu::constructor]] void connect() {
+using Main = int (*)(int, char**, char**);
+Main real_main = nullptr;
+
+// What comes before main is the loader's business: no program can answer a failure there.
+int connect_and_run(int argc, char** argv, char** environment) {
   const char* path = std::getenv("STFS_FAULTS");
-  if (path == nullptr) return;
+  if (path == nullptr) std::abort();
   const int file = open(path, O_RDWR | O_CLOEXEC);
   controls = static_cast<Controls*>(
       mmap(nullptr, sizeof(Controls), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   close(file);
   unsetenv("LD_PRELOAD");  // fusermount3 is not under test.
+  return real_main(argc, argv, environment);
 }
 
 }  // namespace
 
 // NOLINTBEGIN: the C library and the ABI chose these names and signatures.
 extern "C" {
+
+int __libc_start_main(Main main, int argc, char** argv, void* init, void* fini, void* loader_fini,
+                      void* stack) {
+  real_main = main;
+  return original<decltype(__libc_start_main)>("__libc_start_main")(connect_and_run, argc, argv,
+                                                                    init, fini, loader_fini, stack);
+}
 
 ssize_t pread64(int file, void* out, size_t size, off64_t offset) {
   static auto* const next = original<decltype(pread64)>("pread64");

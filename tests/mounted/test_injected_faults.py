@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from support import checkpoints
 from support.faults import KINDS, Faults
 from support.models import random_tensor, write_shards
 from support.mounts import Mount, mount_entry, read_direct
@@ -28,6 +29,8 @@ REQUESTS = {
     "picture": whole("w.png"),
     "statistics": whole("w.stats"),
     "report": lambda m: m.read(".reports/SHA256SUMS"),
+    "export": whole(".export/safetensors/model.safetensors"),
+    "checksummed export": lambda m: m.read(".export/pytorch/pytorch_model.bin"),
     "catalog": whole(".model/tensors.json"),
     "listing": lambda m: (os.listdir(m.path), os.listdir(m / ".slices/w")),
     "attributes": lambda m: (os.listxattr(m / "w.T"), m.attribute("w.T", "shape")),
@@ -68,6 +71,32 @@ def test_mounting_works_or_is_refused(fuse, tmp_path, model, kind, io, tally):
     assert (n == 1) == (kind == "mapping" and io == "pread")
 
 
+@pytest.mark.parametrize("kind", ["read", "allocation"])
+@pytest.mark.parametrize("form", ["zip", "deflated", "stream", "tar"])
+def test_a_pytorch_checkpoint(fuse, tmp_path, form, kind, tally):
+    """One count runs through mounting and the first read."""
+    tensor = random_tensor("F32", [40, 30])
+    data = getattr(checkpoints, f"as_{form}")({"w": checkpoints.saved(tensor), "epoch": 3})
+    source, faults = (
+        checkpoints.write(tmp_path / "m.bin", data),
+        Faults(tmp_path / "controls", kind),
+    )
+    for n in each_n(kind):
+        faults.arm(n)
+        m = Mount(source, tmp_path / "mnt", "io=pread", env=faults.env)
+        try:
+            result = outcome(REQUESTS["tensor"], m) if m.is_ready else None
+            has_fired = faults.disarm()
+            assert result == tensor.data or (has_fired and result is None), n
+            assert m.read("w") == tensor.data if m.is_ready else m.process.wait(30) == 32, n
+        finally:
+            m.close()
+        if not has_fired:
+            break
+        tally["faults injected in mounting"] += 1
+    assert n > 1
+
+
 def outcome(request, m):
     try:
         return request(m)
@@ -78,7 +107,7 @@ def outcome(request, m):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("allocation", name) for name in REQUESTS] + [("read", name) for name in list(REQUESTS)[:7]],
+    [("allocation", name) for name in REQUESTS] + [("read", name) for name in list(REQUESTS)[:9]],
 )
 def test_a_request_is_right_or_fails_and_then_works(mount, tmp_path, model, kind, name, tally):
     faults, request = Faults(tmp_path / "controls", kind), REQUESTS[name]

@@ -100,7 +100,9 @@ def test_a_change_during_reads(mount, shard, expected, io, change, tally):
             assert error.errno == errno.EIO
             return None
         # A direct read that fails half way gives the part before the error.
-        return data == expected[name] or (None if data and expected[name].startswith(data) else False)
+        return data == expected[name] or (
+            None if data and expected[name].startswith(data) else False
+        )
 
     def keep_reading(name):
         outcomes = [is_right(name)]

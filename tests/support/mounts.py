@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import select
 import signal
 import subprocess
 import time
@@ -46,6 +47,10 @@ class Mount:
                 stderr=log,
                 env=os.environ | (env or {}),
             )
+        if not select.select([self.process.stdout], [], [], 120)[0]:
+            self.process.kill()
+            unmount(self.path)
+            raise TimeoutError(f"{command} neither mounted nor failed:\n{self.log}")
         self.is_ready = self.process.stdout.readline().startswith(b"Mounted")
 
     def __truediv__(self, name):
