@@ -16,7 +16,7 @@ namespace fake_cuda {
 
 class Block {
  public:
-  Block(stfs::Descriptor memory, size_t size, bool is_touchable);
+  Block(stfs::Descriptor memfd, size_t length, bool is_touchable);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block();
