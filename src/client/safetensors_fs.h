@@ -30,7 +30,7 @@ struct stfs_target {
   const char* path;  /* Of a tensor or view, from the folder, without "..". */
   uint64_t address;  /* A device pointer: anywhere in any allocation, on any GPU. */
   uint64_t size;     /* The file must have exactly this many bytes. */
-  const char* dtype; /* And this dtype, such as "BF16", unless it is null. */
+  const char* dtype; /* And this dtype, such as "BF16", unless it is null or empty. */
 };
 
 struct stfs_report {

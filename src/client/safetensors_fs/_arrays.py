@@ -1,5 +1,6 @@
 """Where an array's memory is, and what it holds: for torch, and for __cuda_array_interface__."""
 
+import functools
 import math
 import sys
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ TORCH_DTYPES = {
     **{"F4": "float4_e2m1fn_x2", "C64": "complex64", "C128": "complex128"},
 }
 _CODES_OF_TORCH = {f"torch.{name}": code for code, name in TORCH_DTYPES.items()}
-_KINDS = {"u": "U", "i": "I", "f": "F", "c": "C"}
 
 
 class Memory(NamedTuple):
@@ -45,23 +45,26 @@ def _memory_of_tensor(tensor: Any) -> Memory:
 
 def _memory_of_interface(interface: dict[str, Any]) -> Memory:
     address, is_read_only = interface["data"]
-    shape, typestr = interface["shape"], interface["typestr"]
-    order, kind, width = typestr[0], typestr[1], int(typestr[2:])
+    shape, strides = interface["shape"], interface.get("strides")
+    code, width = _parse_typestr(interface["typestr"])
     if is_read_only or interface.get("mask") is not None:
         raise ValueError("the array is read-only or masked")
-    if not _is_contiguous(shape, interface.get("strides"), width):
+    if strides is not None and not _is_contiguous(shape, strides, width):
         raise ValueError("the array is not contiguous")
-    if kind not in "uifcbV" or (order == ">" and width > 1):
-        raise ValueError(f"no file has the dtype {typestr}")
-    # Libraries show the dtypes that NumPy lacks as raw bytes, of kind V.
-    code = {"V": None, "b": "BOOL"}.get(kind, f"{_KINDS.get(kind)}{8 * width}")
     return Memory(address, math.prod(shape) * width, code)
 
 
-def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...] | None, width: int) -> bool:
-    if strides is None or 0 in shape:
-        return True
-    return all(
+@functools.cache
+def _parse_typestr(typestr: str) -> tuple[str | None, int]:
+    order, kind, width = typestr[0], typestr[1], int(typestr[2:])
+    if kind not in "uifcbV" or (order == ">" and width > 1):
+        raise ValueError(f"no file has the dtype {typestr}")
+    # Libraries show the dtypes that NumPy lacks as raw bytes, of kind V.
+    return {"V": None, "b": "BOOL"}.get(kind, f"{kind.upper()}{8 * width}"), width
+
+
+def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...], width: int) -> bool:
+    return 0 in shape or all(
         length == 1 or stride == width * math.prod(shape[axis + 1 :])
         for axis, (length, stride) in enumerate(zip(shape, strides, strict=True))
     )

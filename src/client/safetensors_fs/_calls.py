@@ -88,11 +88,8 @@ def copy_into(
 
 
 def copy_to_memory(folder: Path, targets: list[tuple[str, Memory]], route: Route) -> Report:
-    table = (_library.Target * len(targets))(
-        *(
-            _library.Target(_encode(path), address, size, dtype.encode() if dtype else None)
-            for path, (address, size, dtype) in targets
-        )
+    table = _library.targets(
+        [_encode(path) for path, _ in targets], [memory for _, memory in targets]
     )
     arguments = (_encode(folder), table, len(table), _number_of("route", route, _library.ROUTES))
     copy, report = library().stfs_copy, _library.Report()

@@ -2,8 +2,11 @@
 
 import ctypes
 import functools
+import struct
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int32, c_size_t, c_uint8, c_uint32, c_uint64
 from pathlib import Path
+
+from safetensors_fs._arrays import Memory
 
 ROUTES = ("auto", "direct", "staged", "local")
 ACTIONS = ("status", "start", "release")
@@ -57,6 +60,21 @@ class Report(ctypes.Structure):
         ("local_bytes", c_uint64),
         ("head", Head),
     )
+
+
+def targets(paths: list[bytes], memories: list[Memory]) -> ctypes.Array[Target]:
+    """The structs, followed by their strings. Filling each through ctypes would take longer than
+    copying a small tensor does."""
+    dtypes = [(memory.dtype or "").encode() for memory in memories]
+    strings = b"".join(b"%b\0%b\0" % pair for pair in zip(paths, dtypes))
+    table_size = len(paths) * ctypes.sizeof(Target)
+    table = (Target * len(paths)).from_buffer(bytearray(table_size) + strings)
+    text, words = ctypes.addressof(table) + table_size, []
+    for path, dtype, (address, size, _) in zip(paths, dtypes, memories):
+        words += [text, address, size, text + len(path) + 1]
+        text += len(path) + len(dtype) + 2
+    struct.pack_into(f"{len(words)}Q", table, 0, *words)
+    return table
 
 
 @functools.cache
