@@ -8,10 +8,11 @@ import threading
 
 import pytest
 
+from support import checkpoints
 from support.gpu import POISON, RING_SIZE, SLOT_SIZE, read_through_gpu
 from support.gpu_ioctls import RELEASE, Batch, Copy, Device
 from support.gpu_processes import device_state, is_alive, start_python, workers_of
-from support.models import random_tensor, write_model, write_shards
+from support.models import Tensor, random_tensor, write_model, write_shards
 from support.mounts import errno_of, mount_entry, wait_until
 from support.programs import run
 
@@ -253,6 +254,44 @@ CHANGES = {
     "replaced": (replace, None),
     "deleted": (os.unlink, None),
 }
+
+
+FORMATS = {
+    "zip": checkpoints.as_zip,
+    "deflated": checkpoints.as_deflated,
+    "stream": checkpoints.as_stream,
+    "tar": checkpoints.as_tar,
+}
+
+
+@pytest.fixture(scope="module")
+def pytorch_files():
+    long = Tensor("U8", [RING_SIZE + 3 * SLOT_SIZE])
+    # It repeats, so that deflating it is quick.
+    long.data = (W.data * (long.size // W.size + 1))[: long.size]
+    return long, {name: save({"w": checkpoints.saved(long)}) for name, save in FORMATS.items()}
+
+
+@pytest.mark.parametrize("io", ["mmap", "pread"])
+@pytest.mark.parametrize("change", ["cut", "rewritten", "deleted"])
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_pytorch_file_that_changes_in_mid_copy(
+    gpu_mount, worker_driver, buffer, background, tmp_path, pytorch_files, form, change, io
+):
+    long, files = pytorch_files
+    path = tmp_path / "model.bin"
+    path.write_bytes(files[form])
+    os.utime(path, (1, 1))
+    m, target = gpu_mount(path, f"io={io}"), buffer(long.size)
+    action, error = CHANGES[change]
+
+    worker_driver.plan_fault("cuMemcpyHtoDAsync", 1, "stall")
+    outcome = background(Copy.into(target).send, m / "w")
+    worker_driver.wait_for_fault()
+    action(path)
+    worker_driver.end_stall()
+    assert outcome.result() == error
+    assert holds_only_bytes_of(target, long) if error else target.holds(long.data)
 
 
 @pytest.mark.parametrize("when", ["before", "during"])
