@@ -1,6 +1,7 @@
 #include "gpu/pump.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -80,25 +81,52 @@ class Loads {
   uint64_t end_ = 0;
 };
 
+// Knows which slots the drain still has.
+class Slots {
+ public:
+  Slots(size_t count, Drain& drain) : drain_(drain), is_taken_(count) {}
+
+  // The caller has sent it since it last took it, so the drain will give it back.
+  void take(size_t slot) {
+    const std::lock_guard lock(mutex_);
+    while (is_taken_[slot]) is_taken_[drain_.take_back()] = false;
+    is_taken_[slot] = true;
+  }
+
+ private:
+  Drain& drain_;
+  std::mutex mutex_;
+  std::vector<bool> is_taken_;
+};
+
 }  // namespace
 
 uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain,
               FunctionRef<bool()> should_stop) {
   const Loads loads(transfers);
-  std::mutex mutex;
-  size_t unused_slot = 0;
-  size_t first_skipped = loads.count();
+  Slots slots(ring.slot_count(), drain);
+  std::atomic<size_t> next_load = 0;
+  std::atomic<bool> has_failed = false;
+  const auto is_over = [&] {
+    return has_failed || (next_load >= ring.slot_count() && should_stop());
+  };
 
-  // With no more threads than slots, a thread that finds none unused has one to wait for.
-  parallel_for(loads.count(), std::min(useful_cores(), ring.slot_count()), [&](size_t load) {
-    std::unique_lock lock(mutex);
-    if (load >= ring.slot_count() && should_stop()) first_skipped = std::min(first_skipped, load);
-    if (load >= first_skipped) return;
-    const size_t slot = unused_slot < ring.slot_count() ? unused_slot++ : drain.take_back();
-    lock.unlock();
-    drain.send(slot, loads.fill(load, ring.slot(slot)));
+  // Each thread keeps to slots of its own, which spares their lines the trips between caches.
+  const size_t threads = std::min({useful_cores(), ring.slot_count(), loads.count()});
+  parallel_for(threads, threads, [&](size_t thread) {
+    try {
+      size_t slot = thread;
+      for (size_t load = 0; !is_over() && (load = next_load++) < loads.count();) {
+        slots.take(slot);
+        drain.send(slot, loads.fill(load, ring.slot(slot)));
+        slot = slot + threads < ring.slot_count() ? slot + threads : thread;
+      }
+    } catch (...) {
+      has_failed = true;
+      throw;
+    }
   });
-  return loads.bytes_before(first_skipped);
+  return loads.bytes_before(next_load);
 }
 
 }  // namespace stfs::gpu

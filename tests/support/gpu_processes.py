@@ -1,5 +1,6 @@
 """The other processes of a GPU test: callers, and a daemon's workers."""
 
+import glob
 import os
 import subprocess
 import sys
@@ -31,14 +32,15 @@ def workers_of(mounted):
     """The ids of the daemon's children."""
     return sorted(
         int(stat.parent.name)
-        for stat in Path("/proc").glob("[0-9]*/stat")
+        for stat in map(Path, glob.glob("/proc/[0-9]*/stat"))
         if (fields := _status_fields(stat)) and int(fields[1]) == mounted.process.pid
     )
 
 
 def is_alive(pid):
-    fields = _status_fields(Path(f"/proc/{pid}/stat"))
-    return bool(fields) and fields[0] not in "ZX"
+    """The first thread can be a zombie while others still hold the process's memory and files."""
+    threads = map(_status_fields, map(Path, glob.glob(f"/proc/{pid}/task/*/stat")))
+    return any(fields and fields[0] not in "ZX" for fields in threads)
 
 
 def _status_fields(path):

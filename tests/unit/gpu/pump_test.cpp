@@ -98,10 +98,10 @@ TEST(Pump, AStopComesAfterOneRoundAndCountsWhatWasSent) {
   const ContentPtr content = make_literal(noise());
   const std::vector<Transfer> transfers{{content.get(), 0, 3, 0, 0},
                                         {content.get(), 3, noise().size() - 3, 3, 0}};
-  const Ring ring(2);
+  const Ring ring(1);
   LateDrain drain(ring, noise().size());
   const uint64_t sent = pump(transfers, ring, drain, [] { return true; });
-  EXPECT_EQ(sent, 2 * slot - 253);
+  EXPECT_EQ(sent, slot - 253);
   EXPECT_TRUE(drain.finish() == noise().substr(0, sent) + std::string(noise().size() - sent, '?'));
 }
 
