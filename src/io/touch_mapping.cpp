@@ -45,6 +45,14 @@ void install_handler() {
   sigaction(SIGBUS, &action, &previous_action);
 }
 
+// ThreadSanitizer ignores SA_NODEFER, and a second fault would then kill the process.
+void unblock_bus_errors() {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGBUS);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+}
+
 }  // namespace
 
 void touch_mapping(const Storage& storage, FunctionRef<void()> touch) {
@@ -53,6 +61,7 @@ void touch_mapping(const Storage& storage, FunctionRef<void()> touch) {
 
   Guard guard(storage);
   if (sigsetjmp(guard.escape, 0) != 0) {
+    unblock_bus_errors();
     storage.source().verify();
     fail(EIO, "cannot read {}: the disk reported an error", storage.source().path());
   }
