@@ -155,7 +155,7 @@ def test_a_signal_stops_a_copy_and_the_same_struct_goes_on(
 
     with handling(signal.SIGUSR1):
         helper = background(interrupt_the_stalled_copy)
-        assert batch.send(m.path) == "EINTR"
+        assert batch.send(m.path, resumes=False) == "EINTR"
         helper.result()
     arrived = batch.done - W.size
     assert 0 < arrived < big.size and targets["z"].is_untouched()

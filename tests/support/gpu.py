@@ -126,7 +126,7 @@ def read_through_gpu(path, device=0):
     buffer = Buffer(os.stat(path).st_size, device)
     try:
         request = Copy.into(buffer)
-        while (error := request.send(path)) in ("EINTR", "EAGAIN"):
+        while (error := request.send(path)) == "EAGAIN":
             pass
         if error:
             raise OSError(request.error or ctypes.get_errno(), request.message.decode(), str(path))

@@ -20,11 +20,13 @@ class Request(ctypes.Structure):
     def __init__(self, version=1, **fields):
         super().__init__(version=version, **fields)
 
-    def send(self, path, size=None):
+    def send(self, path, size=None, resumes=True):
         """Returns the name of the errno, or None. The reply is left in this struct."""
         fd = os.open(path, os.O_RDONLY)
         try:
-            return self.send_to(fd, size)
+            while (error := self.send_to(fd, size)) == "EINTR" and resumes:
+                pass
+            return error
         finally:
             os.close(fd)
 
