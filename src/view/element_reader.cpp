@@ -57,8 +57,9 @@ uint64_t ElementReader::band_end(uint64_t element) const {
   const Run run = outer.run_from(element / slice);
   if (run.step != 1) return 0;
   const uint64_t address = origin_ + (layout_.offset() + run.start) * width();
-  const uint64_t left_in_line = divide_up(cache_line - address % cache_line, width());
-  return (element / slice + std::min(left_in_line, run.count)) * slice;
+  const uint64_t fetched = storage_.mapping() != nullptr ? cache_line : cheap_gap;
+  const uint64_t left = divide_up(fetched - address % fetched, width());
+  return (element / slice + std::min(left, run.count)) * slice;
 }
 
 ElementReader::ByteRange ElementReader::bytes_under(const Box& box) const {

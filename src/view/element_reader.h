@@ -22,7 +22,7 @@ class ElementReader {
   // order.
   const std::byte* in_mapping(uint64_t element) const;
 
-  // After the last element whose slice shares its cache lines with this one's; 0 if none does.
+  // After the last element whose slice is fetched along with this one's anyway; 0 if none is.
   uint64_t band_end(uint64_t element) const;
 
   // Tells the storage what a reader of this range will want next, if it goes on in order.
