@@ -51,9 +51,9 @@ void BandReads::serve(const Batch& batch) noexcept {
     loan = std::unique_lock(buffer.in_use, std::try_to_lock);
     if (!loan) continue;
     try {
-      if (!buffer.bytes) buffer.bytes.reset(new std::array<std::byte, largest_batch>);
-      batch.content->read(batch.offset, {buffer.bytes->data(), batch.length});
-      band = buffer.bytes->data();
+      if (!buffer.bytes) buffer.bytes = std::make_unique_for_overwrite<std::byte[]>(largest_batch);
+      batch.content->read(batch.offset, {buffer.bytes.get(), batch.length});
+      band = buffer.bytes.get();
     } catch (const std::exception&) {
       band = nullptr;
     }

@@ -9,7 +9,7 @@
 #include <chrono>
 #include <mutex>
 
-#include "view/content.h"
+#include "base/content.h"
 
 namespace stfs {
 
@@ -41,7 +41,7 @@ class BandReads {
 
   struct Buffer {
     std::mutex in_use;
-    std::unique_ptr<std::array<std::byte, largest_batch>> bytes;
+    std::unique_ptr<std::byte[]> bytes;
   };
 
   Batch take_waiting();

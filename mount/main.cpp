@@ -42,6 +42,17 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
                slice ? "Try: cat " + shell_word(mountpoint.path() + "/" + *slice) : ""});
 }
 
+// Without FUSE a model can still be checked, so that is only a warning.
+void rehearse(Mountpoint& mountpoint) {
+  mountpoint.create();
+  mountpoint.remove();
+  try {
+    if (!mountpoint.descriptor()) require_fuse_device();
+  } catch (const Error& error) {
+    log_warning(error.what());
+  }
+}
+
 void mount(const CommandLine& command) {
   open_standard_streams();
   raise_descriptor_limit();
@@ -52,7 +63,10 @@ void mount(const CommandLine& command) {
   const Tree tree(command.source, command.options.tree);
   mountpoint.refuse_if_it_hides(tree.catalog().checkpoint());
   for (const std::string& warning : tree.catalog().checkpoint().warnings) log_warning(warning);
-  if (command.action == Action::fake) return announce(tree, command, mountpoint);
+  if (command.action == Action::fake) {
+    rehearse(mountpoint);
+    return announce(tree, command, mountpoint);
+  }
 
   if (!mountpoint.descriptor()) require_fuse_device();
   serve(tree, command.options, mountpoint, [&] {

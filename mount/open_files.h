@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "view/content.h"
+#include "base/content.h"
 
 namespace stfs {
 

@@ -59,6 +59,22 @@ std::string option_list(const MountOptions& options, const std::string& source) 
   return list;
 }
 
+// Asks the filesystem nothing, since our own no longer answers.
+std::optional<dev_t> device_at(const std::string& path) {
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, 0, &status) != 0) return std::nullopt;
+  return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+// Ends the connection, and leaves a broken pipe in its place, which libfuse takes for unmounted.
+void sever(int device) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  dup3(writer.get(), device, O_CLOEXEC);
+}
+
 }  // namespace
 
 Session::Session(Filesystem& filesystem, const MountOptions& options, const Mountpoint& mountpoint)
@@ -78,12 +94,13 @@ Session::Session(Filesystem& filesystem, const MountOptions& options, const Moun
   fcntl(fuse_session_fd(get()), F_SETFD, FD_CLOEXEC);
 }
 
-void Session::settle() const {
+void Session::settle() {
   if (mountpoint_.descriptor()) return;
   struct stat status {};
   if (stat(mountpoint_.path().c_str(), &status) != 0) {
     fail_errno("the mount on {} does not answer", mountpoint_.path());
   }
+  device_ = status.st_dev;
   // This setting is the mount's own, and goes with it. Only root may change it, and only now,
   // since the kernel resets it at INIT.
   std::ofstream(
@@ -92,7 +109,10 @@ void Session::settle() const {
 }
 
 void Session::unmount() {
-  if (std::exchange(is_mounted_, false)) fuse_session_unmount(get());
+  if (!std::exchange(is_mounted_, false)) return;
+  // libfuse unmounts by path, but after a lazy unmount another filesystem may be there.
+  if (device_ && device_at(mountpoint_.path()) != device_) sever(fuse_session_fd(get()));
+  fuse_session_unmount(get());
 }
 
 }  // namespace stfs

@@ -7,8 +7,8 @@
 #include <optional>
 #include <stop_token>
 
+#include "base/content.h"
 #include "base/thread_pool.h"
-#include "view/content.h"
 
 namespace stfs {
 
@@ -25,7 +25,8 @@ class SlowReads {
 
  private:
   std::stop_source closing_;
-  std::optional<ThreadPool> threads_{std::in_place, 64};
+  // No limit: a read in a queue could not be interrupted, and would wait for strangers' work.
+  std::optional<ThreadPool> threads_{std::in_place, SIZE_MAX};
 };
 
 }  // namespace stfs

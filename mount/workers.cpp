@@ -1,5 +1,6 @@
 #include "mount/workers.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t most_workers = 1024;
+constexpr size_t most_for_slow_sources = 32;  // Each may come to hold a few MiB of buffers.
 
 // Behind a quicker request than this, waiting costs less than waking another thread.
 constexpr auto lengthy = 100us;
@@ -24,6 +26,12 @@ constexpr auto lengthy = 100us;
 // After one tick without progress a resting worker helps, and after several, new ones.
 constexpr auto tick = 2ms;
 constexpr unsigned ticks_until_stuck = 10;
+
+long times_slept() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
 
 }  // namespace
 
@@ -48,34 +56,55 @@ void Workers::add_worker() {
   workers_.splice(workers_.end(), fresh);
 }
 
+void Workers::grow_to(size_t count) noexcept {
+  try {
+    while (workers_.size() < count && !is_stopping_) add_worker();
+  } catch (const std::exception& error) {
+    log_error_once(message_of(error));
+  }
+}
+
 void Workers::work(Worker& self) {
   fuse_buf request{};
-  bool kept_others_waiting = false;
-  while (!is_stopping_) {
+  for (Delay delay = Delay::none; !is_stopping_;) {
     const int size = fuse_session_receive_buf(session_, &request);
-    if (size <= 0 && size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
+    if (size > 0) {
+      delay = serve(&request, delay);
+    } else if (size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
       kill(getpid(), SIGTERM);
       break;
+    } else if (band_reads_.has_waiting()) {
+      delay = serve(nullptr, Delay::none);
+    } else {
+      delay = Delay::none;
+      if (!listener_.try_listen() && !rest()) break;
     }
-    const bool has_request = size > 0;
-    kept_others_waiting &= has_request;
-    if (!has_request && !band_reads_.has_waiting()) {
-      if (listener_.try_listen() || rest()) continue;
-      break;
-    }
-    if (kept_others_waiting || !is_watching_) {
-      const std::lock_guard lock(mutex_);
-      if (kept_others_waiting) recruit();
-      if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
-    }
-    const Clock::time_point start = Clock::now();
-    if (has_request) fuse_session_process_buf(session_, &request);
-    band_reads_.serve_waiting(has_request);
-    kept_others_waiting = Clock::now() - start > lengthy;
-    ++served_;
   }
   std::free(request.mem);
   self.has_ended = true;
+}
+
+// Serves the request, if there is one, and the reads that have waited to be joined.
+Workers::Delay Workers::serve(const fuse_buf* request, Delay last) {
+  if (last != Delay::none || !is_watching_) get_help(last);
+  const long sleeps_before = last != Delay::none ? times_slept() : 0;
+  const Clock::time_point start = Clock::now();
+  if (request != nullptr) fuse_session_process_buf(session_, request);
+  band_reads_.serve_waiting(request != nullptr);
+  ++served_;
+
+  const Clock::duration taken = Clock::now() - start;
+  if (taken > tick && last != Delay::none && times_slept() > sleeps_before) return Delay::waiting;
+  return taken > lengthy ? Delay::working : Delay::none;
+}
+
+// Threads beyond the usual count help only if the others are waiting, not working.
+void Workers::get_help(Delay delay) {
+  const std::lock_guard lock(mutex_);
+  if (delay != Delay::none && !recruit() && delay == Delay::waiting) {
+    grow_to(std::min(workers_.size() + 1, most_for_slow_sources));
+  }
+  if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
 }
 
 // Returns whether this worker is still wanted.
@@ -118,12 +147,7 @@ void Workers::watch() {
     }
     is_watching_ = true;
     if (recruit() || still_ticks % ticks_until_stuck != 0) continue;
-    try {
-      const size_t wanted = std::min(2 * workers_.size(), most_workers);
-      while (workers_.size() < wanted) add_worker();
-    } catch (const std::exception& error) {
-      log_error_once(message_of(error));
-    }
+    grow_to(std::min(2 * workers_.size(), most_workers));
   }
 }
 

@@ -1,6 +1,6 @@
 // The threads that take requests from the kernel. Waking a thread costs more than most requests
 // do, so as few as possible are awake: one listens, and the others rest until requests queue up
-// behind lengthy ones. While all are stuck, on a stalled source for instance, a watchdog adds more.
+// behind lengthy ones. More are added while they wait for a slow source, or are all stuck.
 // libfuse's own loop would start a thread, with its buffers, for every request that is queued.
 #pragma once
 
@@ -32,12 +32,18 @@ class Workers {
     std::atomic<bool> has_ended = false;
   };
 
+  // What a worker's last request cost those queued behind it.
+  enum class Delay { none, working, waiting };
+
   void work(Worker& self);
+  Delay serve(const fuse_buf* request, Delay last);
+  void get_help(Delay delay);
   bool rest();
   void watch();
   // These need the lock.
   bool recruit();
   void add_worker();
+  void grow_to(size_t count) noexcept;
 
   fuse_session* const session_;
   BandReads& band_reads_;

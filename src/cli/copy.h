@@ -1,9 +1,9 @@
 // From a file of the tree to a stream.
 #pragma once
 
+#include "base/content.h"
 #include "cli/output.h"
 #include "cli/progress_bar.h"
-#include "view/content.h"
 
 namespace stfs {
 

@@ -3,10 +3,10 @@
 
 #include <string>
 
+#include "base/content.h"
 #include "base/descriptor.h"
 #include "base/function_ref.h"
 #include "ioctl/safetensors_fs_ioctl.h"
-#include "view/content.h"
 
 namespace stfs::client {
 

@@ -129,6 +129,7 @@ class Survey {
       if (!rebuilder_.is_tensor(child)) return;
       keys_.push_back(key);
       leave_out("is not in its module's state_dict()");
+      count_as_seen(child);
       keys_.pop_back();
     };
     for (const std::string_view group : {"_parameters", "_buffers", "_modules"}) {
@@ -140,6 +141,15 @@ class Survey {
       });
     }
     for_each_child(attributes, pass_over);
+  }
+
+  // So that its storage is not reported again, as one that no name leads to.
+  void count_as_seen(Value tensor) {
+    try {
+      rebuilder_.rebuild(tensor);
+    } catch (const Error& error) {
+      if (error.code() != ENOTSUP && error.code() != EINVAL) throw;
+    }
   }
 
   void leave_out(std::string_view reason) {
@@ -235,10 +245,13 @@ void flatten(Value top, Rebuilder& rebuilder, Allowance& allowance, WeightFile& 
   if (findings.saw_damage()) return;
 
   std::string omission = survey.first_omission();
-  if (const uint64_t unused = rebuilder.unused_storages(); unused > 0 && omission.empty()) {
-    omission = fmt::format("it has {} where no name leads, such as in a list inside a module",
-                           plural(unused, "more tensor"));
-    findings.warn("{}: something is left out: {}", path, omission);
+  if (const uint64_t unused = rebuilder.unused_storages(); unused > 0) {
+    const std::string rest =
+        fmt::format("it has {} where no name leads, such as in a list inside a module{}",
+                    plural(unused, "more tensor"),
+                    omission.empty() ? "" : ", or inside a tensor that is left out");
+    findings.warn("{}: something is left out: {}", path, rest);
+    if (omission.empty()) omission = rest;
   }
   if (!file.tensors.empty()) return;
   if (!omission.empty()) fail(EINVAL, "{}: none of its tensors can be shown: {}", path, omission);

@@ -135,8 +135,13 @@ class FolderRules {
 
   void add_modules(const fs::path& folder) {
     if (!is_there(folder / "modules.json")) return;
-    const std::vector<std::string> named =
-        read_module_folders(Source(folder / "modules.json", IoMode::pread));
+    std::vector<std::string> named;
+    try {
+      named = read_module_folders(Source(folder / "modules.json", IoMode::pread));
+    } catch (const Error& error) {
+      if (error.code() != EINVAL) throw;
+      findings_.damage("{}", error.what());
+    }
     for (const std::string& name : std::set(named.begin(), named.end())) {
       if (!is_there(folder / name)) continue;
       const Listing listing = list_folder(folder / name, options_);
@@ -256,6 +261,11 @@ class FolderRules {
     std::set<uint64_t> present;
     for (const FileName* file : set) present.insert(file->numbering->number);
     const uint64_t first = present.contains(0) ? 0 : 1;
+    for (const FileName* file : set) {
+      if (file->numbering->number <= numbering.total) continue;
+      findings_.warn("{} is shown, although its number is past the last shard's",
+                     (folder / file->name).string());
+    }
     for (uint64_t number = first; number < first + numbering.total; ++number) {
       if (present.contains(number)) continue;
       findings_.damage(

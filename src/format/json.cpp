@@ -20,6 +20,12 @@ void require(bool valid, simdjson::error_code otherwise) {
   if (!valid) throw simdjson::simdjson_error(otherwise);
 }
 
+// This one message of simdjson's is addressed to programmers.
+const char* explain(const simdjson::simdjson_error& error) {
+  return error.error() == simdjson::SCALAR_DOCUMENT_AS_VALUE ? "it should start with { or ["
+                                                             : error.what();
+}
+
 }  // namespace
 
 std::string read_text(const Storage& storage, uint64_t offset, size_t length) {
@@ -46,7 +52,7 @@ void parse(std::string& text, std::string_view path, std::string_view what,
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
     fail(EINVAL, "{}: its {} is not valid JSON ({}); download or save it again", path, what,
-         error.what());
+         explain(error));
   }
 }
 

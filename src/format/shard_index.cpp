@@ -16,6 +16,10 @@ void parse_file(const Source& source, std::string_view what, FunctionRef<void(Va
   check_header_size(source.path(), what, source.size());
   std::string text = json::read_text(source, 0, source.size());
   source.verify();
+  if (text.starts_with("version https://git-lfs")) {
+    fail(EINVAL, "{} is a Git LFS pointer, not the {}; run 'git lfs pull' in its repository",
+         source.path(), what);
+  }
   text = to_utf8(std::move(text));
   json::parse(text, source.path(), what, read);
 }

@@ -151,6 +151,12 @@ StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes) {
     fail(EINVAL, "is {} of shape {}, which overflows in size", code_of(*dtype),
          json_array(tensor.shape));
   }
+  // A few bytes could otherwise keep every report and export busy for years.
+  if (const uint64_t size = *byte_count(*dtype, tensor.shape);
+      size > 4 * GiB && size / 64 > storage.size) {
+    fail(ENOTSUP, "expands {} to {}, over the limit of 4 GiB", human_bytes(storage.size),
+         human_bytes(size));
+  }
 
   StoredTensor stored;
   stored.storage = storage.bytes;

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "base/content.h"
 #include "render/results.h"
-#include "view/content.h"
 #include "view/grammar.h"
 
 namespace stfs {

@@ -1,7 +1,7 @@
 // One unformatted sequential record, as gfortran writes it.
 #pragma once
 
-#include "view/content.h"
+#include "base/content.h"
 
 namespace stfs {
 

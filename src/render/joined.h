@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "view/content.h"
+#include "base/content.h"
 
 namespace stfs {
 

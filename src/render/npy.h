@@ -1,7 +1,7 @@
 // NumPy's .npy format.
 #pragma once
 
-#include "view/content.h"
+#include "base/content.h"
 #include "view/tensor.h"
 
 namespace stfs {

@@ -2,7 +2,7 @@
 // offset leads straight to its element.
 #pragma once
 
-#include "view/content.h"
+#include "base/content.h"
 #include "view/tensor.h"
 
 namespace stfs {

@@ -1,8 +1,8 @@
 // A dict of tensors as torch.save writes it, in the subset that `weights_only=True` accepts.
 #pragma once
 
+#include "base/content.h"
 #include "render/tensor_list.h"
-#include "view/content.h"
 
 namespace stfs {
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
+#include "base/content.h"
 #include "render/offsets.h"
-#include "view/content.h"
 
 namespace stfs {
 

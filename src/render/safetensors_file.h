@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
+#include "base/content.h"
 #include "render/tensor_list.h"
-#include "view/content.h"
 
 namespace stfs {
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
+#include "base/content.h"
 #include "base/function_ref.h"
 #include "tensor/statistics.h"
-#include "view/content.h"
 #include "view/tensor.h"
 
 namespace stfs {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "view/content.h"
+#include "base/content.h"
 
 namespace stfs {
 

@@ -194,18 +194,4 @@ std::optional<Layout> Layout::in_bytes(unsigned bits) const {
   return whole ? std::optional(std::move(result)) : std::nullopt;
 }
 
-Layout Layout::in_halves() const {
-  Layout result;
-  result.offset_ = offset_ * 2;
-  for (const Axis& axis : axes_) {
-    Axis& doubled = result.axes_.emplace_back();
-    for (size_t i = 0; i < axis.run_count(); ++i) {
-      const Run& run = axis.run(i);
-      doubled.append({run.start * 2, run.count, run.step * 2});
-    }
-  }
-  result.axes_.emplace_back(Run{0, 2, 1});
-  return result;
-}
-
 }  // namespace stfs

@@ -79,9 +79,6 @@ class Layout {
   // For elements of 4 or 6 bits: the layout of their bytes, if they lie in whole bytes.
   std::optional<Layout> in_bytes(unsigned bits) const;
 
-  // The layout of each element's two halves, along a new last axis.
-  Layout in_halves() const;
-
  private:
   int64_t offset_ = 0;
   std::vector<Axis> axes_;

@@ -58,14 +58,20 @@ constexpr auto loader_names = std::to_array<LoaderNames>({
     {"open_clip_model.safetensors", "open_clip_pytorch_model.bin"},
 });
 
-// A folder's own file names tell which library it is for.
+// A folder's own file names tell which library it is for, if they agree.
 const LoaderNames& names_for(const Catalog& catalog, const Part& part) {
-  if (part.tensors.empty() || !catalog.checkpoint().is_folder) return loader_names[0];
-  const std::string name = fs::path(catalog.source(part.tensors[0]).path()).filename();
-  const std::optional<FileName> source = classify(name, catalog.options().read.variant);
+  const Checkpoint& checkpoint = catalog.checkpoint();
+  std::set<std::string> stems;
+  for (const WeightFile& file : checkpoint.files) {
+    if (checkpoint.components[file.component].path != part.folder) continue;
+    const std::string name = fs::path(file.source->path()).filename();
+    const std::optional<FileName> source = classify(name, catalog.options().read.variant);
+    stems.insert(source ? source->stem : "");
+  }
+  if (!checkpoint.is_folder || stems.size() != 1) return loader_names[0];
   for (const LoaderNames& names : loader_names) {
     for (const fs::path known : names) {
-      if (source && known.stem() == source->stem) return names;
+      if (stems.contains(known.stem())) return names;
     }
   }
   return loader_names[0];

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/content.h"
 #include "base/lazy.h"
 #include "render/results.h"
 #include "tree/catalog.h"
 #include "tree/hierarchy.h"
-#include "view/content.h"
 
 namespace stfs {
 

@@ -2,7 +2,7 @@
 // if the source was unchanged when it had finished.
 #pragma once
 
-#include "view/content.h"
+#include "base/content.h"
 #include "view/element_reader.h"
 #include "view/tensor.h"
 

@@ -191,6 +191,12 @@ def test_a_pipeline_keeps_the_names_that_its_loaders_look_for(mount, tmp_path):
     )
 
 
+def test_an_adapter_beside_its_model_does_not_name_the_export(mount, tmp_path):
+    write_model(tmp_path / "m/adapter_model.safetensors", {"lora": W})
+    write_model(tmp_path / "m/model.safetensors", {"w": W})
+    assert files_in(mount(tmp_path / "m") / ".export/safetensors") == ["model.safetensors"]
+
+
 def test_modules_bring_their_files_with_or_without_weights(mount, tmp_path):
     folder = write_model(tmp_path / "m/model.safetensors", {"w": W}).parent
     write_model(folder / "2_Dense/model.safetensors", {"w": W})

@@ -96,6 +96,7 @@ def test_fake_checks_and_mounts_nothing(model, point):
     assert "--foreground" in at_a_terminal(MOUNT, "-f", model, point)
     assert not point.exists() and not daemons_on(point)
     run(MOUNT, "-f", model.with_name("absent"), point, status=32)
+    assert "/proc/x" in run(MOUNT, "-f", model, "/proc/x/y", status=32).stderr
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -128,6 +129,16 @@ def test_a_lazy_unmount_serves_open_files_to_their_end(mount, model):
         unmount(m.path)
         assert file.read() == W.data and report.read().endswith(b"./w\n")
     assert m.process.wait(30) == 0
+
+
+def test_a_replaced_daemon_leaves_its_successor_mounted(mount, model):
+    old = mount(model)
+    with (old / "w").open("rb"):
+        unmount(old.path)
+        run(MOUNT, model, old.path)
+        old.process.terminate()
+        assert old.process.wait(30) == 0
+    assert old.read("w.T.T") == W.data
 
 
 def test_wrong_usage_is_status_1(model, point, refusal):

@@ -183,6 +183,19 @@ def test_a_tensor_that_no_name_leads_to_is_reported(mount_file):
     assert m.names() == ["w"] and "2 more tensors" in m.log
 
 
+def test_one_omission_does_not_hide_another(mount_file):
+    m = mount_file(as_zip(module({"w": saved(W)}, anchors=[saved(W)], cache=saved(W))))
+    assert "'cache' is left out" in m.log and "1 more tensor " in m.log
+
+
+def test_an_expansion_out_of_all_proportion_is_left_out(mount_file):
+    one = Storage("F32", W.data[:4])
+    m = mount_file(
+        as_zip({"mask": view(one, [1 << 15] * 2, [0, 0]), "bomb": view(one, [1 << 25] * 2, [0, 0])})
+    )
+    assert m.names() == ["mask"] and "'bomb' is left out" in m.log
+
+
 def test_foreign_objects_are_searched_and_nothing_is_run(mount_file, tmp_path):
     tensor = saved(W)
     node = Call("omegaconf.Node", state={"value": tensor, "size": 8})

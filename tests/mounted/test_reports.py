@@ -64,7 +64,7 @@ def test_head_gets_its_lines_and_ends_the_work(mount, report):
 def test_slow_readers_hold_up_nobody_and_can_be_interrupted(mount):
     small = random_tensor("U8", [4, 4])
     m = mount({"big": ENDLESS, "small": small}, "io=pread")
-    names = [f"big[{i}:].sha256" for i in range(12)] + [
+    names = [f"big[{i % 12}:].sha256" for i in range(80)] + [
         "big.stats",
         "big.png",
         ".reports/SHA256SUMS",

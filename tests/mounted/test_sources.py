@@ -33,6 +33,7 @@ def tensor_paths(m):
         ({"m-0-of-2.safetensors": "a", "m-1-of-2.safetensors": "b"}, ["a", "b"], None),
         ({"unet/x.safetensors": "a", "vae/x.safetensors": "a"}, ["unet/a", "vae/a"], None),
         ({"x.safetensors": "a", "old/x.safetensors": "b"}, ["a"], "'old'"),
+        ({"m-1-of-1.safetensors": "a", "m-2-of-1.safetensors": "b"}, ["a", "b"], "m-2-of-1"),
     ],
 )
 def test_folder_rules(mount, tmp_path, files, paths, warning):
@@ -54,6 +55,22 @@ def test_modules_are_components(mount, tmp_path):
     folder = write_files(tmp_path / "model", {"x.safetensors": "a", "2_Dense/x.safetensors": "b"})
     (folder / "modules.json").write_text(json.dumps([{"path": ""}, {"path": "2_Dense"}]))
     assert tensor_paths(mount(folder)) == ["2_Dense/b", "a"]
+
+
+def test_partial_excuses_a_damaged_list_of_modules(mount, refusal, tmp_path):
+    folder = write_files(tmp_path / "model", {"x.safetensors": "a"})
+    (folder / "modules.json").write_text("[{")
+    assert "modules.json" in refusal(folder)
+    assert tensor_paths(mount(folder, "partial")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("version https://git-lfs", "git lfs pull"), ("Not found", "start with {")]
+)
+def test_an_index_that_is_something_else(refusal, tmp_path, text, cause):
+    folder = write_files(tmp_path / "model", {"x.safetensors": "a"})
+    (folder / "model.safetensors.index.json").write_text(text)
+    assert cause in refusal(folder)
 
 
 def test_an_index_decides(mount, tmp_path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,6 +58,24 @@ def test_other_shards_and_listings_answer(root, server, m):
     assert b"".join(row.result() for row in rows) == FAR.data[: 40 * 2048]
     assert others[0].result() == FAR.data
     wait_until(lambda: m.daemon_figure("status", "Threads") < 40, "the extra threads to end")
+
+
+def test_a_slow_source_is_read_side_by_side(root, mount):
+    """It never stalls for long enough to alarm the watchdog, but two threads would be too few."""
+    m = mount({"w": FAR}, "io=pread")
+    delay = ["-e", "trace=pread64", "-e", "inject=pread64:delay_enter=5000", "-o", "/dev/null"]
+    command = ["strace", "-f", "-p", str(m.process.pid), *delay]
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE) as tracer,
+        ThreadPoolExecutor(32) as pool,
+    ):
+        assert b"attached" in tracer.stderr.readline()
+        rows = pool.map(lambda row: read_direct(m / "w", row * 2048, 2048), range(2048))
+        try:
+            wait_until(lambda: m.daemon_figure("status", "Threads") > 16, "more workers")
+        finally:
+            tracer.terminate()
+    assert b"".join(rows) == FAR.data
 
 
 def test_a_signal_unmounts_although_a_request_is_stuck(root, server, m):

@@ -1,9 +1,9 @@
 // An array in a file of its own, and the reading of contents.
 #pragma once
 
+#include "base/content.h"
 #include "io/source.h"
 #include "support/temporary_folder.h"
-#include "view/content.h"
 #include "view/steps.h"
 
 namespace stfs::test {

@@ -39,7 +39,7 @@ def offenders(folder: Path) -> Iterator[Path]:
 
 def seconds_to_refuse(bench: Bench, source: Path) -> float:
     program = bench.build / "mount.safetensors"
-    command = ["prlimit", f"--data={GIB}", str(program), "-f", str(source), "/nonexistent"]
+    command = ["prlimit", f"--data={GIB}", str(program), "-f", str(source), str(bench.folder / "m")]
 
     def refuse() -> None:
         result = subprocess.run(command, capture_output=True, check=False)
