@@ -153,8 +153,8 @@ StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes) {
   }
   // A few bytes could otherwise keep every report and export busy for years.
   if (const uint64_t size = *byte_count(*dtype, tensor.shape);
-      size > 4 * GiB && size / 64 > storage.size) {
-    fail(ENOTSUP, "expands {} to {}, over the limit of 4 GiB", human_bytes(storage.size),
+      size > 1024 * GiB && size / 64 > storage.size) {
+    fail(ENOTSUP, "expands {} to {}, over the limit of 1 TiB", human_bytes(storage.size),
          human_bytes(size));
   }
 

@@ -20,7 +20,10 @@ struct Scale {
   uint64_t elements;
 
   uint32_t pixels() const { return std::clamp<uint64_t>(elements, 1, longest_side); }
-  uint64_t start(uint64_t pixel) const { return __uint128_t{pixel} * elements / pixels(); }
+  uint64_t start(uint64_t pixel) const {
+    if (elements <= longest_side) return std::min(pixel, elements);
+    return __uint128_t{pixel} * elements / longest_side;
+  }
 };
 
 struct Grid {

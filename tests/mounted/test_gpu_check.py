@@ -78,9 +78,11 @@ def test_no_driver_is_status_2(check, tmp_path):
 def test_the_toolkits_stub_is_no_driver(own_driver, check, tmp_path):
     include = re.search(r"STFS_CUDA_INCLUDE:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
     stubs = list(Path(include).parent.glob("lib*/stubs/libcuda.so"))
-    if not stubs:
-        pytest.skip("this CUDA Toolkit has no stub library")
-    (tmp_path / "libcuda.so.1").symlink_to(stubs[0])
+    if stubs:
+        (tmp_path / "libcuda.so.1").symlink_to(stubs[0])
+    else:  # The headers came alone, from PyPI. The stub answers every call like this.
+        code = "int cuGetProcAddress_v2() { return 34; /* CUDA_ERROR_STUB_LIBRARY */ }"
+        run("cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1", input=code)
     assert "stub" in check(status=2, LD_LIBRARY_PATH=str(tmp_path)).stderr.lower()
 
 
