@@ -13,14 +13,18 @@ namespace {
 // Nothing ever changes, so the kernel may keep what it learns for as long as it likes.
 constexpr double forever = 1e9;
 
-// `cat` and `cp` size their reads by this, and the largest request costs the least for each byte.
-constexpr uint64_t largest_request = 1 * MiB;
+// `cat` and `cp` size their reads by this. Where each is a request, the largest costs the least for
+// each byte; from the page cache, smaller ones keep a pipe's other end busy.
+uint64_t best_read_size(const Filesystem& filesystem) {
+  return filesystem.direct_io ? 1 * MiB : 128 * KiB;
+}
 
 mode_t type_bits(FileType type) {
   return type == FileType::folder ? S_IFDIR : type == FileType::link ? S_IFLNK : S_IFREG;
 }
 
-struct stat to_stat(const Status& status, const Access& access) {
+struct stat to_stat(const Status& status, const Filesystem& filesystem) {
+  const Access& access = filesystem.access;
   const mode_t permissions = status.type == FileType::link     ? 0777
                              : status.type == FileType::folder ? 0777 & ~access.umask
                                                                : 0666 & ~access.umask;
@@ -33,15 +37,15 @@ struct stat to_stat(const Status& status, const Access& access) {
   result.st_size = static_cast<off_t>(status.size);
   // With fewer blocks than its size needs, `tar -S` would take a file for a hole.
   result.st_blocks = static_cast<blkcnt_t>(divide_up(status.size, 512));
-  result.st_blksize =
-      static_cast<blksize_t>(std::clamp(std::bit_ceil(status.size), 4 * KiB, largest_request));
+  result.st_blksize = static_cast<blksize_t>(
+      std::clamp(std::bit_ceil(status.size), 4 * KiB, best_read_size(filesystem)));
   result.st_atim = result.st_mtim = result.st_ctim = status.modified;
   return result;
 }
 
-fuse_entry_param to_entry(const Status& status, const Access& access) {
+fuse_entry_param to_entry(const Status& status, const Filesystem& filesystem) {
   return {.ino = status.inode,
-          .attr = to_stat(status, access),
+          .attr = to_stat(status, filesystem),
           .attr_timeout = forever,
           .entry_timeout = forever};
 }
@@ -49,8 +53,7 @@ fuse_entry_param to_entry(const Status& status, const Access& access) {
 void on_lookup(fuse_req_t request, fuse_ino_t folder, const char* name) {
   answer(request, [&] {
     const Filesystem& filesystem = filesystem_of(request);
-    const fuse_entry_param entry =
-        to_entry(filesystem.tree.lookup(folder, name), filesystem.access);
+    const fuse_entry_param entry = to_entry(filesystem.tree.lookup(folder, name), filesystem);
     if (fuse_reply_entry(request, &entry) != 0) filesystem.tree.forget(entry.ino, 1);
   });
 }
@@ -80,7 +83,7 @@ void on_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups) {
 void on_getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
   answer(request, [&] {
     const Filesystem& filesystem = filesystem_of(request);
-    const struct stat status = to_stat(filesystem.tree.status(inode), filesystem.access);
+    const struct stat status = to_stat(filesystem.tree.status(inode), filesystem);
     fuse_reply_attr(request, &status, forever);
   });
 }
@@ -112,7 +115,7 @@ void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t size, off_t positi
       entry.attr.st_ino = listed.inode;
       entry.attr.st_mode = type_bits(listed.type);
       if (WithAttributes && listed.has_status) {
-        entry = to_entry(filesystem.tree.status(listed.inode), filesystem.access);
+        entry = to_entry(filesystem.tree.status(listed.inode), filesystem);
       }
       name = listed.name;
       char* free = buffer.as<char>().data() + used;

@@ -53,7 +53,7 @@ const std::byte* ElementReader::in_mapping(uint64_t element) const {
 uint64_t ElementReader::band_end(uint64_t element) const {
   if (layout_.rank() < 2 || bits_ < 8 || element >= layout_.count()) return 0;
   const Axis& outer = layout_.axes().front();
-  const uint64_t slice = layout_.count() / outer.size();
+  const uint64_t slice = layout_.count() / std::max<uint64_t>(outer.size(), 1);
   const Run run = outer.run_from(element / slice);
   if (run.step != 1) return 0;
   const uint64_t address = origin_ + (layout_.offset() + run.start) * width();

@@ -49,7 +49,7 @@ long double float_value(Dtype dtype, uint64_t code) {
   long double magnitude =
       std::ldexp(static_cast<long double>(mantissa + (exponent > 0 ? format.one() : 0)), power);
   if (format.is_ieee && exponent == format.top_exponent()) {
-    magnitude = mantissa == 0 ? infinity : not_a_number;
+    magnitude = mantissa == 0 ? infinity : std::nanl("");
   }
   return (code & format.sign()) != 0 ? -magnitude : magnitude;
 }

@@ -30,7 +30,9 @@ class OnEveryTarget : public testing::TestWithParam<int64_t> {
 
 }  // namespace stfs::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared.
 #define STFS_ON_EVERY_TARGET(Suite)                                                                \
   using Suite = stfs::test::OnEveryTarget;                                                         \
   INSTANTIATE_TEST_SUITE_P(Targets, Suite, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()), \
                            Suite::name)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -15,6 +15,8 @@ _safetensors_fs_options() {
   [[ $service == mount.safetensors ]] && options+=(
     "direct_io[skip the mount's page cache]"
     'gpu[refuse the GPU ioctls]:setting:(off)'
+    'gpu_timeout[end a stuck GPU worker after]:seconds:'
+    'gpu_idle[end an idle GPU worker after]:seconds:'
     'allow_other[let other users in]'
     'auto_unmount[unmount if the daemon dies]'
     "uid[the mount's owner]:user number: "
