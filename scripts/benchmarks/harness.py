@@ -77,20 +77,26 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
-def print_row(work: str, ours: str, peer: str, result: str, target: str, is_met: bool) -> None:
-    verdict = "met" if is_met else "**missed**"
+def print_row(
+    work: str, ours: str, peer: str, result: str, target: str, is_met: bool | None
+) -> None:
+    verdict = {True: "met", False: "**missed**", None: ""}[is_met]
     print(f"| {work} | {ours} | {peer} | {result} | {target} | {verdict} |", flush=True)
 
 
 def report(
-    work: str, ours: float, peer_name: str, peer: float, target: float, size: int | None = None
+    work: str,
+    ours: float,
+    peer_name: str,
+    peer: float,
+    target: float | None,
+    size: int | None = None,
 ) -> None:
     """One row from two times. The ratio is our speed over the peer's; `size` shows rates."""
     shown = [rate(size, seconds) if size else duration(seconds) for seconds in (ours, peer)]
     ratio = peer / ours
-    print_row(
-        work, shown[0], f"{peer_name}: {shown[1]}", f"{ratio:.2f}", f"{target:.2f}", ratio >= target
-    )
+    goal, is_met = ("", None) if target is None else (f"{target:.2f}", ratio >= target)
+    print_row(work, shown[0], f"{peer_name}: {shown[1]}", f"{ratio:.2f}", goal, is_met)
 
 
 def report_limit(work: str, figure: float, limit: float, unit: str) -> None:

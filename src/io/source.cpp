@@ -6,7 +6,6 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
-#include <bit>
 #include <filesystem>
 
 #include "base/checked.h"
@@ -105,23 +104,16 @@ std::string Source::read_string(uint64_t offset, size_t length) const {
   return text;
 }
 
-// Makes each page fault in this range fetch 4 MiB, in huge pages where the filesystem has them
-// (since Linux 5.18). WILLNEED would bring small ones, which halve the speed of every later read.
-bool Source::widen_faults(uint64_t offset, uint64_t length) const {
-  // Advice splits the mapping, and a process may have only so many pieces.
-  const uint64_t region = std::max(64 * MiB, std::bit_ceil(divide_up(size(), 64)));
-  for (uint64_t start = offset / region * region; start < offset + length; start += region) {
-    const uint64_t bit = uint64_t{1} << (start / region);
-    if ((widened_regions_ & bit) != 0) continue;
-    if (madvise(mapping_ + start, std::min(region, size() - start), MADV_HUGEPAGE) != 0)
-      return false;
-    widened_regions_ |= bit;
-  }
-  return true;
+// Page faults read ahead by themselves, in large pages. WILLNEED keeps far more in flight, but in
+// small pages, which cost a fast disk a third of its speed. So it is for readers that lag.
+bool Source::is_keeping_up(uint64_t step) const {
+  constexpr uint64_t bytes_a_microsecond = 800;
+  const auto now = std::chrono::steady_clock::now();
+  return now - last_prefetch_.exchange(now) < std::chrono::microseconds(step / bytes_a_microsecond);
 }
 
 void Source::prefetch(uint64_t offset, uint64_t length) const {
-  if (mapping_ != nullptr && widen_faults(offset, length)) return;
+  if (mapping_ != nullptr && is_keeping_up(length)) return;
   // The kernel cuts each piece of advice to the device's read-ahead, which is at least this.
   constexpr uint64_t piece = 128 * KiB;
   for (uint64_t done = 0; done < length; done += piece) {

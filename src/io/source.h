@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <atomic>
+#include <chrono>
 #include <ctime>
 #include <string>
 
@@ -43,7 +44,7 @@ class Source final : public Storage {
 
  private:
   void map(IoMode mode);
-  bool widen_faults(uint64_t offset, uint64_t length) const;
+  bool is_keeping_up(uint64_t step) const;
 
   std::string path_;
   std::string real_path_;
@@ -53,7 +54,7 @@ class Source final : public Storage {
   bool is_remote_ = false;
   std::byte* mapping_ = nullptr;
   mutable std::atomic<bool> changed_ = false;
-  mutable std::atomic<uint64_t> widened_regions_ = 0;  // A bit for each.
+  mutable std::atomic<std::chrono::steady_clock::time_point> last_prefetch_{};
 };
 
 // Lets this process hold as many descriptors as it is allowed: a model needs one for each shard.

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,18 +62,10 @@ def test_other_shards_and_listings_answer(root, server, m):
 def test_a_slow_source_is_read_side_by_side(root, mount):
     """It never stalls for long enough to alarm the watchdog, but two threads would be too few."""
     m = mount({"w": FAR}, "io=pread")
-    delay = ["-e", "trace=pread64", "-e", "inject=pread64:delay_enter=5000", "-o", "/dev/null"]
-    command = ["strace", "-f", "-p", str(m.process.pid), *delay]
-    with (
-        subprocess.Popen(command, stderr=subprocess.PIPE) as tracer,
-        ThreadPoolExecutor(32) as pool,
-    ):
-        assert b"attached" in tracer.stderr.readline()
+    delay = ["-e", "trace=pread64", "-e", "inject=pread64:delay_enter=5000"]
+    with ThreadPoolExecutor(32) as pool, m.traced(*delay):
         rows = pool.map(lambda row: read_direct(m / "w", row * 2048, 2048), range(2048))
-        try:
-            wait_until(lambda: m.daemon_figure("status", "Threads") > 16, "more workers")
-        finally:
-            tracer.terminate()
+        wait_until(lambda: m.daemon_figure("status", "Threads") > 16, "more workers")
     assert b"".join(rows) == FAR.data
 
 

@@ -2,11 +2,13 @@
 
 import mmap
 import os
+import re
+import time
 
 import pytest
 
 from support.models import BITS, Tensor, random_tensor, write_model, write_shards
-from support.mounts import errno_of
+from support.mounts import errno_of, read_direct
 
 MIB = 1 << 20
 
@@ -65,6 +67,17 @@ def test_raw_reads_come_straight_from_the_mapping(mount, options, reads_source):
     assert m.read("w[8:]") == tensor.data[8 * MIB :]
     read_by_daemon = m.daemon_figure("io", "rchar") - before
     assert read_by_daemon >= 24 * MIB if reads_source else read_by_daemon < 64 * 1024
+
+
+@pytest.mark.parametrize("io", ["mmap", "pread"])
+def test_a_reader_that_lags_is_prefetched_for(root, mount, io):
+    m = mount({"w": Tensor("U8", [64 * MIB])}, f"io={io}")
+    with m.traced("-e", "trace=/fadvise") as trace:
+        for step in range(4):
+            read_direct(m / "w", step * 4 * MIB, 4 * MIB)
+            time.sleep(0.02)
+    advice = re.findall(r"(\d+), (\d+), POSIX_FADV_WILLNEED", trace.read_text())
+    assert max(int(start) + int(length) for start, length in advice) >= 24 * MIB
 
 
 def test_names_and_attributes_read_no_tensor_data(mount):

@@ -1,5 +1,6 @@
 """Mounts that are always cleaned up. The daemon is a child process, never this one."""
 
+import contextlib
 import errno
 import os
 import re
@@ -77,6 +78,18 @@ class Mount:
         """A number from /proc/PID/status (in KiB) or /proc/PID/io."""
         text = Path(f"/proc/{self.process.pid}/{file}").read_text()
         return int(re.search(rf"^{key}:\s*(\d+)", text, re.MULTILINE)[1])
+
+    @contextlib.contextmanager
+    def traced(self, *flags):
+        """Runs strace on the daemon meanwhile, and gives the file that it writes."""
+        trace = self._log.with_suffix(".trace")
+        command = ["strace", "-f", "-p", str(self.process.pid), "-o", trace, *flags]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as tracer:
+            try:
+                assert b"attached" in tracer.stderr.readline()
+                yield trace
+            finally:
+                tracer.terminate()
 
     def close(self):
         """Fails if the daemon crashed, or a sanitizer found something. A test may kill it."""

@@ -45,7 +45,7 @@ def seconds_to_open(source: Path) -> float:
     return seconds_of(open_all)
 
 
-def mounting(bench: Bench, work: str, source: Path, target: float) -> None:
+def mounting(bench: Bench, work: str, source: Path, target: float | None) -> None:
     times = bench.race(
         {"ours": lambda: seconds_to_mount(bench, source), "peer": lambda: seconds_to_open(source)}
     )
@@ -60,9 +60,10 @@ def bytes_a_tensor(bench: Bench, source: Path, count: int) -> float:
 
 
 def largest_models(bench: Bench) -> None:
-    tenth, whole = (inputs.sharded_experts(bench, 50_000 * n, 35 * n) for n in (1, 10))
-    for count, source in ((50_000, tenth), (500_000, whole)):
-        mounting(bench, f"Mounting {count:,} tensors in {count * 7 // 10_000} shards", source, 3)
+    """The smaller one shows how time and memory grow."""
+    for count, shards, target in ((50_000, 35, None), (500_000, 350, 3)):
+        source = inputs.sharded_experts(bench, count, shards)
+        mounting(bench, f"Mounting {count:,} tensors in {shards} shards", source, target)
         report_limit("Its memory, a tensor", bytes_a_tensor(bench, source, count), 250, "bytes")
 
 
