@@ -84,7 +84,7 @@ void Mountpoint::create() {
        folder = folder.parent_path()) {
     missing.push_back(folder);
   }
-  created_.reserve(missing.size());
+  created_.reserve(created_.size() + missing.size());
   for (; !missing.empty(); missing.pop_back()) {
     if (mkdir(missing.back().c_str(), 0755) == 0) {
       created_.insert(created_.begin(), std::move(missing.back()));

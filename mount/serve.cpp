@@ -56,7 +56,6 @@ void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint
   std::signal(SIGPIPE, SIG_IGN);
   Filesystem filesystem{tree, decide_access(options, tree.catalog().checkpoint().is_public),
                         options.direct_io, Ioctls(tree, options.gpu)};
-  mountpoint.create();
   Session session(filesystem, options, mountpoint);
   answer_init(session, filesystem);
   Workers workers(session.get(), filesystem.band_reads);

@@ -77,7 +77,7 @@ void sever(int device) {
 
 }  // namespace
 
-Session::Session(Filesystem& filesystem, const MountOptions& options, const Mountpoint& mountpoint)
+Session::Session(Filesystem& filesystem, const MountOptions& options, Mountpoint& mountpoint)
     : mountpoint_(mountpoint) {
   std::string program = "mount.safetensors";
   std::string list = option_list(options, filesystem.tree.catalog().checkpoint().path);
@@ -89,7 +89,12 @@ Session::Session(Filesystem& filesystem, const MountOptions& options, const Moun
   session_.reset(fuse_session_new(&arguments, &callbacks, sizeof callbacks, &filesystem));
   fuse_opt_free_args(&arguments);
   if (!session_) fail(EINVAL, "libfuse cannot start: {}", output.text());
-  is_mounted_ = fuse_session_mount(get(), mountpoint.path().c_str()) == 0;
+  const auto try_to_mount = [&] {
+    mountpoint.create();
+    return fuse_session_mount(get(), mountpoint.path().c_str()) == 0;
+  };
+  // The daemon of a mount that has just ended may remove the folder from under us.
+  is_mounted_ = try_to_mount() || (access(mountpoint.path().c_str(), F_OK) != 0 && try_to_mount());
   if (!is_mounted_) explain_mount_failure(mountpoint.path(), output.text());
   fcntl(fuse_session_fd(get()), F_SETFD, FD_CLOEXEC);
 }

@@ -13,8 +13,8 @@ namespace stfs {
 
 class Session {
  public:
-  // Mounts. Nothing is answered until there are workers.
-  Session(Filesystem& filesystem, const MountOptions& options, const Mountpoint& mountpoint);
+  // Creates the mountpoint, and mounts. Nothing is answered until there are workers.
+  Session(Filesystem& filesystem, const MountOptions& options, Mountpoint& mountpoint);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() { unmount(); }

@@ -40,7 +40,10 @@ def tmp_path():
     path = Path(tempfile.mkdtemp(prefix="stfs-")).resolve()
     path.chmod(0o755)
     yield path
-    shutil.rmtree(path)
+    # A daemon that has just been unmounted may be removing its mountpoint meanwhile.
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        shutil.rmtree(path)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.mounts import mount_entry, unmount
+from support.mounts import mount_entry, unmount, wait_until
 from support.programs import BUILD, PROJECT, run
 from support.published import DISTILGPT2, download
 
@@ -37,5 +37,6 @@ def test_examples(fuse, tmp_path, page):
             output = run("bash", "-o", "pipefail", "-c", command, cwd=tmp_path, env=env).stdout
             assert output == expected, command
         assert not mount_entry(point)
+        wait_until(lambda: not point.exists(), "the mountpoint to be removed")
     finally:
         unmount(point)

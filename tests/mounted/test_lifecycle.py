@@ -141,6 +141,15 @@ def test_a_replaced_daemon_leaves_its_successor_mounted(mount, model):
     assert old.read("w.T.T") == W.data
 
 
+def test_a_mountpoint_that_vanishes_is_made_again(mount, model, tmp_path):
+    # A mkdir that only seems to work is like a predecessor that removes the folder just then.
+    trace = tmp_path / "trace"
+    strace = ["strace", "--daemonize", "-o", trace, "-e", "inject=/^mkdir:retval=0:when=1"]
+    m = mount(model, wrapper=strace, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    assert "INJECTED" in trace.read_text()
+    assert m.read("w") == W.data
+
+
 def test_wrong_usage_is_status_1(model, point, refusal):
     assert "'colour'" in refusal(model, "colour=red", status=1)
     assert "layout" in refusal(model, "layout=round", status=1)
