@@ -32,8 +32,8 @@ struct Grid {
 };
 
 Grid grid_for(const Layout& layout) {
-  if (layout.count() == 0) return {{0}, {0}};
   const uint64_t columns = layout.rank() == 0 ? 1 : layout.axes().back().size();
+  if (columns == 0 || layout.count() == 0) return {{0}, {0}};
   return {{columns}, {layout.count() / columns}};
 }
 
