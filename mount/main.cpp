@@ -11,6 +11,7 @@
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
 #include "mount/ioctls.h"
+#include "mount/heap.h"
 #include "mount/log.h"
 #include "mount/serve.h"
 #include "tree/readme.h"
@@ -56,6 +57,7 @@ void rehearse(Mountpoint& mountpoint) {
 void mount(const CommandLine& command) {
   open_standard_streams();
   raise_descriptor_limit();
+  keep_freed_memory();
   std::optional<Daemon> daemon;
   if (command.action == Action::mount && !command.foreground) daemon.emplace();
 

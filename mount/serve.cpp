@@ -1,12 +1,12 @@
 #include "mount/serve.h"
 
-#include <malloc.h>
 #include <poll.h>
 
 #include <csignal>
 
 #include "base/error.h"
 #include "mount/filesystem.h"
+#include "mount/heap.h"
 #include "mount/log.h"
 #include "mount/session.h"
 #include "mount/workers.h"
@@ -28,13 +28,6 @@ sigset_t block_ending_signals() {
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
-}
-
-// What parsing used goes back to the system, and so will every large buffer from now on.
-void release_memory() {
-  mallopt(M_MMAP_THRESHOLD, 128 * KiB);
-  mallopt(M_TRIM_THRESHOLD, 128 * KiB);
-  malloc_trim(0);
 }
 
 // The kernel queues INIT as it mounts, and sends nothing else until that is answered.
@@ -61,7 +54,7 @@ void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint
   Workers workers(session.get(), filesystem.band_reads);
   session.settle();
   on_ready();
-  release_memory();
+  release_freed_memory();
 
   int received = 0;
   sigwait(&ending, &received);

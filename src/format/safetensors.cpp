@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/hash_index.h"
+#include "base/reserve.h"
 #include "base/text.h"
 #include "format/json.h"
 #include "format/limits.h"
@@ -16,6 +17,7 @@ using json::Type;
 using json::Value;
 
 constexpr uint64_t length_field_size = sizeof(uint64_t);
+constexpr size_t typical_entry_size = 100;
 constexpr std::string_view metadata_key = "__metadata__";
 
 // The bytes that a tensor claims, from the start of the data.
@@ -32,6 +34,8 @@ class HeaderReader {
 
   void read() {
     std::string header = read_header_text();
+    reserve_in_huge_pages(file_.tensors, header.size() / typical_entry_size);
+    reserve_in_huge_pages(extents_, header.size() / typical_entry_size);
     json::parse(header, path_, "header", [&](Value top) {
       json::for_each_field(top, [&](std::string_view name, Value value) {
         name == metadata_key ? read_metadata(value) : read_entry(name, value);
