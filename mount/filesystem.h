@@ -7,6 +7,7 @@
 
 #include "mount/access.h"
 #include "mount/band_reads.h"
+#include "mount/heap.h"
 #include "mount/ioctls.h"
 #include "mount/open_files.h"
 #include "mount/slow_reads.h"
@@ -23,7 +24,7 @@ struct Filesystem {
   SlowReads slow_reads;
   BandReads band_reads;
   bool saw_init = false;
-  std::atomic<uint64_t> forgotten = 0;  // Since memory was last returned to the system.
+  HeapTrimmer trimmer;
 
   // After the workers have stopped: ends all that could still reply, or read a source.
   void stop_background_work() {

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "base/bytes.h"
 
 namespace stfs {
@@ -14,6 +16,19 @@ void keep_freed_memory() {
 void release_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 128 * KiB);
   mallopt(M_TRIM_THRESHOLD, 128 * KiB);
+  // Fast bins put off merging until a trim, which never shrinks the top of a thread's own heap.
+  mallopt(M_MXFAST, 0);
+  malloc_trim(0);
+}
+
+// A trim walks the heap, so it waits for a fair share of what is left. But each survivor of one may
+// hold a page, so trims then go on as the survivors halve, however few they are.
+void HeapTrimmer::note_freed(uint64_t count, uint64_t left) {
+  constexpr uint64_t fewest_worth_a_trim = 4096;
+  const uint64_t freed = freed_ += count;
+  if (freed < std::max(fewest_worth_a_trim, left) && left >= survivors_ / 2) return;
+  freed_ = 0;
+  survivors_ = left;
   malloc_trim(0);
 }
 

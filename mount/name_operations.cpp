@@ -1,5 +1,4 @@
 // Looking names up, and listing them.
-#include <malloc.h>
 
 #include "base/checked.h"
 #include "base/scratch.h"
@@ -64,15 +63,7 @@ void on_forget_multi(fuse_req_t request, size_t count, fuse_forget_data* items) 
     filesystem.tree.forget(item.ino, item.nlookup);
   }
   fuse_reply_none(request);
-
-  // The allocator would keep the pages of forgotten views for ever. Returning them costs a walk
-  // of the heap, so it waits until that is a fair share of what is left.
-  constexpr uint64_t fewest_worth_a_trim = 4096;
-  const uint64_t forgotten = filesystem.forgotten += count;
-  if (forgotten >= std::max(fewest_worth_a_trim, filesystem.tree.remembered_views())) {
-    filesystem.forgotten = 0;
-    malloc_trim(0);
-  }
+  filesystem.trimmer.note_freed(count, filesystem.tree.remembered_views());
 }
 
 void on_forget(fuse_req_t request, fuse_ino_t inode, uint64_t lookups) {

@@ -21,6 +21,11 @@ def memory_returns_to(m, before):
     )
 
 
+def forget_unused_names(m):
+    """Remounting makes the kernel drop this mount's names, and no other's."""
+    run("mount", "--internal-only", "-o", "remount,ro", m.path)
+
+
 def test_half_a_million_tensors_under_256_descriptors(mount, tmp_path):
     count, shard_count = 500_000, 350
     shards = [
@@ -40,8 +45,12 @@ def test_forgotten_views_leave_no_memory(root, mount, tally):
     for row in range(count):
         assert os.stat(f"{m.path}/w[{row}:]").st_size == 2 * (count - row)
     assert m.daemon_figure("status", "RssAnon") > before + SLACK_KIB
-    # Remounting makes the kernel drop this mount's names, and no other's.
-    run("mount", "--internal-only", "-o", "remount,ro", m.path)
+    # A few that are scattered over the heap go last.
+    held = [os.open(m / f"w[{row}:]", os.O_PATH) for row in range(0, count, count // 900)]
+    forget_unused_names(m)
+    for descriptor in held:
+        os.close(descriptor)
+    forget_unused_names(m)
     memory_returns_to(m, before)
     tally["views looked up and forgotten"] += count
 
