@@ -3,8 +3,6 @@
 
 #include <fuse_lowlevel.h>
 
-#include <atomic>
-
 #include "mount/access.h"
 #include "mount/band_reads.h"
 #include "mount/heap.h"

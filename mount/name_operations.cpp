@@ -1,5 +1,4 @@
 // Looking names up, and listing them.
-
 #include "base/checked.h"
 #include "base/scratch.h"
 #include "mount/filesystem.h"
