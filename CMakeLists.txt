@@ -40,12 +40,15 @@ pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.14)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-# Makes every source file in the current folder into the library stfs_NAME.
+# stfs_library(NAME LIBRARY... [SUBFOLDERS GLOB...]) makes the source files of the current folder,
+# and of those subfolders, into the library stfs_NAME.
 function(stfs_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(arg "" "" SUBFOLDERS ${ARGN})
+  list(TRANSFORM arg_SUBFOLDERS APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${arg_SUBFOLDERS})
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   add_library(stfs_${name} STATIC ${sources})
-  target_link_libraries(stfs_${name} PUBLIC ${ARGN})
+  target_link_libraries(stfs_${name} PUBLIC ${arg_UNPARSED_ARGUMENTS})
   set_property(GLOBAL APPEND PROPERTY stfs_libraries stfs_${name})
 endfunction()
 

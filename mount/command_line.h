@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "gpu/service/options.h"
-#include "tree/options.h"
+#include "model/options.h"
 
 namespace stfs {
 

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "io/names_in.h"
+#include "io/local/names_in.h"
 #include "mount/log.h"
 
 namespace stfs {

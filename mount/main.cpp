@@ -11,10 +11,10 @@
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
 #include "mount/heap.h"
-#include "mount/ioctls.h"
 #include "mount/log.h"
+#include "mount/operations/ioctls.h"
 #include "mount/serve.h"
-#include "tree/readme.h"
+#include "tree/generated/readme.h"
 
 namespace stfs {
 namespace {
@@ -44,7 +44,7 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
 }
 
 // Without FUSE a model can still be checked, so that is only a warning.
-void rehearse(Mountpoint& mountpoint) {
+void dry_run(Mountpoint& mountpoint) {
   mountpoint.create();
   mountpoint.remove();
   try {
@@ -66,7 +66,7 @@ void mount(const CommandLine& command) {
   mountpoint.refuse_if_it_hides(tree.catalog().checkpoint());
   for (const std::string& warning : tree.catalog().checkpoint().warnings) log_warning(warning);
   if (command.action == Action::fake) {
-    rehearse(mountpoint);
+    dry_run(mountpoint);
     return announce(tree, command, mountpoint);
   }
 

@@ -5,11 +5,11 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "mount/filesystem.h"
+#include "mount/dispatch/workers.h"
 #include "mount/heap.h"
 #include "mount/log.h"
+#include "mount/operations/filesystem.h"
 #include "mount/session.h"
-#include "mount/workers.h"
 
 namespace stfs {
 namespace {

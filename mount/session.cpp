@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "mount/diagnosis.h"
-#include "mount/operations.h"
+#include "mount/operations/operations.h"
 
 namespace stfs {
 namespace {

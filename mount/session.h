@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "mount/command_line.h"
-#include "mount/filesystem.h"
 #include "mount/mountpoint.h"
+#include "mount/operations/filesystem.h"
 
 namespace stfs {
 

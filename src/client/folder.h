@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "base/content.h"
 #include "base/descriptor.h"
 #include "base/function_ref.h"
+#include "content/content.h"
 #include "ioctl/safetensors_fs_ioctl.h"
 
 namespace stfs::client {

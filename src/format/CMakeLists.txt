@@ -1,1 +1,1 @@
-stfs_library(format stfs_io stfs_tensor simdjson::simdjson ZLIB::ZLIB)
+stfs_library(format stfs_view simdjson::simdjson ZLIB::ZLIB SUBFOLDERS *)

@@ -8,7 +8,7 @@
 
 #include "base/arena.h"
 #include "io/source.h"
-#include "tensor/encoding.h"
+#include "tensor/kernels/encoding.h"
 #include "tensor/layout.h"
 
 namespace stfs {

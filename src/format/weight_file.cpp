@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/findings.h"
-#include "format/pytorch.h"
-#include "format/safetensors.h"
+#include "format/pytorch/reader.h"
+#include "format/safetensors/reader.h"
 #include "format/signature.h"
 #include "format/text_encoding.h"
 

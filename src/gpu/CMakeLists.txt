@@ -1,6 +1,6 @@
 include(find_cuda.cmake)
 
-stfs_library(gpu stfs_base)
+stfs_library(gpu stfs_content)
 if(TARGET stfs_cuda_headers)
   add_subdirectory(cuda)
 endif()

@@ -2,8 +2,8 @@
 // drain. The daemon and the client's local route differ only in the contents and the drain.
 #pragma once
 
-#include "base/content.h"
 #include "base/function_ref.h"
+#include "content/content.h"
 #include "gpu/drain.h"
 #include "gpu/ring.h"
 

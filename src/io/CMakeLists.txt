@@ -1,1 +1,1 @@
-stfs_library(io stfs_base ZLIB::ZLIB)
+stfs_library(io stfs_base ZLIB::ZLIB SUBFOLDERS local)

@@ -8,8 +8,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/recent_items.h"
 #include "base/scratch.h"
-#include "io/recent_items.h"
 
 namespace stfs {
 namespace {

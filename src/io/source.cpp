@@ -10,7 +10,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "io/permissions.h"
+#include "io/local/permissions.h"
 
 namespace stfs {
 namespace {

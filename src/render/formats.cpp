@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "content/slow.h"
+#include "format/npy/writer.h"
+#include "format/safetensors/writer.h"
 #include "render/fortran_record.h"
 #include "render/heat_map.h"
-#include "render/npy.h"
 #include "render/number_table.h"
-#include "render/safetensors_file.h"
-#include "render/scan.h"
-#include "render/slow.h"
+#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/content.h"
+#include "content/content.h"
 #include "render/results.h"
 #include "view/grammar.h"
 

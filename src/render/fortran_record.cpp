@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "render/joined.h"
+#include "content/joined.h"
 
 namespace stfs {
 namespace {

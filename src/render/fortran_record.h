@@ -1,7 +1,7 @@
 // One unformatted sequential record, as gfortran writes it.
 #pragma once
 
-#include "base/content.h"
+#include "content/content.h"
 
 namespace stfs {
 

@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "render/png.h"
-#include "render/scan.h"
+#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

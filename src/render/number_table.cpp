@@ -8,8 +8,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "render/joined.h"
-#include "render/scan.h"
+#include "content/joined.h"
+#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

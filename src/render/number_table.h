@@ -2,7 +2,7 @@
 // offset leads straight to its element.
 #pragma once
 
-#include "base/content.h"
+#include "content/content.h"
 #include "view/tensor.h"
 
 namespace stfs {

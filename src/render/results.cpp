@@ -1,7 +1,7 @@
 #include "render/results.h"
 
 #include "render/heat_map.h"
-#include "render/scan.h"
+#include "view/scan.h"
 
 namespace stfs {
 

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "render/memo.h"
-#include "tensor/statistics.h"
+#include "base/memo.h"
+#include "tensor/kernels/statistics.h"
 #include "view/tensor.h"
 
 namespace stfs {

@@ -1,3 +1,3 @@
-stfs_library(tensor stfs_base PkgConfig::highway)
+stfs_library(tensor stfs_base PkgConfig::highway SUBFOLDERS kernels)
 # The kernels hand unaligned bytes of any type to Highway's loads and stores as typed pointers.
 target_compile_options(stfs_tensor PRIVATE -fno-strict-aliasing -fno-sanitize=alignment)

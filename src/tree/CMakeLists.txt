@@ -1,1 +1,1 @@
-stfs_library(tree stfs_format stfs_render)
+stfs_library(tree stfs_model stfs_render SUBFOLDERS generated)

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "render/npy.h"
+#include "format/npy/writer.h"
 
 namespace stfs {
 

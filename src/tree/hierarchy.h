@@ -10,7 +10,7 @@
 #include "base/arena.h"
 #include "base/hash_index.h"
 #include "base/lazy.h"
-#include "tree/catalog.h"
+#include "model/catalog.h"
 
 namespace stfs {
 

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "format/load.h"
-#include "tree/exports.h"
-#include "tree/model_files.h"
+#include "model/load.h"
+#include "tree/generated/exports.h"
+#include "tree/generated/model_files.h"
+#include "tree/generated/reports.h"
 #include "tree/names.h"
-#include "tree/reports.h"
 #include "tree/views.h"
 #include "view/steps.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/function_ref.h"
 #include "tree/attributes.h"
-#include "tree/generated.h"
+#include "tree/generated/generated.h"
 #include "tree/view_table.h"
 
 namespace stfs {

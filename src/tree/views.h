@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "model/catalog.h"
 #include "render/formats.h"
-#include "tree/catalog.h"
 #include "tree/hierarchy.h"
 
 namespace stfs {

@@ -1,1 +1,1 @@
-stfs_library(view stfs_io stfs_tensor)
+stfs_library(view stfs_content stfs_io stfs_tensor)

@@ -3,7 +3,7 @@
 #include "base/checked.h"
 #include "base/scratch.h"
 #include "io/touch_mapping.h"
-#include "tensor/gather.h"
+#include "tensor/kernels/gather.h"
 
 namespace stfs {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "io/storage.h"
-#include "tensor/encoding.h"
+#include "tensor/kernels/encoding.h"
 #include "tensor/layout.h"
 
 namespace stfs {

@@ -5,7 +5,7 @@
 #include "base/scratch.h"
 #include "io/source.h"
 #include "io/touch_mapping.h"
-#include "tensor/convert.h"
+#include "tensor/kernels/convert.h"
 
 namespace stfs {
 namespace {

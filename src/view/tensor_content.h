@@ -2,7 +2,7 @@
 // if the source was unchanged when it had finished.
 #pragma once
 
-#include "base/content.h"
+#include "content/content.h"
 #include "view/element_reader.h"
 #include "view/tensor.h"
 

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "base/content.h"
 #include "base/error.h"
+#include "content/content.h"
 
 namespace stfs::test {
 

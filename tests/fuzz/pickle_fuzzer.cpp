@@ -1,7 +1,7 @@
 // The pickle of a checkpoint. It is put in a sound archive, so that every input gets to the parser.
+#include "content/joined.h"
+#include "format/zip/writer.h"
 #include "fuzz/checkpoint.h"
-#include "render/joined.h"
-#include "render/zip_file.h"
 
 namespace stfs::test {
 

@@ -1,7 +1,7 @@
 // An array in a file of its own, and the reading of contents.
 #pragma once
 
-#include "base/content.h"
+#include "content/content.h"
 #include "io/source.h"
 #include "support/temporary_folder.h"
 #include "view/steps.h"

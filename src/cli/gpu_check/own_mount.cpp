@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 std::string find_helper() {
   constexpr const char* name = "mount.safetensors";
   std::error_code ignored;
-  const fs::path own_folder = fs::read_symlink(gpu::own_program, ignored).parent_path();
+  const fs::path own_folder = fs::read_symlink(own_program, ignored).parent_path();
   for (const fs::path& folder : {own_folder, own_folder / "../sbin", fs::path("/sbin")}) {
     if (access((folder / name).c_str(), X_OK) == 0) return folder / name;
   }
@@ -38,7 +38,7 @@ OwnMount::OwnMount(const std::string& source, const std::string& mountpoint) {
   output_.reset(ends[0]);
   {
     const Descriptor input(ends[1]);
-    const std::array<gpu::ChildProcess::Inherited, 2> streams{
+    const std::array<ChildProcess::Inherited, 2> streams{
         {{input.get(), STDOUT_FILENO}, {input.get(), STDERR_FILENO}}};
     daemon_.emplace(
         find_helper(),

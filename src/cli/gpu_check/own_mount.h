@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "base/child_process.h"
 #include "base/descriptor.h"
-#include "gpu/service/child_process.h"
 
 namespace stfs::gpu_check {
 
@@ -17,7 +17,7 @@ class OwnMount {
 
  private:
   Descriptor output_;
-  std::optional<gpu::ChildProcess> daemon_;
+  std::optional<ChildProcess> daemon_;
 };
 
 }  // namespace stfs::gpu_check

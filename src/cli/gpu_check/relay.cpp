@@ -32,8 +32,8 @@ gpu::Reply answer(const Tree& tree, gpu::Service& service, const Call& call) {
 RelayedFolder::RelayedFolder(const std::string& source) : tree_(source, {}) {
   {
     const Descriptor other_end = channel_.connect();
-    const gpu::ChildProcess::Inherited socket{other_end.get(), relay_descriptor};
-    relay_.emplace(gpu::own_program,
+    const ChildProcess::Inherited socket{other_end.get(), relay_descriptor};
+    relay_.emplace(own_program,
                    std::vector<std::string>{"safetensors-fs", "gpu-check", relay_flag, source},
                    std::span(&socket, 1));
   }

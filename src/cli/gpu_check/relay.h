@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "base/child_process.h"
 #include "client/folder.h"
-#include "gpu/service/child_process.h"
 #include "gpu/worker/channel.h"
 #include "tree/tree.h"
 
@@ -28,7 +28,7 @@ class RelayedFolder final : public client::Folder {
 
   Tree tree_;  // For the local route to read.
   gpu::Channel channel_;
-  std::optional<gpu::ChildProcess> relay_;
+  std::optional<ChildProcess> relay_;
 };
 
 // The other process. It returns when the socket closes.

@@ -45,9 +45,9 @@ void Lane::talk(const Talk& talk) {
     std::optional<Failure> cause;
     try {
       if (code_of(error) == ETIMEDOUT) {
-        cause.emplace(ETIMEDOUT,
-                      fmt::format("the GPU worker was killed after {} s without progress",
-                                  patience_.count()));
+        cause.emplace(
+            ETIMEDOUT,
+            fmt::format("the GPU worker was killed after {} s without progress", timeout_.count()));
       } else if (code_of(error) != EPIPE && code_of(error) != ECONNRESET) {
         cause.emplace(error, no_item);
       }
@@ -58,11 +58,11 @@ void Lane::talk(const Talk& talk) {
   }
 }
 
-Lane::Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds patience)
-    : worker_(std::move(worker)), patience_(patience) {
+Lane::Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds timeout)
+    : worker_(std::move(worker)), timeout_(timeout) {
   {
     const Descriptor other_end = channel_.connect();
-    channel_.set_patience(patience);
+    channel_.set_timeout(timeout);
     talk([&] { worker_->add_lane(other_end.get(), ring_.descriptor()); });
   }
   const Answer answer = listen();

@@ -15,7 +15,7 @@ namespace stfs::gpu {
 class Lane final : private Drain {
  public:
   // Waits until the worker has a context, and has pinned the ring.
-  Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds patience);
+  Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds timeout);
 
   const WorkerProcess& worker() const { return *worker_; }
   const DeviceFacts& device() const { return device_; }
@@ -37,7 +37,7 @@ class Lane final : private Drain {
   void expect(const Answer& answer, Answer::Kind kind);
 
   std::shared_ptr<WorkerProcess> worker_;  // First, so that it ends after the channel has closed.
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   Ring ring_{Ring::usual_slot_count()};
   Channel channel_;
   DeviceFacts device_{};

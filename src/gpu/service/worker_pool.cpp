@@ -1,6 +1,6 @@
 #include "gpu/service/worker_pool.h"
 
-#include "gpu/undo.h"
+#include "base/scope_guard.h"
 
 namespace stfs::gpu {
 namespace {
@@ -18,86 +18,86 @@ WorkerPool::Key WorkerPool::key_of(const Assignment& assignment) {
 void WorkerPool::with_lane(const Assignment& assignment, const std::stop_token& stop,
                            FunctionRef<void(Lane&)> use) {
   Lanes taken;
-  Station& station = wait_for_turn(key_of(assignment), stop);
-  const Undo on_return([&] { give_back(station, taken); });
-  take_lane(station, assignment, taken);
+  GpuState& state = wait_for_turn(key_of(assignment), stop);
+  const ScopeGuard on_return([&] { give_back(state, taken); });
+  take_lane(state, assignment, taken);
   use(taken.front());
 }
 
-WorkerPool::Station& WorkerPool::wait_for_turn(const Key& key, const std::stop_token& stop) {
+WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  if (!janitor_.joinable()) {
-    janitor_ = std::jthread([this](const std::stop_token& end) { end_idle_workers(end); });
+  if (!idle_reaper_.joinable()) {
+    idle_reaper_ = std::jthread([this](const std::stop_token& end) { end_idle_workers(end); });
   }
-  Station& station = stations_[key];
-  const auto place = station.waiting.insert(station.waiting.end(), std::this_thread::get_id());
+  GpuState& state = states_[key];
+  const auto place = state.waiting.insert(state.waiting.end(), std::this_thread::get_id());
   const bool is_our_turn = changed_.wait(lock, stop, [&] {
-    return is_closed_ || (place == station.waiting.begin() && station.busy < most_lanes);
+    return is_closed_ || (place == state.waiting.begin() && state.busy < most_lanes);
   });
-  station.waiting.erase(place);
+  state.waiting.erase(place);
   changed_.notify_all();
   if (is_closed_) throw shutdown_failure();
   if (!is_our_turn) fail(EINTR, "interrupted while waiting for the GPU");
-  ++station.busy;
-  return station;
+  ++state.busy;
+  return state;
 }
 
-void WorkerPool::take_lane(Station& station, const Assignment& assignment, Lanes& taken) {
+void WorkerPool::take_lane(GpuState& state, const Assignment& assignment, Lanes& taken) {
   Lanes of_dead_worker;
   std::shared_ptr<WorkerProcess> dead_worker;
   std::shared_ptr<WorkerProcess> worker;
   {
     const std::lock_guard lock(mutex_);
     if (is_closed_) throw shutdown_failure();
-    worker = station.worker.lock();
+    worker = state.worker.lock();
     if (!worker || !worker->is_running()) {
-      of_dead_worker.swap(station.idle);
+      of_dead_worker.swap(state.idle);
       dead_worker = std::exchange(worker, nullptr);
-      station.worker = worker = std::make_shared<WorkerProcess>(worker_command_, assignment);
+      state.worker = worker = std::make_shared<WorkerProcess>(worker_command_, assignment);
     }
-    if (!station.idle.empty()) return taken.splice(taken.end(), station.idle, station.idle.begin());
+    if (!state.idle.empty()) return taken.splice(taken.end(), state.idle, state.idle.begin());
   }
   taken.emplace_back(std::move(worker), options_.timeout);
   const std::lock_guard lock(mutex_);
-  station.device = taken.front().device();
+  state.device = taken.front().device();
 }
 
-void WorkerPool::give_back(Station& station, Lanes& taken) {
+void WorkerPool::give_back(GpuState& state, Lanes& taken) {
   const std::lock_guard lock(mutex_);
   if (!taken.empty() && taken.front().worker().is_running()) {
-    station.idle.splice(station.idle.begin(), taken);
+    state.idle.splice(state.idle.begin(), taken);
   }
-  --station.busy;
-  station.last_used = Clock::now();
-  if (!station.waiting.empty()) changed_.notify_all();
+  --state.busy;
+  state.last_used = Clock::now();
+  if (!state.waiting.empty()) changed_.notify_all();
 }
 
 void WorkerPool::report(const Assignment& assignment, stfs_gpu_device& device) {
   std::shared_ptr<WorkerProcess> worker;
   const std::lock_guard lock(mutex_);
-  const auto found = stations_.find(key_of(assignment));
-  if (found == stations_.end()) return;
-  const Station& station = found->second;
-  device.requests = station.requests();
-  worker = station.worker.lock();
+  const auto found = states_.find(key_of(assignment));
+  if (found == states_.end()) return;
+  const GpuState& state = found->second;
+  device.requests = state.requests();
+  worker = state.worker.lock();
   if (!worker || !worker->is_running()) return;
   device.is_running = 1;
-  device.driver_version = station.device.driver_version;
+  device.driver_version = state.device.driver_version;
   device.pinned_bytes =
-      (station.idle.size() + station.busy) * Ring::usual_slot_count() * Ring::slot_size;
-  set_field(device.name, field_text(station.device.name));
+      (state.idle.size() + state.busy) * Ring::usual_slot_count() * Ring::slot_size;
+  set_field(device.name, field_text(state.device.name));
 }
 
 void WorkerPool::release(const Assignment& assignment) {
   Lanes ending;
   const std::lock_guard lock(mutex_);
-  const auto found = stations_.find(key_of(assignment));
-  if (found == stations_.end()) return;
+  const auto found = states_.find(key_of(assignment));
+  if (found == states_.end()) return;
   if (const size_t requests = found->second.requests(); requests > 0) {
     fail(EBUSY, "the GPU worker still has {} of your requests", requests);
   }
   ending.swap(found->second.idle);
-  stations_.erase(found);
+  states_.erase(found);
 }
 
 void WorkerPool::close() {
@@ -106,9 +106,9 @@ void WorkerPool::close() {
   {
     const std::lock_guard lock(mutex_);
     is_closed_ = true;
-    for (auto& [key, station] : stations_) {
-      ending.splice(ending.end(), station.idle);
-      if (auto worker = station.busy > 0 ? station.worker.lock() : nullptr) {
+    for (auto& [key, state] : states_) {
+      ending.splice(ending.end(), state.idle);
+      if (auto worker = state.busy > 0 ? state.worker.lock() : nullptr) {
         in_use.push_back(std::move(worker));
       }
     }
@@ -120,18 +120,18 @@ void WorkerPool::close() {
 
 void WorkerPool::end_idle_workers(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !stations_.empty(); }) && !stop.stop_requested()) {
-    // A station that is busy now cannot be due before this.
+  while (changed_.wait(lock, stop, [&] { return !states_.empty(); }) && !stop.stop_requested()) {
+    // A state that is busy now cannot be due before this.
     Clock::time_point next = Clock::now() + options_.idle;
     Lanes ending;
-    for (auto entry = stations_.begin(); entry != stations_.end();) {
-      Station& station = entry->second;
-      const Clock::time_point due = station.last_used + options_.idle;
-      if (station.requests() == 0 && due <= Clock::now()) {
-        ending.splice(ending.end(), station.idle);
-        entry = stations_.erase(entry);
+    for (auto entry = states_.begin(); entry != states_.end();) {
+      GpuState& state = entry->second;
+      const Clock::time_point due = state.last_used + options_.idle;
+      if (state.requests() == 0 && due <= Clock::now()) {
+        ending.splice(ending.end(), state.idle);
+        entry = states_.erase(entry);
       } else {
-        if (station.requests() == 0) next = std::min(next, due);
+        if (state.requests() == 0) next = std::min(next, due);
         ++entry;
       }
     }

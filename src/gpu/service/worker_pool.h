@@ -39,7 +39,7 @@ class WorkerPool {
   // Ending a lane can mean waiting for its worker, so lanes are spliced out and end unlocked.
   using Lanes = std::list<Lane>;
 
-  struct Station {
+  struct GpuState {
     std::weak_ptr<WorkerProcess> worker;
     DeviceFacts device{};
     Lanes idle;
@@ -51,18 +51,18 @@ class WorkerPool {
   };
 
   static Key key_of(const Assignment& assignment);
-  Station& wait_for_turn(const Key& key, const std::stop_token& stop);
-  void take_lane(Station& station, const Assignment& assignment, Lanes& taken);
-  void give_back(Station& station, Lanes& taken);
+  GpuState& wait_for_turn(const Key& key, const std::stop_token& stop);
+  void take_lane(GpuState& state, const Assignment& assignment, Lanes& taken);
+  void give_back(GpuState& state, Lanes& taken);
   void end_idle_workers(const std::stop_token& stop);
 
   const Options options_;
   const std::vector<std::string> worker_command_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<Key, Station> stations_;  // One stays while it has requests.
+  std::map<Key, GpuState> states_;  // One stays while it has requests.
   bool is_closed_ = false;
-  std::jthread janitor_;  // Started by the first request.
+  std::jthread idle_reaper_;  // Started by the first request.
 };
 
 }  // namespace stfs::gpu

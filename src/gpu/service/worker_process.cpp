@@ -23,7 +23,7 @@ Failure death_with(int status) {
 WorkerProcess::WorkerProcess(const std::vector<std::string>& command,
                              const Assignment& assignment) {
   const Descriptor other_end = control_.connect();
-  control_.set_patience(2s);
+  control_.set_timeout(2s);
   control_.send(assignment);
   const ChildProcess::Inherited socket{other_end.get(), control_descriptor};
   child_.emplace(own_program, command, std::span(&socket, 1));

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
+#include "base/child_process.h"
 #include "gpu/failure.h"
-#include "gpu/service/child_process.h"
 #include "gpu/worker/channel.h"
 #include "gpu/worker/protocol.h"
 

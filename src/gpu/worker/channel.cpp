@@ -39,8 +39,8 @@ Descriptor Channel::connect() {
   return Descriptor(ends[1]);
 }
 
-void Channel::set_patience(std::chrono::seconds patience) const {
-  const timeval limit{.tv_sec = patience.count()};
+void Channel::set_timeout(std::chrono::seconds timeout) const {
+  const timeval limit{.tv_sec = timeout.count()};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     if (setsockopt(socket_.get(), SOL_SOCKET, option, &limit, sizeof limit) != 0) {
       fail_errno("cannot limit a socket's waits");

@@ -20,7 +20,7 @@ class Channel {
   Descriptor connect();
 
   // From now on a longer wait fails with ETIMEDOUT.
-  void set_patience(std::chrono::seconds patience) const;
+  void set_timeout(std::chrono::seconds timeout) const;
 
   // Fails with EPIPE if the other end is closed.
   template <class Message>

@@ -1,4 +1,4 @@
-#include "cli/spelling.h"
+#include "cli/commands/spelling.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "format/load.h"
+#include "model/load.h"
 #include "support/failure.h"
 #include "support/temporary_folder.h"
 

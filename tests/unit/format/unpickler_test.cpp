@@ -1,8 +1,8 @@
-#include "format/unpickler.h"
+#include "format/pickle/unpickler.h"
 
 #include <gtest/gtest.h>
 
-#include "format/pickle_children.h"
+#include "format/pickle/children.h"
 #include "support/failure.h"
 #include "support/temporary_folder.h"
 

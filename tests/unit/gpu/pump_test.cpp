@@ -3,8 +3,8 @@
 #include <deque>
 #include <mutex>
 
+#include "content/joined.h"
 #include "gpu/failure.h"
-#include "render/joined.h"
 #include "support/failure.h"
 #include "support/random.h"
 

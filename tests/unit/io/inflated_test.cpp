@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "base/parallel.h"
-#include "io/recent_items.h"
+#include "base/recent_items.h"
 #include "support/failure.h"
 #include "support/random.h"
 #include "support/temporary_folder.h"

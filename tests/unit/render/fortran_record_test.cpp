@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "render/joined.h"
+#include "content/joined.h"
 #include "support/stored_array.h"
 
 namespace stfs {

@@ -1,4 +1,4 @@
-#include "tensor/convert.h"
+#include "tensor/kernels/convert.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "tensor/encoding.h"
+#include "tensor/kernels/encoding.h"
 
 #include <algorithm>
 

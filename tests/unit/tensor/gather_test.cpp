@@ -1,4 +1,4 @@
-#include "tensor/gather.h"
+#include "tensor/kernels/gather.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

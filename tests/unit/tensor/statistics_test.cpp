@@ -1,4 +1,4 @@
-#include "tensor/statistics.h"
+#include "tensor/kernels/statistics.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/scope_guard.h"
 #include "cli/gpu_check/own_mount.h"
 #include "cli/gpu_check/relay.h"
 #include "cli/gpu_check/with_cuda/timings.h"
-#include "gpu/undo.h"
 
 namespace stfs::gpu_check {
 namespace {
@@ -40,7 +40,7 @@ void run_check(const Settings& settings, Findings& findings) {
   const gpu::ContextScope scope(context.get());
 
   const fs::path place = make_temporary_folder();
-  const gpu::Undo remove_place([&] {
+  const ScopeGuard remove_place([&] {
     std::error_code ignored;
     fs::remove_all(place, ignored);
   });

@@ -2,10 +2,10 @@
 
 #include <list>
 
+#include "base/scope_guard.h"
 #include "base/text.h"
 #include "cli/gpu_check/with_cuda/guarded_memory.h"
 #include "client/cuda/copy.h"
-#include "gpu/undo.h"
 
 namespace stfs::gpu_check {
 namespace {
@@ -44,7 +44,7 @@ std::string summary(size_t files, const stfs_report& report) {
 // Half of the small tensors share an allocation, and half have one each.
 std::string copy_everything(const Bench& bench, MemoryKind kind, stfs_route route) {
   std::list<GuardedMemory> allocations;
-  const gpu::Undo before_freeing([] { gpu::driver().context_wait.attempt(); });
+  const ScopeGuard before_freeing([] { gpu::driver().context_wait.attempt(); });
   const std::span small(bench.sample.small());
   allocations.emplace_back(kind, bench.sample.assorted());
   allocations.emplace_back(kind, small.first(small.size() / 2));

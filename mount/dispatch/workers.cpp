@@ -1,0 +1,167 @@
+#include "mount/dispatch/workers.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "mount/log.h"
+
+namespace stfs {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t most_workers = 1024;
+constexpr size_t most_for_slow_sources = 32;  // Each may come to hold a few MiB of buffers.
+
+// Behind a quicker request than this, waiting costs less than waking another thread.
+constexpr auto lengthy = 100us;
+
+// After one tick without progress a resting worker helps, and after several, new ones.
+constexpr auto tick = 2ms;
+constexpr unsigned ticks_until_stuck = 10;
+
+long times_slept() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+}  // namespace
+
+Workers::Workers(fuse_session* session, BandReads& band_reads)
+    : session_(session),
+      band_reads_(band_reads),
+      usual_count_(std::max<size_t>(useful_cores(), 2)),
+      listener_(fuse_session_fd(session)) {
+  try {
+    const std::lock_guard lock(mutex_);
+    while (workers_.size() < usual_count_) add_worker();
+    watchdog_ = std::thread(&Workers::watch, this);
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+void Workers::add_worker() {
+  std::list<Worker> fresh(1);
+  fresh.front().thread = std::thread(&Workers::work, this, std::ref(fresh.front()));
+  workers_.splice(workers_.end(), fresh);
+}
+
+void Workers::grow_to(size_t count) noexcept {
+  try {
+    while (workers_.size() < count && !is_stopping_) add_worker();
+  } catch (const std::exception& error) {
+    log_error_once(message_of(error));
+  }
+}
+
+void Workers::work(Worker& self) {
+  fuse_buf request{};
+  for (Delay delay = Delay::none; !is_stopping_;) {
+    const int size = fuse_session_receive_buf(session_, &request);
+    if (size > 0) {
+      delay = serve(&request, delay);
+    } else if (size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
+      kill(getpid(), SIGTERM);
+      break;
+    } else if (band_reads_.has_waiting()) {
+      delay = serve(nullptr, Delay::none);
+    } else {
+      delay = Delay::none;
+      if (!listener_.try_listen() && !rest()) break;
+    }
+  }
+  std::free(request.mem);
+  self.has_ended = true;
+}
+
+// Serves the request, if there is one, and the reads that have waited to be joined.
+Workers::Delay Workers::serve(const fuse_buf* request, Delay last) {
+  if (last != Delay::none || !is_watching_) get_help(last);
+  const long sleeps_before = last != Delay::none ? times_slept() : 0;
+  const Clock::time_point start = Clock::now();
+  if (request != nullptr) fuse_session_process_buf(session_, request);
+  band_reads_.serve_waiting(request != nullptr);
+  ++served_;
+
+  const Clock::duration taken = Clock::now() - start;
+  if (taken > tick && last != Delay::none && times_slept() > sleeps_before) return Delay::waiting;
+  return taken > lengthy ? Delay::working : Delay::none;
+}
+
+// Threads beyond the usual count help only if the others are waiting, not working.
+void Workers::get_help(Delay delay) {
+  const std::lock_guard lock(mutex_);
+  if (delay != Delay::none && !recruit() && delay == Delay::waiting) {
+    grow_to(std::min(workers_.size() + 1, most_for_slow_sources));
+  }
+  if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
+}
+
+// Returns whether this worker is still wanted.
+bool Workers::rest() {
+  std::unique_lock lock(mutex_);
+  if (resting_ + 1 >= usual_count_) return false;
+  ++resting_;
+  wake_worker_.wait(lock, [&] { return recruited_ > 0 || is_stopping_; });
+  if (recruited_ > 0) --recruited_;
+  return true;
+}
+
+bool Workers::recruit() {
+  if (resting_ == 0) return false;
+  --resting_;
+  ++recruited_;
+  wake_worker_.notify_one();
+  return true;
+}
+
+// It ticks only while requests arrive, so an idle daemon uses no CPU.
+void Workers::watch() {
+  std::unique_lock lock(mutex_);
+  for (unsigned still_ticks = 0; !is_stopping_;) {
+    wake_watchdog_.wait(lock, [&] { return is_watching_ || is_stopping_; });
+    const uint64_t served_before = served_;
+    if (wake_watchdog_.wait_for(lock, tick, [&] { return is_stopping_.load(); })) break;
+    workers_.remove_if([](Worker& worker) {
+      if (worker.has_ended) worker.thread.join();
+      return !worker.thread.joinable();
+    });
+    still_ticks = served_ == served_before ? still_ticks + 1 : 0;
+    if (still_ticks == 0) continue;
+
+    // Cleared first: a worker that takes a request after the test below will then set it again.
+    is_watching_ = false;
+    if (listener_.is_listening() && !band_reads_.has_waiting()) {
+      still_ticks = 0;
+      continue;
+    }
+    is_watching_ = true;
+    if (recruit() || still_ticks % ticks_until_stuck != 0) continue;
+    grow_to(std::min(2 * workers_.size(), most_workers));
+  }
+}
+
+void Workers::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+  }
+  wake_watchdog_.notify_one();
+  wake_worker_.notify_all();
+  listener_.stop();
+  if (watchdog_.joinable()) watchdog_.join();
+  for (Worker& worker : workers_) worker.thread.join();
+  workers_.clear();
+}
+
+}  // namespace stfs

@@ -1,0 +1,40 @@
+// The commands. Each returns its exit status, or fails; a failure means `status_trouble`.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/terminal/output.h"
+#include "model/options.h"
+
+namespace stfs {
+
+inline constexpr int status_fine = 0;
+inline constexpr int status_found = 1;  // Damage, values that are not finite, or differences.
+inline constexpr int status_trouble = 2;
+
+// A model as the user names it.
+struct Operand {
+  std::string source;
+  std::vector<std::string> option_lists;  // One for each -o.
+
+  TreeOptions options() const;
+};
+
+struct Streams {
+  Output& out;
+  int messages;  // The descriptor for warnings and progress.
+
+  void warn_about(const Checkpoint& checkpoint) const;
+};
+
+int run_ls(const Streams& streams, const Operand& model, bool as_json);
+int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths);
+int run_check(const Streams& streams, const Operand& model, bool as_json);
+int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json);
+
+// For the shells' completions: the paths that go on from `start`, one on each line.
+int run_complete(const Streams& streams, const Operand& model, std::string_view start);
+
+}  // namespace stfs

@@ -1,0 +1,111 @@
+#include "cli/commands/comparison.h"
+
+#include <cmath>
+
+#include "base/checked.h"
+#include "base/hash_index.h"
+#include "base/scratch.h"
+#include "cli/terminal/progress_bar.h"
+#include "tensor/kernels/difference.h"
+#include "view/numbers.h"
+#include "view/survey.h"
+
+namespace stfs {
+namespace {
+
+struct Name {
+  Name(const Catalog& catalog, uint32_t index)
+      : component(catalog.checkpoint().components[catalog.stored(index).component].path),
+        tensor(catalog.stored(index).name) {}
+
+  uint64_t hash() const { return random_hash(tensor, random_hash(component)); }
+  bool operator==(const Name&) const = default;
+
+  std::string_view component;
+  std::string_view tensor;
+};
+
+// As far as the headers tell.
+Change change_between(const Catalog& a, uint32_t i, const Catalog& b, uint32_t j) {
+  if (!std::ranges::equal(a.stored(i).shape(), b.stored(j).shape())) return Change::reshaped;
+  return a.dtype(i) == b.dtype(j) ? Change::identical : Change::retyped;
+}
+
+std::vector<Pair> pair_up(const Model& a, const Model& b) {
+  HashIndex names_of_b(b.catalog.size());
+  for (uint32_t j = 0; j < b.catalog.size(); ++j) {
+    names_of_b.insert(Name(b.catalog, j).hash(), j, [](uint32_t) { return false; });
+  }
+  std::vector<Pair> pairs;
+  pairs.reserve(std::max(a.catalog.size(), b.catalog.size()));
+  std::vector<bool> is_paired(b.catalog.size());
+  for (const uint32_t i : a.hierarchy.tensors_in_order()) {
+    const Name name(a.catalog, i);
+    const std::optional<uint32_t> j = names_of_b.find(
+        name.hash(), [&](uint32_t other) { return Name(b.catalog, other) == name; });
+    if (j) is_paired[*j] = true;
+    pairs.push_back({i, j, j ? change_between(a.catalog, i, b.catalog, *j) : Change::removed});
+  }
+  for (const uint32_t j : b.hierarchy.tensors_in_order()) {
+    if (!is_paired[j]) pairs.push_back({std::nullopt, j, Change::added});
+  }
+  return pairs;
+}
+
+bool is_comparable(const Pair& pair, const Catalog& a, const Catalog& b) {
+  if (pair.change != Change::retyped) return pair.change == Change::identical;
+  const Dtype from = a.dtype(*pair.a);
+  const Dtype to = b.dtype(*pair.b);
+  return (is_real(from) && is_real(to)) ||
+         (kind_of(from) == DtypeKind::complex && kind_of(to) == DtypeKind::complex);
+}
+
+Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& part,
+                        ProgressBar& progress) {
+  const uint64_t per_read = std::max(a.per_read(), b.per_read());
+  const Scratch a_buffer(per_read * width_of(a.dtype()));
+  const Scratch b_buffer(per_read * width_of(b.dtype()));
+  Difference total;
+  for (uint64_t done = 0; done < part.count; done += per_read) {
+    const uint64_t count = std::min(per_read, part.count - done);
+    total.append(difference_of(a.dtype(), a.read(part.first + done, count, a_buffer.bytes()),
+                               b.dtype(), b.read(part.first + done, count, b_buffer.bytes())));
+    progress.advance(a.bytes_under(count) + b.bytes_under(count));
+  }
+  return total;
+}
+
+}  // namespace
+
+Comparison compare(const Model& a, const Model& b, int progress_fd) {
+  Comparison result{pair_up(a, b)};
+  std::vector<Pair*> to_read;
+  uint64_t bytes = 0;
+  for (Pair& pair : result.pairs) {
+    if (!is_comparable(pair, a.catalog, b.catalog)) continue;
+    to_read.push_back(&pair);
+    const uint64_t both = a.catalog.bytes(*pair.a) + b.catalog.bytes(*pair.b);
+    bytes = checked_add(bytes, both).value_or(max_size);
+  }
+
+  ProgressBar progress(progress_fd, bytes);
+  const auto size_of = [&](size_t i) { return Numbers(a.catalog.tensor(*to_read[i]->a)).count(); };
+  const auto measure = [&](const SurveyPart& part) {
+    const Pair& pair = *to_read[part.item];
+    return compare_part(Numbers(a.catalog.tensor(*pair.a)), Numbers(b.catalog.tensor(*pair.b)),
+                        part, progress);
+  };
+  const auto finish = [&](size_t i, const Difference& found) {
+    Pair& pair = *to_read[i];
+    if (pair.change == Change::identical && !found.has_same_bits) pair.change = Change::changed;
+    const bool has_values = kind_of(a.catalog.dtype(*pair.a)) != DtypeKind::opaque;
+    if (pair.change == Change::identical || !has_values) return;
+    pair.distance = result.distances.size();
+    result.distances.push_back({found.largest, found.largest_index, found.differing,
+                                found.nonfinite, found.cosine().value_or(NAN)});
+  };
+  survey<Difference>(to_read.size(), size_of, measure, finish);
+  return result;
+}
+
+}  // namespace stfs

@@ -1,0 +1,40 @@
+#include "cli/commands/spelling.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace stfs {
+
+NearestNames::NearestNames(std::string_view typed)
+    : typed_(lower_case(typed)), bound_(std::min<size_t>((typed.size() + 2) / 3, 12)) {}
+
+void NearestNames::offer(const std::string& name) {
+  constexpr size_t most_names = 3;
+  const size_t distance = distance_to(lower_case(name));
+  if (distance > bound_) return;
+  if (distance < bound_) names_.clear();
+  bound_ = distance;
+  if (names_.size() < most_names) names_.push_back(name);
+}
+
+// Levenshtein's, a row at a time. It gives up as soon as the bound is out of reach.
+size_t NearestNames::distance_to(std::string_view name) {
+  const auto is_separator = [](char c) { return c == '.' || c == '/'; };
+  row_.assign(1, 0);
+  for (const char c : name) row_.push_back(is_separator(c) ? 1 : row_.back() + 1);
+  for (const char typed : typed_) {
+    size_t diagonal = row_[0]++;
+    size_t least = row_[0];
+    for (size_t i = 1; i < row_.size(); ++i) {
+      const size_t replaced = diagonal + (name[i - 1] == typed ? 0 : 1);
+      diagonal = row_[i];
+      row_[i] = std::min({replaced, row_[i] + 1, row_[i - 1] + 1});
+      least = std::min(least, row_[i]);
+    }
+    if (least > bound_) return least;
+  }
+  return row_.back();
+}
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(content stfs_base)

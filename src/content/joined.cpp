@@ -1,0 +1,67 @@
+#include "content/joined.h"
+
+#include <algorithm>
+
+#include "content/offsets.h"
+
+namespace stfs {
+namespace {
+
+class Literal final : public Content {
+ public:
+  explicit Literal(std::string bytes) : bytes_(std::move(bytes)) {}
+  uint64_t size() const override { return bytes_.size(); }
+  void read(uint64_t offset, MutableBytes out) const override { copy_piece(bytes_, offset, out); }
+
+ private:
+  std::string bytes_;
+};
+
+class Joined final : public Content {
+ public:
+  explicit Joined(std::vector<ContentPtr> parts)
+      : parts_(std::move(parts)),
+        offsets_(parts_.size(), [&](size_t i) { return parts_[i]->size(); }) {}
+
+  uint64_t size() const override { return offsets_.total(); }
+
+  void read(uint64_t offset, MutableBytes out) const override {
+    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
+      parts_[i]->read(skipped, piece);
+    });
+  }
+
+  Bytes mapped(uint64_t offset, size_t length) const override {
+    const size_t i = offsets_.piece_at(offset);
+    if (offset + length > offsets_.start(i + 1)) return {};
+    return parts_[i]->mapped(offset - offsets_.start(i), length);
+  }
+
+  uint64_t band_end(uint64_t offset) const override {
+    const size_t i = offsets_.piece_at(offset);
+    const uint64_t end = parts_[i]->band_end(offset - offsets_.start(i));
+    return end == 0 ? 0 : offsets_.start(i) + end;
+  }
+
+ private:
+  std::vector<ContentPtr> parts_;
+  Offsets offsets_;
+};
+
+}  // namespace
+
+ContentPtr make_literal(std::string bytes) {
+  return std::make_shared<Literal>(std::move(bytes));
+}
+
+ContentPtr make_joined(std::vector<ContentPtr> parts) {
+  return std::make_shared<Joined>(std::move(parts));
+}
+
+MutableBytes copy_piece(std::string_view piece, uint64_t skipped, MutableBytes out) {
+  const size_t length = std::min<uint64_t>(piece.size() - skipped, out.size());
+  std::copy_n(bytes_of(piece).data() + skipped, length, out.data());
+  return out.subspan(length);
+}
+
+}  // namespace stfs

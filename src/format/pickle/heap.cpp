@@ -1,0 +1,93 @@
+#include "format/pickle/heap.h"
+
+#include "base/text.h"
+
+namespace stfs::pickle {
+namespace {
+
+// The name without its module, if that is the one of Python 2's or 3's built-in types.
+std::string_view builtin_name(std::string_view global) {
+  for (const std::string_view module : {"builtins.", "__builtin__."}) {
+    if (global.starts_with(module)) return global.substr(module.size());
+  }
+  return {};
+}
+
+}  // namespace
+
+Object& Heap::object() {
+  budget_.spend(sizeof(Object));
+  return objects_.emplace_back();
+}
+
+Value Heap::call(Value callable, Value arguments) {
+  const std::string_view name = callable.global();
+  const std::string_view builtin = builtin_name(name);
+  const Value first = arguments[0];
+
+  if (name == "collections.OrderedDict" || name == "collections.Counter" || builtin == "dict") {
+    return dict_from(first);
+  }
+  if (name == "collections.defaultdict") return Value(object());
+  if (is_one_of(builtin, {"set", "frozenset", "list", "tuple"}) ||
+      is_one_of(name, {"collections.deque", "torch.Size"})) {
+    return copy_of(first);
+  }
+  if (name == "_codecs.encode" || builtin == "bytes" || builtin == "bytearray") {
+    if (arguments.items().empty()) return string(Kind::bytes, "");
+    if (first.is(Kind::bytes) && arguments.items().size() == 1) return first;
+    if (first.is(Kind::text) && is_one_of(arguments[1].string(), {"latin1", "latin-1"})) {
+      return bytes_from_latin1(first.string());
+    }
+  }
+  // Protocol 1 makes an instance from its class, its built-in base and that base's contents.
+  if (name == "copy_reg._reconstructor" || name == "copyreg._reconstructor") {
+    const Value instance = copy_of(arguments[2]);
+    instance.object()->callable = first;
+    return instance;
+  }
+
+  Object& record = object();
+  record.callable = callable;
+  record.arguments = arguments;
+  return Value(record);
+}
+
+// Each character stands for one byte. Any other text is kept as it is, and so is not bytes.
+Value Heap::bytes_from_latin1(std::string_view text) {
+  budget_.spend(text.size());
+  std::string bytes;
+  bytes.reserve(text.size());
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto lead = static_cast<unsigned char>(text[i]);
+    if (lead < 0x80) {
+      bytes += text[i];
+    } else if (lead <= 0xC3 && utf8_length(text.substr(i)) == 2) {
+      bytes += static_cast<char>(lead << 6 | (text[++i] & 0x3F));
+    } else {
+      return {Kind::text, text};
+    }
+  }
+  return long_string(Kind::bytes, std::move(bytes));
+}
+
+Value Heap::copy_of(Value container) {
+  Object& copy = object();
+  budget_.spend(container.items().size_bytes());
+  copy.items.assign(container.items().begin(), container.items().end());
+  if (const Object* original = container.object()) {
+    budget_.spend(original->entries.size() * sizeof(Entry));
+    copy.entries = original->entries;
+  }
+  return Value(copy);
+}
+
+// From another dict, or from a list of pairs as Python 2 wrote it.
+Value Heap::dict_from(Value contents) {
+  Object& dict = *copy_of(contents).object();
+  for (const Value& pair : std::exchange(dict.items, {}))
+    dict.entries.push_back({pair[0], pair[1]});
+  return Value(dict);
+}
+
+}  // namespace stfs::pickle

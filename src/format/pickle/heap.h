@@ -1,0 +1,40 @@
+// Owns what pickled values point to, and pays for it. Nothing is freed before all of it is, so
+// cycles and depth need no care.
+#pragma once
+
+#include <deque>
+
+#include "base/arena.h"
+#include "format/pickle/budget.h"
+#include "format/pickle/value.h"
+
+namespace stfs::pickle {
+
+class Heap {
+ public:
+  explicit Heap(Budget& budget) : budget_(budget) {}
+
+  Value string(Kind kind, std::string_view text) { return {kind, texts_.keep(text)}; }
+  Value long_string(Kind kind, std::string text) {
+    return {kind, long_texts_.emplace_back(std::move(text))};
+  }
+  Value tuple(std::span<const Value> items) { return Value(tuples_.keep(items)); }
+  Object& object();
+
+  // The record of a call; or, for the calls by which Python spells its own bytes and containers,
+  // the value that is meant.
+  Value call(Value callable, Value arguments);
+
+ private:
+  Value bytes_from_latin1(std::string_view text);
+  Value copy_of(Value container);
+  Value dict_from(Value contents);
+
+  Budget& budget_;
+  TextArena texts_;
+  std::deque<std::string> long_texts_;
+  Arena<Value> tuples_;
+  std::deque<Object> objects_;
+};
+
+}  // namespace stfs::pickle

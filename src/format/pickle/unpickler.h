@@ -1,0 +1,31 @@
+// Reads pickles of protocols 1 to 5 as data. It imports nothing and calls nothing.
+#pragma once
+
+#include <vector>
+
+#include "format/pickle/budget.h"
+#include "format/pickle/heap.h"
+#include "io/cursor.h"
+
+namespace stfs::pickle {
+
+// One for each file. Its values last as long as it does.
+class Unpickler {
+ public:
+  explicit Unpickler(const Source& source) : budget_(source) {}
+
+  // Reads one pickle, and leaves `input` just after it. Fails with EINVAL if it is malformed.
+  Value load(Cursor& input);
+
+  // Every reference to something outside the pickles, wherever in them it was.
+  const std::vector<Value>& persistent_ids() const { return persistent_ids_; }
+
+  Budget& budget() { return budget_; }
+
+ private:
+  Budget budget_;
+  Heap heap_{budget_};
+  std::vector<Value> persistent_ids_;
+};
+
+}  // namespace stfs::pickle

@@ -1,0 +1,261 @@
+#include "format/pytorch/flatten.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/hash_index.h"
+#include "base/text.h"
+#include "format/limits.h"
+#include "format/pickle/children.h"
+
+namespace stfs {
+namespace {
+
+using pickle::Kind;
+using pickle::Value;
+
+constexpr std::string_view bare_tensor_name = "tensor";
+constexpr uint64_t cost_of_mounted_tensor = 128;
+
+// A tensor, or a container with only those children that lead to tensors. Containers are shared,
+// so a few of these can stand for very many names.
+struct Outline {
+  struct Branch {
+    Value key;
+    const Outline* outline;
+  };
+
+  const StoredTensor* tensor = nullptr;
+  std::vector<Branch> branches;
+  uint64_t tensors = 0;
+  uint64_t name_bytes = 0;  // Of all names from here down.
+  size_t height = 0;
+};
+
+// Makes the outline of a pickled object, and reports what is wrong with its tensors.
+class Survey {
+ public:
+  Survey(Rebuilder& rebuilder, Budget& budget, WeightFile& file, Findings& findings)
+      : rebuilder_(rebuilder), budget_(budget), file_(file), findings_(findings) {}
+
+  // Null if no tensor can be shown. A container counts as empty while it is being examined, which
+  // ends every cycle.
+  const Outline* outline_of(Value value) {
+    const bool is_tensor = rebuilder_.is_tensor(value);
+    if (!is_tensor && !value.is_container()) return nullptr;
+    const void* identity = value.identity();
+    if (identity != nullptr) {
+      const auto [known, is_new] = known_.try_emplace(identity);
+      if (!is_new) return known->second;
+    }
+    const Outline* outline = is_tensor ? examine_tensor(value) : examine_container(value);
+    if (identity != nullptr) known_[identity] = outline;
+    return outline;
+  }
+
+  // Why the first tensor that is sound was left out, if any was.
+  const std::string& first_omission() const { return first_omission_; }
+
+ private:
+  const Outline* examine_tensor(Value value) {
+    try {
+      TorchTensor claimed = rebuilder_.rebuild(value);
+      if (claimed.shape.size() > max_rank) check_rank(path(), name(), claimed.shape.size());
+      const bool is_quantised = claimed.is_quantised;
+      const StoredTensor& tensor = tensors_.emplace_back(place(std::move(claimed), file_.axes));
+      if (is_quantised) {
+        findings_.warn(
+            "{}: tensor {} is quantised; its stored integers are shown, without their "
+            "scale and zero point",
+            path(), quote(name()));
+      }
+      return &outlines_.emplace_back(Outline{.tensor = &tensor, .tensors = 1});
+    } catch (const Error& error) {
+      if (error.code() == ENOTSUP) {
+        leave_out(error.what());
+      } else if (error.code() == EINVAL) {
+        budget_.spend(KiB);
+        findings_.damage("{}: tensor {} {}; download or save the file again", path(), quote(name()),
+                         error.what());
+      } else {
+        throw;
+      }
+      return nullptr;
+    }
+  }
+
+  const Outline* examine_container(Value container) {
+    check_nesting(path(), keys_.size() + 1);
+    Outline outline;
+    pay_for(container);
+    const auto add = [&](Value key, Value child) { add_branch(outline, key, child); };
+    if (const Value attributes = module_attributes(container); attributes.is(Kind::object)) {
+      for_each_in_state_dict(attributes, add);
+    } else {
+      for_each_child(container, add);
+    }
+    return outline.tensors > 0 ? &outlines_.emplace_back(std::move(outline)) : nullptr;
+  }
+
+  void add_branch(Outline& parent, Value key, Value child) {
+    keys_.push_back(key);
+    const Outline* outline = outline_of(child);
+    if (outline != nullptr) check_nesting(path(), keys_.size() + outline->height);
+    keys_.pop_back();
+    if (outline == nullptr) return;
+
+    std::string spelled;
+    append_key(spelled, key, false);
+    budget_.spend(spelled.size());
+    parent.branches.push_back({key, outline});
+    parent.height = std::max(parent.height, outline->height + 1);
+    parent.tensors += outline->tensors;
+    parent.name_bytes += outline->name_bytes + outline->tensors * spelled.size();
+    check_tensor_count(path(), parent.tensors);
+    check_header_size(path(), "list of tensor names", parent.name_bytes);
+  }
+
+  // Visits what state_dict() would, and warns of the module's other tensors.
+  void for_each_in_state_dict(Value attributes, pickle::ChildVisitor visit) {
+    const Value transient = attributes.find("_non_persistent_buffers_set");
+    pay_for(transient);
+    std::set<std::string_view> transient_names;
+    for (const Value& name : transient.items()) {
+      budget_.spend(name.string().size());
+      transient_names.insert(name.string());
+    }
+    const auto pass_over = [&](Value key, Value child) {
+      if (!rebuilder_.is_tensor(child)) return;
+      keys_.push_back(key);
+      leave_out("is not in its module's state_dict()");
+      count_as_seen(child);
+      keys_.pop_back();
+    };
+    for (const std::string_view group : {"_parameters", "_buffers", "_modules"}) {
+      const Value members = attributes.find(group);
+      pay_for(members);
+      for_each_child(members, [&](Value key, Value child) {
+        const bool is_transient = group == "_buffers" && transient_names.contains(key.string());
+        is_transient ? pass_over(key, child) : visit(key, child);
+      });
+    }
+    for_each_child(attributes, pass_over);
+  }
+
+  // So that its storage is not reported again, as one that no name leads to.
+  void count_as_seen(Value tensor) {
+    try {
+      rebuilder_.rebuild(tensor);
+    } catch (const Error& error) {
+      if (error.code() != ENOTSUP && error.code() != EINVAL) throw;
+    }
+  }
+
+  void leave_out(std::string_view reason) {
+    budget_.spend(KiB);
+    const std::string quoted = quote(name());
+    findings_.warn("{}: tensor {} is left out: it {}", path(), quoted, reason);
+    if (first_omission_.empty()) first_omission_ = fmt::format("{} {}", quoted, reason);
+  }
+
+  void pay_for(Value container) { budget_.spend(breadth_of(container) * sizeof(Value)); }
+
+  // Of the tensor at hand, as far as a message would show it.
+  std::string name() {
+    std::string text(keys_.empty() ? bare_tensor_name : "");
+    for (size_t i = 0; i < keys_.size() && text.size() < KiB; ++i)
+      append_key(text, keys_[i], i == 0);
+    budget_.spend(text.size());
+    return text;
+  }
+
+  const std::string& path() const { return file_.source->path(); }
+
+  Rebuilder& rebuilder_;
+  Budget& budget_;
+  WeightFile& file_;
+  Findings& findings_;
+  std::vector<Value> keys_;
+  std::unordered_map<const void*, const Outline*> known_;
+  std::deque<Outline> outlines_;
+  std::deque<StoredTensor> tensors_;
+  std::string first_omission_;
+};
+
+// Gives each tensor of an outline every name that it has.
+class Naming {
+ public:
+  Naming(WeightFile& file, Findings& findings) : file_(file), findings_(findings) {}
+
+  void name_all(const Outline& top) {
+    file_.tensors.reserve(top.tensors);
+    by_name_ = HashIndex(top.tensors);
+    name_ = top.tensor != nullptr ? bare_tensor_name : "";
+    walk(top, true);
+    std::erase_if(file_.tensors, [](const StoredTensor& t) { return t.storage == nullptr; });
+  }
+
+ private:
+  void walk(const Outline& outline, bool is_top) {
+    if (outline.tensor != nullptr) return add(*outline.tensor);
+    const size_t length = name_.size();
+    for (const Outline::Branch& branch : outline.branches) {
+      append_key(name_, branch.key, is_top);
+      walk(*branch.outline, false);
+      name_.resize(length);
+    }
+  }
+
+  void add(const StoredTensor& tensor) {
+    std::vector<StoredTensor>& named = file_.tensors;
+    const auto same_name = [&](uint32_t i) { return named[i].name == name_; };
+    const auto earlier = by_name_.insert(random_hash(name_), named.size(), same_name);
+    if (!earlier) {
+      named.emplace_back(tensor).name = file_.names.keep(name_);
+      originals_.push_back(&tensor);
+      return;
+    }
+    // Dicts with attribute access hold each value twice, under the same key.
+    if (originals_[*earlier] == &tensor || named[*earlier].storage == nullptr) return;
+    findings_.damage(
+        "{}: two tensors are both named {}, once their keys are joined with dots; "
+        "save them under other keys",
+        file_.source->path(), quote(name_));
+    named[*earlier].storage = nullptr;
+  }
+
+  WeightFile& file_;
+  Findings& findings_;
+  std::string name_;
+  HashIndex by_name_;
+  std::vector<const StoredTensor*> originals_;
+};
+
+}  // namespace
+
+void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
+             Findings& findings) {
+  const std::string& path = file.source->path();
+  Survey survey(rebuilder, budget, file, findings);
+  if (const Outline* outline = survey.outline_of(top)) {
+    budget.spend(outline->tensors * cost_of_mounted_tensor + outline->name_bytes);
+    Naming(file, findings).name_all(*outline);
+  }
+  if (findings.saw_damage()) return;
+
+  std::string omission = survey.first_omission();
+  if (const uint64_t unused = rebuilder.unused_storages(); unused > 0) {
+    const std::string rest =
+        fmt::format("it has {} where no name leads, such as in a list inside a module{}",
+                    plural(unused, "more tensor"),
+                    omission.empty() ? "" : ", or inside a tensor that is left out");
+    findings.warn("{}: something is left out: {}", path, rest);
+    if (omission.empty()) omission = rest;
+  }
+  if (!file.tensors.empty()) return;
+  if (!omission.empty()) fail(EINVAL, "{}: none of its tensors can be shown: {}", path, omission);
+  findings.warn("{} holds no tensors", path);
+}
+
+}  // namespace stfs

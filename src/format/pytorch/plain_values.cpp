@@ -1,0 +1,103 @@
+#include "format/pytorch/plain_values.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "base/text.h"
+#include "format/pickle/children.h"
+#include "format/pytorch/numpy_pickle.h"
+
+namespace stfs {
+namespace {
+
+using pickle::Value;
+
+constexpr uint64_t cost_of_entry = 64;
+
+class Collector {
+ public:
+  Collector(const Rebuilder& rebuilder, WeightFile& file)
+      : rebuilder_(rebuilder),
+        metadata_(file.metadata),
+        budget_(std::min(1 * MiB + 64 * std::min(file.source->size(), MiB), 8 * MiB)) {}
+
+  // Returns whether everything fitted.
+  bool collect(Value top) {
+    consider(nullptr, {pickle::Kind::text, "value"}, top);
+    // The queue grows as it is read.
+    for (size_t next = 0; next < containers_.size();) {
+      const Container& container = containers_[next++];
+      if (!pay(breadth_of(container.value))) continue;
+      if (module_attributes(container.value).is_container()) continue;
+      for_each_child(container.value,
+                     [&](Value key, Value child) { consider(&container, key, child); });
+    }
+    return is_complete_;
+  }
+
+ private:
+  struct Container {
+    Value value;
+    const Container* parent;
+    std::string name;
+    size_t depth;
+  };
+
+  void consider(const Container* parent, Value key, Value value) {
+    if (rebuilder_.is_tensor(value) || (!value.is_plain() && !value.is_container())) return;
+    const size_t depth = parent != nullptr ? parent->depth + 1 : 0;
+    if (!pay(cost_of_entry + depth)) return;
+    std::string name = depth > 1 ? parent->name : "";
+    append_key(name, key, depth <= 1);
+    if (!pay(name.size())) {
+      budget_ = 0;  // Making the name was work too.
+    } else if (value.is_plain()) {
+      if (pay(value.string().size())) record(std::move(name), value.to_string());
+    } else if (std::optional<std::string> scalar = numpy_scalar(value)) {
+      record(std::move(name), std::move(*scalar));
+    } else if (!is_inside(value, parent)) {
+      containers_.push_back({value, parent, std::move(name), depth});
+    }
+  }
+
+  static bool is_inside(Value value, const Container* container) {
+    for (; container != nullptr; container = container->parent) {
+      if (container->value.identity() == value.identity()) return true;
+    }
+    return false;
+  }
+
+  // Bytes that are not text are no plain value.
+  void record(std::string name, std::string text) {
+    if (!is_utf8(name) || !is_utf8(text) || !names_.insert(name).second) return;
+    metadata_.emplace_back(std::move(name), std::move(text));
+  }
+
+  bool pay(uint64_t cost) {
+    const bool can_pay = cost <= budget_;
+    if (can_pay) budget_ -= cost;
+    is_complete_ = is_complete_ && can_pay;
+    return can_pay;
+  }
+
+  const Rebuilder& rebuilder_;
+  Metadata& metadata_;
+  uint64_t budget_;
+  bool is_complete_ = true;
+  std::deque<Container> containers_;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+void collect_plain_values(Value top, const Rebuilder& rebuilder, WeightFile& file,
+                          Findings& findings) {
+  if (Collector(rebuilder, file).collect(top)) return;
+  findings.warn(
+      "{}: it is too large to search for every plain value; metadata.json has the "
+      "shallowest",
+      file.source->path());
+}
+
+}  // namespace stfs

@@ -1,0 +1,43 @@
+// Recognises the calls by which a pickle would make tensors, and works out what they would make.
+// Failures are phrases, as in torch_tensor.h.
+#pragma once
+
+#include "base/function_ref.h"
+#include "format/pickle/unpickler.h"
+#include "format/pytorch/torch_tensor.h"
+
+namespace stfs {
+
+// What a persistent id stands for, which each kind of file decides. A storage is the tensor of all
+// its elements.
+using PersistentLoad = FunctionRef<TorchTensor(pickle::Value id)>;
+
+class Rebuilder {
+ public:
+  // The unpickler has read all that it will.
+  Rebuilder(WeightFile& file, pickle::Unpickler& unpickler, PersistentLoad load)
+      : file_(file),
+        unpickler_(unpickler),
+        load_(load),
+        is_used_(unpickler.persistent_ids().size()) {}
+
+  // Also true of a tensor that cannot be shown.
+  bool is_tensor(pickle::Value value) const;
+
+  TorchTensor rebuild(pickle::Value tensor);
+
+  // References to stored data that no rebuilt tensor has used.
+  uint64_t unused_storages() const;
+
+ private:
+  TorchTensor load(pickle::Value persistent);
+  TorchTensor strided(pickle::Value arguments);
+  TorchTensor call(std::string_view function, pickle::Value arguments);
+
+  WeightFile& file_;
+  pickle::Unpickler& unpickler_;
+  PersistentLoad load_;
+  std::vector<bool> is_used_;
+};
+
+}  // namespace stfs

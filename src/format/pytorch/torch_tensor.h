@@ -1,0 +1,60 @@
+// Storages and tensors as PyTorch describes them, and the proof that one lies inside the other.
+//
+// Here and in what rebuilds tensors, a message is a phrase to follow the tensor's name. Its code is
+// EINVAL if the file is damaged, and ENOTSUP if the tensor is sound but cannot be shown.
+#pragma once
+
+#include "format/checkpoint.h"
+#include "format/pickle/value.h"
+#include "format/pytorch/torch_dtype.h"
+
+namespace stfs {
+
+// A range that is proven to lie inside `bytes`.
+struct TorchStorage {
+  const Storage* bytes = nullptr;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  const TorchDtype* dtype = nullptr;
+  bool big_endian = false;
+
+  // The legacy formats' views of a storage, in elements.
+  TorchStorage part(pickle::Value first, pickle::Value count) const;
+};
+
+// As claimed, in elements of its storage's dtype.
+struct TorchTensor {
+  TorchStorage storage;
+  uint64_t first = 0;
+  Shape shape;
+  Shape strides;
+  bool negated = false;
+  bool conjugated = false;
+  bool is_quantised = false;
+};
+
+// The persistent id ('storage', type, key, device, count), with a view after it in legacy files.
+struct StorageId {
+  const TorchDtype* dtype;
+  std::string key;
+  uint64_t size;  // In bytes.
+  pickle::Value view;
+
+  // The storage, given the `stored_size` bytes that the file holds under the key.
+  TorchStorage found_at(const Storage& bytes, uint64_t offset, uint64_t stored_size) const;
+};
+
+StorageId parse_storage_id(pickle::Value id);
+const TorchDtype& dtype_of_storage_class(pickle::Value type);
+std::string storage_key(pickle::Value key);
+
+// A tuple of sizes or strides. One that is too long for a tensor is cut, but stays too long.
+Shape parse_axes(pickle::Value tuple, std::string_view what);
+
+TorchTensor whole_storage(const TorchStorage& storage);
+
+// Proves every element to be inside the storage. The rank is within the limit, and the result has
+// no name yet.
+StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes);
+
+}  // namespace stfs

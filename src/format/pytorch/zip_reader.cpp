@@ -1,0 +1,212 @@
+// A zip archive with data.pkl, data/KEY for each storage, and perhaps byteorder, under one root.
+#include <zlib.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/limits.h"
+#include "format/pytorch/reader.h"
+#include "format/pytorch/saved_object.h"
+#include "format/zip/reader.h"
+#include "io/inflated.h"
+
+namespace stfs {
+namespace {
+
+using pickle::Value;
+
+constexpr std::string_view pickle_name = "data.pkl";
+constexpr std::string_view data_folder = "data/";
+
+// What comes before data.pkl in this name, if it is such a member.
+std::optional<std::string_view> root_of(std::string_view name) {
+  const size_t base = name.rfind('/') + 1;
+  return name.substr(base) == pickle_name ? std::optional(name.substr(0, base)) : std::nullopt;
+}
+
+// The sizes that a cut archive lacks. Torch writes the pickle first, and that gives the others.
+class LostSizes {
+ public:
+  explicit LostSizes(const Source& source) : source_(source) {}
+
+  std::optional<uint64_t> size_of(std::string_view name, uint64_t offset) {
+    if (const std::optional<std::string_view> root = root_of(name); root && !saw_pickle_) {
+      return measure_pickle(*root, offset);
+    }
+    const auto found = sizes_.find(name);
+    return found == sizes_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  uint64_t measure_pickle(std::string_view root, uint64_t offset) {
+    saw_pickle_ = true;
+    pickle::Unpickler unpickler(source_);
+    Cursor input(source_, offset, source_.size());
+    unpickler.load(input);
+    for (const Value& id : unpickler.persistent_ids()) {
+      try {
+        const StorageId storage = parse_storage_id(id);
+        unpickler.budget().spend(root.size());
+        uint64_t& size = sizes_[fmt::format("{}{}{}", root, data_folder, storage.key)];
+        size = std::max(size, storage.size);
+      } catch (const Error& error) {
+        // It is reported with its tensor.
+        if (error.code() != EINVAL) throw;
+        unpickler.budget().spend(KiB);
+      }
+    }
+    return input.position() - offset;
+  }
+
+  const Source& source_;
+  bool saw_pickle_ = false;
+  std::map<std::string, uint64_t, std::less<>> sizes_;
+};
+
+ZipArchive open_archive(const Source& source, Findings& findings) {
+  LostSizes lost(source);
+  return {source, findings,
+          [&](std::string_view name, uint64_t offset) { return lost.size_of(name, offset); }};
+}
+
+class ZipReader {
+ public:
+  ZipReader(WeightFile& file, Findings& findings)
+      : file_(file), findings_(findings), archive_(open_archive(*file.source, findings)) {}
+
+  void read() {
+    root_ = find_root();
+    if (member("constants.pkl") != nullptr) {
+      fail(EINVAL,
+           "{} is a TorchScript archive, which is a program and not a checkpoint; save "
+           "torch.jit.load(FILE).state_dict() with torch.save, and use that",
+           path());
+    }
+    big_endian_ = is_big_endian();
+
+    const ZipMember& pickled = *member(pickle_name);
+    check_header_size(path(), "pickle", pickled.size);
+    Cursor input = cursor_over(pickled);
+    const Value saved = unpickler_.load(input);
+    check_crc(pickled);
+    read_saved_object(
+        saved, unpickler_, [&](Value id) { return whole_storage(find_storage(id)); }, file_,
+        findings_);
+  }
+
+ private:
+  struct Location {
+    const Storage* storage = nullptr;
+    uint64_t offset = 0;
+  };
+
+  std::string_view find_root() const {
+    std::vector<std::string_view> roots;
+    for (const ZipMember& candidate : archive_.members()) {
+      if (const auto root = root_of(candidate.name)) roots.push_back(*root);
+    }
+    if (roots.size() == 1) return roots[0];
+    if (!roots.empty()) {
+      fail(EINVAL, "{} holds several checkpoints, such as {} and {}; zip each one by itself",
+           path(), quote(roots[0]), quote(roots[1]));
+    }
+    if (findings_.saw_damage()) {
+      fail(EINVAL, "{} is cut short, and its data.pkl is lost; download or copy it again", path());
+    }
+    fail(
+        EINVAL,
+        "{} is a zip archive, but not a PyTorch checkpoint: it has no data.pkl{}; if the model is "
+        "inside it, unzip it first",
+        path(),
+        archive_.members().empty() ? "" : ", and starts with " + quote(archive_.members()[0].name));
+  }
+
+  bool is_big_endian() {
+    const ZipMember* record = member("byteorder");
+    if (record == nullptr) return false;
+    Cursor input = cursor_over(*record);
+    const std::string_view order = input.take(std::min<uint64_t>(input.remaining(), 32));
+    if (order == "little" || order == "big") return order == "big";
+    fail(EINVAL, "{}: its byteorder should be 'little' or 'big', not {}; save it again", path(),
+         quote(order));
+  }
+
+  // Only a warning, since torch checks no CRC and people patch pickles in place. A deflated member
+  // has been checked already.
+  void check_crc(const ZipMember& pickled) {
+    if (pickled.crc == 0 || pickled.is_deflated()) return;
+    uLong crc = 0;
+    for (Cursor input = cursor_over(pickled); input.remaining() > 0;) {
+      const std::string_view piece = input.take(std::min(input.remaining(), 256 * KiB));
+      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+    }
+    if (crc == pickled.crc) return;
+    findings_.warn(
+        "{}: data.pkl has a wrong CRC, so it was edited or damaged; names and shapes "
+        "may be wrong",
+        path());
+  }
+
+  TorchStorage find_storage(Value persistent_id) {
+    const StorageId id = parse_storage_id(persistent_id);
+    const std::string name = std::string(data_folder) + id.key;
+    const ZipMember* data = member(name);
+    if (data == nullptr) fail(EINVAL, "is in the member {}, which is missing", quote(name));
+    Location location;
+    try {
+      location = locate(*data);
+    } catch (const Error& error) {
+      if (error.code() != EINVAL) throw;
+      fail(EINVAL, "is in the member {}, which {}", quote(name), error.what());
+    }
+    TorchStorage storage = id.found_at(*location.storage, location.offset, data->size);
+    storage.big_endian = big_endian_;
+    return storage;
+  }
+
+  Cursor cursor_over(const ZipMember& record) {
+    try {
+      const Location location = locate(record);
+      return {*location.storage, location.offset, location.offset + record.size};
+    } catch (const Error& error) {
+      if (error.code() != EINVAL) throw;
+      fail(EINVAL, "{}: the member {} {}; download it again, or zip it with deflate", path(),
+           quote(record.name), error.what());
+    }
+  }
+
+  Location locate(const ZipMember& record) {
+    Location& location = locations_[&record - archive_.members().data()];
+    if (location.storage != nullptr) return location;
+    const uint64_t offset = archive_.data_offset(record);
+    if (!record.is_deflated()) return location = {file_.source.get(), offset};
+    file_.decoded.push_back(std::make_unique<Inflated>(
+        *file_.source, DeflateStream{offset, record.stored_size, record.size, record.crc}));
+    return location = {file_.decoded.back().get(), 0};
+  }
+
+  const ZipMember* member(std::string_view name) {
+    unpickler_.budget().spend(root_.size());
+    return archive_.find(std::string(root_).append(name));
+  }
+
+  const std::string& path() const { return file_.source->path(); }
+
+  WeightFile& file_;
+  Findings& findings_;
+  const ZipArchive archive_;
+  std::vector<Location> locations_{archive_.members().size()};
+  pickle::Unpickler unpickler_{*file_.source};
+  std::string_view root_;
+  bool big_endian_ = false;
+};
+
+}  // namespace
+
+void read_pytorch_zip(WeightFile& file, Findings& findings) {
+  ZipReader(file, findings).read();
+}
+
+}  // namespace stfs

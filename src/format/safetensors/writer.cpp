@@ -1,0 +1,117 @@
+#include "format/safetensors/writer.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "content/joined.h"
+#include "content/lines.h"
+#include "content/offsets.h"
+#include "view/tensor_content.h"
+
+namespace stfs {
+namespace {
+
+// The widest elements come first, which leaves every tensor aligned with no padding.
+TensorList in_file_order(const TensorList& tensors) {
+  struct Rank {
+    unsigned bits;
+    uint32_t position;
+    std::string_view name;
+  };
+  std::vector<Rank> ranks(tensors.count);
+  for (uint32_t i = 0; i < ranks.size(); ++i) {
+    const NamedTensor named = tensors.at(i);
+    ranks[i] = {bits_of(named.tensor.dtype()), i, named.name};
+  }
+  std::sort(ranks.begin(), ranks.end(), [](const Rank& a, const Rank& b) {
+    return a.bits != b.bits ? a.bits > b.bits : a.name < b.name;
+  });
+  std::vector<uint32_t> order(ranks.size());
+  for (size_t i = 0; i < ranks.size(); ++i) order[i] = ranks[i].position;
+  return {tensors.count,
+          [at = tensors.at, order = std::move(order)](size_t i) { return at(order[i]); }};
+}
+
+// What follows the header.
+class Data final : public Content {
+ public:
+  explicit Data(TensorList tensors)
+      : tensors_(std::move(tensors)),
+        offsets_(tensors_.count, [&](size_t i) { return tensors_.at(i).tensor.size(); }) {}
+
+  uint64_t size() const override { return offsets_.total(); }
+
+  void read(uint64_t offset, MutableBytes out) const override {
+    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
+      TensorContent(tensors_.at(i).tensor).read(skipped, piece);
+    });
+  }
+
+  Bytes mapped(uint64_t offset, size_t length) const override {
+    const size_t i = offsets_.piece_at(offset);
+    if (offset + length > offsets_.start(i + 1)) return {};
+    return TensorContent(tensors_.at(i).tensor).mapped(offset - offsets_.start(i), length);
+  }
+
+  // A tensor's member of the header.
+  std::string entry(size_t i) const {
+    const NamedTensor named = tensors_.at(i);
+    return fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
+                       json_string(named.name), code_of(named.tensor.dtype()),
+                       json_array(named.tensor.layout.shape()), offsets_.start(i),
+                       offsets_.start(i + 1));
+  }
+
+ private:
+  TensorList tensors_;
+  Offsets offsets_;
+};
+
+std::string metadata_entry(const std::map<std::string_view, std::string_view>& metadata) {
+  std::string members;
+  for (const auto& [key, value] : metadata) {
+    members +=
+        fmt::format("{}{}:{}", members.empty() ? "" : ",", json_string(key), json_string(value));
+  }
+  return metadata.empty() ? "" : R"("__metadata__":{)" + members + "}";
+}
+
+}  // namespace
+
+std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype) {
+  if (dtype == Dtype::c128) return "safetensors has no C128";
+  if (name == "__metadata__") return "safetensors reserves that name";
+  return is_utf8(name) ? "" : "its name is not UTF-8";
+}
+
+ContentPtr make_safetensors(const TensorList& tensors,
+                            const std::map<std::string_view, std::string_view>& metadata) {
+  const auto data = std::make_shared<const Data>(in_file_order(tensors));
+  const std::string opening = "{" + metadata_entry(metadata);
+  const ContentPtr entries =
+      make_lines(tensors.count, [data, is_bare = metadata.empty()](size_t i) {
+        return (i == 0 && is_bare ? "" : ",") + data->entry(i);
+      });
+  const uint64_t unclosed = opening.size() + entries->size();
+  const uint64_t header_size = round_up(unclosed + 1, 8);
+  std::string closing = "}";
+  closing.resize(header_size - unclosed, ' ');
+  std::string length;
+  append_bytes(length, header_size);
+  return make_joined({make_literal(length + opening), entries, make_literal(closing), data});
+}
+
+ContentPtr make_safetensors(std::string_view name, const Tensor& tensor) {
+  if (const auto objection = safetensors_unsupported_reason(name, tensor.dtype());
+      !objection.empty()) {
+    fail(EINVAL, "{} has no .safetensors form: {}", quote(name), objection);
+  }
+  const auto only = [kept = std::string(name), tensor](size_t) {
+    return NamedTensor{kept, tensor};
+  };
+  return make_safetensors({1, only}, {});
+}
+
+}  // namespace stfs

@@ -1,0 +1,57 @@
+// The members of a zip archive, zip64 included. Only its directory and headers are read.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/arena.h"
+#include "base/function_ref.h"
+#include "base/hash_index.h"
+#include "format/findings.h"
+#include "format/zip/records.h"
+#include "io/source.h"
+
+namespace stfs {
+
+struct ZipMember {
+  std::string_view name;
+  uint64_t header = 0;  // Where its local header is,
+  uint64_t limit = 0;   // and where the next thing in the archive starts.
+  uint64_t stored_size = 0;
+  uint64_t size = 0;
+  uint32_t crc = 0;
+  uint16_t method = 0;
+  uint16_t flags = 0;
+
+  bool is_deflated() const { return method == zip::deflated; }
+};
+
+class ZipArchive {
+ public:
+  // Gives the size of the stored member whose data starts at this offset, if it is known.
+  using SizeOf = FunctionRef<std::optional<uint64_t>(std::string_view name, uint64_t offset)>;
+
+  // A lost directory is damage. With `partial`, the members are then found from the front, where
+  // headers may lack sizes: `size_of` saves searching through the data for its end.
+  ZipArchive(const Source& source, Findings& findings, SizeOf size_of);
+
+  const std::vector<ZipMember>& members() const { return members_; }
+  const ZipMember* find(std::string_view name) const;
+
+  // Where the data starts, once the member is proven to be stored or deflated, and whole.
+  // Otherwise it fails with EINVAL and a phrase such as "is encrypted".
+  uint64_t data_offset(const ZipMember& member) const;
+
+ private:
+  void read_directory(uint64_t offset, uint64_t size);
+  void salvage(SizeOf size_of);
+  void index_members(uint64_t end);
+
+  const Source& source_;
+  TextArena names_;
+  std::vector<ZipMember> members_;  // In the order of the file.
+  HashIndex by_name_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(model stfs_format)

@@ -1,0 +1,33 @@
+// The rules that decide which files of a folder make up the model. Only names and indexes are read.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/checkpoint.h"
+#include "format/findings.h"
+#include "model/shard_index.h"
+
+namespace stfs {
+
+// A file that stands alone, or the shards of one numbered set or index.
+struct FileSet {
+  std::string name;  // Of its component, should it need to be one.
+  std::vector<std::string> paths;
+};
+
+// The chosen weights of one folder. With an index there is one set, in the order of its shards.
+struct Selection {
+  Component component;
+  std::optional<ShardIndex> index;
+  std::vector<FileSet> sets;
+};
+
+// `folder` is an absolute path. Fails with ENOENT if it holds no weights.
+std::vector<Selection> select_weights(const std::string& folder, const ReadOptions& options,
+                                      Findings& findings);
+
+Selection select_by_index(ShardIndex index);
+
+}  // namespace stfs

@@ -1,0 +1,105 @@
+#include "model/hub_cache.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/text_encoding.h"
+#include "io/local/names_in.h"
+#include "io/source.h"
+
+namespace stfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+fs::path home_of(const passwd* user) {
+  return user != nullptr ? user->pw_dir : "/";
+}
+
+fs::path home() {
+  const std::string home = environment("HOME");
+  return home.empty() ? home_of(getpwuid(getuid())) : fs::path(home);
+}
+
+std::vector<fs::path> cache_folders() {
+  for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", ""},
+                                        {"HUGGINGFACE_HUB_CACHE", ""},
+                                        {"HF_HOME", "hub"},
+                                        {"XDG_CACHE_HOME", "huggingface/hub"}}) {
+    const std::string value = environment(variable);
+    if (value.starts_with("~/")) return {home() / value.substr(2) / below};
+    if (!value.empty()) return {fs::path(value) / below};
+  }
+  constexpr std::string_view usual = ".cache/huggingface/hub";
+  // Under sudo, the model was most likely downloaded by the user behind it.
+  const std::string user = environment("SUDO_USER");
+  if (geteuid() != 0 || user.empty()) return {home() / usual};
+  return {home_of(getpwnam(user.c_str())) / usual, home() / usual};
+}
+
+bool stays_inside(std::string_view path) {
+  for (const std::string_view part : split(path, '/')) {
+    if (part.empty() || part == "." || part == "..") return false;
+  }
+  return true;
+}
+
+fs::path choose_snapshot(const fs::path& repository, std::string_view revision) {
+  std::error_code ignored;
+  const fs::path reference = repository / "refs" / (revision.empty() ? "main" : revision);
+  std::string commit(revision);
+  if (fs::is_regular_file(reference, ignored)) {
+    const Source file(reference, IoMode::pread);
+    commit = trim(to_utf8(file.read_string(0, std::min<uint64_t>(file.size(), 256))));
+  }
+
+  std::vector<fs::path> matches;
+  std::string all;
+  for (const std::string& name : names_in(repository / "snapshots", ignored)) {
+    fs::path snapshot = repository / "snapshots" / name;
+    if (name == commit) return snapshot;
+    if (name.starts_with('.')) continue;
+    if (name.starts_with(commit)) matches.push_back(snapshot);
+    all += (all.empty() ? "" : ", ") + name;
+  }
+  if (matches.size() == 1) return matches[0];
+  fail(ENOENT,
+       "{} has no single snapshot for the revision {}; it has {}. Download it, or add @REVISION",
+       repository.string(), quote(revision.empty() ? "main" : revision),
+       all.empty() ? "none" : all);
+}
+
+}  // namespace
+
+std::string find_hub_snapshot(std::string_view model) {
+  const size_t at = model.find('@');
+  const std::string_view name = model.substr(0, at);
+  const std::string_view revision = at == model.npos ? "" : model.substr(at + 1);
+  if (!stays_inside(name) || split(name, '/').size() > 2 ||
+      (at != model.npos && !stays_inside(revision))) {
+    fail(EINVAL, "hf:{} should have the form hf:ORG/NAME or hf:ORG/NAME@REVISION", model);
+  }
+  std::string folder = "models";
+  for (const std::string_view part : split(name, '/')) folder += fmt::format("--{}", part);
+
+  const std::vector<fs::path> caches = cache_folders();
+  for (const fs::path& cache : caches) {
+    std::error_code ignored;
+    if (fs::is_directory(cache / folder, ignored)) return choose_snapshot(cache / folder, revision);
+  }
+  fail(ENOENT, "{} is not in the Hugging Face cache at {}; run 'hf download {}', or set HF_HOME",
+       name, caches[0].string(), name);
+}
+
+}  // namespace stfs

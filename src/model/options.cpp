@@ -1,0 +1,89 @@
+#include "model/options.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+// Takes a value from the front of `rest`, up to the comma that ends it.
+std::string take_value(std::string_view& rest) {
+  if (rest.starts_with('"')) {
+    const size_t close = rest.find('"', 1);
+    if (close != rest.npos && (close + 1 == rest.size() || rest[close + 1] == ',')) {
+      std::string value(rest.substr(1, close - 1));
+      rest.remove_prefix(close + 1);
+      return value;
+    }
+  }
+  std::string value;
+  for (; !rest.empty() && rest[0] != ','; rest.remove_prefix(1)) {
+    // Any other backslash is kept, for globs to use.
+    if (rest.starts_with("\\,")) rest.remove_prefix(1);
+    value += rest[0];
+  }
+  return value;
+}
+
+}  // namespace
+
+const std::string& Option::required_value() const {
+  if (!value || value->empty()) fail(EINVAL, "the option {} needs a value: {}=...", name, name);
+  return *value;
+}
+
+bool Option::as_flag() const {
+  if (value) fail(EINVAL, "the option {} takes no value", name);
+  return true;
+}
+
+void Option::reject_value(std::string_view expected) const {
+  fail(EINVAL, "the option {} should be {}, not {}", name, expected, quote(required_value()));
+}
+
+std::vector<Option> split_options(std::string_view list) {
+  std::vector<Option> options;
+  while (!list.empty()) {
+    Option option{std::string(list.substr(0, list.find_first_of(",=")))};
+    list.remove_prefix(option.name.size());
+    if (list.starts_with('=')) {
+      list.remove_prefix(1);
+      option.value = take_value(list);
+    }
+    if (list.starts_with(',')) list.remove_prefix(1);
+    if (!option.name.empty() || option.value) options.push_back(std::move(option));
+  }
+  return options;
+}
+
+bool TreeOptions::apply(const Option& option) {
+  const std::string& name = option.name;
+  if (name == "include") {
+    include.push_back(option.required_value());
+  } else if (name == "exclude") {
+    exclude.push_back(option.required_value());
+  } else if (name == "strip") {
+    strip = option.required_value();
+  } else if (name == "variant") {
+    read.variant = option.required_value();
+  } else if (name == "partial") {
+    read.partial = option.as_flag();
+  } else if (name == "layout") {
+    nested = option.value == "nested";
+    if (!nested && option.value != "flat") option.reject_value("flat or nested");
+  } else if (name == "dtype") {
+    dtype = conversion_target(lower_case(option.required_value()));
+    if (!dtype) option.reject_value("f16, bf16, f32 or f64");
+  } else if (name == "io") {
+    read.io = option.value == "mmap"    ? IoMode::mmap
+              : option.value == "pread" ? IoMode::pread
+                                        : IoMode::automatic;
+    if (read.io == IoMode::automatic && option.value != "auto")
+      option.reject_value("auto, mmap or pread");
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace stfs

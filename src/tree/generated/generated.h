@@ -1,0 +1,37 @@
+// Files of the tree that are not tensors: `.model/`, reports and exports.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/lazy.h"
+#include "content/content.h"
+#include "model/catalog.h"
+#include "render/results.h"
+#include "tree/hierarchy.h"
+
+namespace stfs {
+
+// What they are made from. It outlives them.
+struct Model {
+  const Catalog& catalog;
+  const Hierarchy& hierarchy;
+  Results& results;
+};
+
+struct GeneratedFile {
+  std::string path;
+  // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
+  // time.
+  std::function<ContentPtr()> open;
+};
+
+using GeneratedFiles = std::vector<GeneratedFile>;
+
+// For a content that all readers can share: it is made on first use, and kept.
+inline std::function<ContentPtr()> made_once(std::function<ContentPtr()> make) {
+  return [lazy = std::make_shared<Lazy<ContentPtr>>(std::move(make))] { return lazy->get(); };
+}
+
+}  // namespace stfs

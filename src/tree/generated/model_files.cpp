@@ -1,0 +1,90 @@
+#include "tree/generated/model_files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "content/joined.h"
+#include "content/lines.h"
+#include "tree/generated/readme.h"
+
+namespace stfs {
+namespace {
+
+ContentPtr make_table(const Model& model) {
+  const Catalog& catalog = model.catalog;
+  constexpr size_t widest_aligned_shape = 32;
+  size_t dtype_width = 5;
+  size_t shape_width = 5;
+  size_t bytes_width = 5;
+  for (uint32_t i = 0; i < catalog.size(); ++i) {
+    const size_t shape = json_array(catalog.stored(i).shape()).size();
+    dtype_width = std::max(dtype_width, code_of(catalog.dtype(i)).size());
+    shape_width = std::max(shape_width, std::min(shape, widest_aligned_shape));
+    bytes_width = std::max(bytes_width, std::to_string(catalog.bytes(i)).size());
+  }
+  const auto row = [=](std::string_view dtype, std::string_view shape, std::string_view bytes,
+                       std::string_view path) {
+    return fmt::format("{:{}}  {:{}}  {:>{}}  {}\n", dtype, dtype_width, shape, shape_width, bytes,
+                       bytes_width, path);
+  };
+  return make_lines(1 + catalog.size(), [=](size_t line) {
+    if (line == 0) return row("dtype", "shape", "bytes", "path");
+    const uint32_t i = model.hierarchy.tensors_in_order()[line - 1];
+    return row(code_of(model.catalog.dtype(i)), json_array(model.catalog.stored(i).shape()),
+               std::to_string(model.catalog.bytes(i)),
+               printable(model.hierarchy.path_of_tensor(i)));
+  });
+}
+
+ContentPtr make_json(const Model& model) {
+  const size_t count = model.catalog.size();
+  if (count == 0) return make_literal("[]\n");
+  return make_lines(count, [=](size_t line) {
+    const Catalog& catalog = model.catalog;
+    const uint32_t i = model.hierarchy.tensors_in_order()[line];
+    const std::optional<uint64_t> offset = catalog.tensor(i).source_offset();
+    return fmt::format(
+        R"({}{{"path":{},"name":{},"dtype":"{}","shape":{},"bytes":{},"source":{},"offset":{}}}{})",
+        line == 0 ? "[\n" : "", json_string(model.hierarchy.path_of_tensor(i)),
+        json_string(catalog.stored(i).name), code_of(catalog.dtype(i)),
+        json_array(catalog.stored(i).shape()), catalog.bytes(i),
+        json_string(catalog.source(i).path()), offset ? std::to_string(*offset) : "null",
+        line + 1 < count ? ",\n" : "\n]\n");
+  });
+}
+
+ContentPtr make_metadata(const Model& model) {
+  std::string json = "{";
+  for (const WeightFile& file : model.catalog.checkpoint().files) {
+    json +=
+        fmt::format("{}\n  {}: {{", json.size() > 1 ? "," : "", json_string(file.source->path()));
+    for (const auto& [key, value] : file.metadata) {
+      json += fmt::format("{}\n    {}: {}", json.back() == '{' ? "" : ",", json_string(key),
+                          json_string(value));
+    }
+    json += file.metadata.empty() ? "}" : "\n  }";
+  }
+  return make_literal(json + "\n}\n");
+}
+
+ContentPtr make_warnings(const Model& model) {
+  const std::vector<std::string>& warnings = model.catalog.checkpoint().warnings;
+  return make_lines(warnings.size(), [&](size_t line) { return printable(warnings[line]) + '\n'; });
+}
+
+}  // namespace
+
+void add_model_files(const Model& model, GeneratedFiles& files) {
+  const auto add = [&](const char* path, ContentPtr (*make)(const Model&)) {
+    files.push_back({path, made_once([=] { return make(model); })});
+  };
+  add(".model/README", [](const Model& m) { return make_literal(readme_text(m)); });
+  add(".model/metadata.json", make_metadata);
+  add(".model/tensors.json", make_json);
+  add(".model/tensors.txt", make_table);
+  add(".model/warnings.txt", make_warnings);
+}
+
+}  // namespace stfs

@@ -1,0 +1,86 @@
+#include "tree/generated/readme.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+struct Example {
+  std::string path;
+  size_t rank;
+};
+
+// The largest matrix of real numbers, or failing that any such array, with a name fit to print.
+std::optional<Example> choose_example(const Model& model) {
+  constexpr size_t longest_name = 200;
+  std::optional<Example> best;
+  std::pair<bool, uint64_t> best_merit;
+  for (uint32_t i = 0; i < model.catalog.size(); ++i) {
+    const StoredTensor& tensor = model.catalog.stored(i);
+    const std::pair merit(tensor.rank == 2, model.catalog.bytes(i));
+    if (tensor.rank == 0 || merit.second == 0 || !is_real(tensor.dtype)) continue;
+    if (best && merit <= best_merit) continue;
+    std::string path = model.hierarchy.path_of_tensor(i);
+    if (path.size() > longest_name || printable(path) != path) continue;
+    if (is_packed(tensor.dtype)) path += ".f32";
+    best = {path.starts_with('-') ? "./" + path : path, tensor.rank};
+    best_merit = merit;
+  }
+  return best;
+}
+
+std::string corner_of(const Example& example) {
+  const size_t rank = example.rank;
+  return example.path + (rank == 1 ? "[:4]" : rank == 2 ? "[:3,:4]" : "[:1,...,:3,:4]") + ".txt";
+}
+
+std::string commands_for(const Example& example) {
+  std::string text;
+  const auto add = [&](std::string_view purpose, std::string_view before, std::string_view suffix,
+                       std::string_view after = "") {
+    text += fmt::format("  {:<22}{} {}{}\n", purpose, before,
+                        shell_word(example.path + std::string(suffix)), after);
+  };
+  add("shape and dtype", "getfattr -d", "");
+  add("a corner, as text", "cat", corner_of(example).substr(example.path.size()));
+  add("row 0, as float32", "od -f -N32", "[0].f32");
+  add("NaNs, range, mean", "cat", ".stats");
+  add("digest", "cat", ".sha256");
+  add("for numpy.load", "cp", "[0and-1].npy", " ~/rows.npy");
+  add("for Fortran", "cp", ".T.f64.rec", " ~/array.rec");
+  add("a heat map", "cp", ".png", " ~/map.png");
+  return text;
+}
+
+}  // namespace
+
+std::optional<std::string> example_slice(const Model& model) {
+  const std::optional<Example> example = choose_example(model);
+  return example ? std::optional(corner_of(*example)) : std::nullopt;
+}
+
+std::string readme_text(const Model& model) {
+  const std::optional<Example> example = choose_example(model);
+  return fmt::format(
+      R"({}: {}
+Each file is one tensor: row-major, little-endian, with no header. In the top folder, try:
+
+  every tensor          cat .model/tensors.txt
+  which one has a NaN   cat .reports/stats.txt
+  check them all        sha256sum --quiet -c .reports/SHA256SUMS
+  as one safetensors    cp -r .export/safetensors ~/merged
+  as one PyTorch file   cp -r .export/pytorch ~/merged-bin
+{}
+Add steps, then a format, to any tensor's name. Such a file is not listed, but it opens.
+  steps     [3] [2:10,::8] [3and17] [:,1of4] .T .f16 .bf16 .f32 .f64 .be
+  formats   .npy .safetensors .rec .csv .txt .png .stats .sha256
+.slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
+More: man 7 safetensors-fs-views
+)",
+      printable(model.catalog.checkpoint().path), model.catalog.summary(),
+      example ? commands_for(*example) : "");
+}
+
+}  // namespace stfs

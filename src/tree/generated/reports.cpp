@@ -1,0 +1,129 @@
+#include "tree/generated/reports.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/sha256.h"
+#include "base/text.h"
+#include "content/report.h"
+#include "tree/views.h"
+
+namespace stfs {
+namespace {
+
+// A report's line is of the same length with or without its figures, which gives the file's size.
+class ChecksumList {
+ public:
+  explicit ChecksumList(const Model& model) : model_(model) {}
+
+  size_t line_count() const { return model_.catalog.size(); }
+
+  std::string blank_line(size_t line) const {
+    return format(tensor_on(line), std::string(Sha256::hex_length, ' '));
+  }
+
+  std::string line(size_t line, const std::stop_token& stop) const {
+    const View view = whole_view(model_.catalog, tensor_on(line));
+    return format(tensor_on(line), *model_.results.sha256(view.key, view.tensor, stop));
+  }
+
+ private:
+  uint32_t tensor_on(size_t line) const { return model_.hierarchy.tensors_in_order()[line]; }
+
+  // As sha256sum does, it doubles backslashes and says so with one more at the start.
+  std::string format(uint32_t tensor, std::string_view digest) const {
+    std::string path;
+    for (const char c : model_.hierarchy.path_of_tensor(tensor)) path.append(c == '\\' ? 2 : 1, c);
+    return fmt::format("{}{}  ./{}\n", path.find('\\') != path.npos ? "\\" : "", digest, path);
+  }
+
+  Model model_;
+};
+
+class StatisticsTable {
+ public:
+  explicit StatisticsTable(const Model& model) : model_(model) {
+    for (uint32_t i = 0; i < model.catalog.size(); ++i) {
+      dtype_width_ = std::max(dtype_width_, code_of(model.catalog.dtype(i)).size());
+      count_width_ = std::max(count_width_, count_of(i).size());
+    }
+  }
+
+  size_t line_count() const { return 1 + model_.catalog.size(); }
+
+  std::string blank_line(size_t line) const {
+    if (line > 0) return format(tensor_on(line), no_figures());
+    return format("dtype", "count", {"nan", "inf", "zeros", "min", "max", "mean", "std"}, "path");
+  }
+
+  std::string line(size_t line, const std::stop_token& stop) const {
+    if (line == 0 || !is_real(model_.catalog.dtype(tensor_on(line)))) return blank_line(line);
+    const View view = whole_view(model_.catalog, tensor_on(line));
+    const Statistics s = model_.results.statistics(view.key, view.tensor, stop);
+    const auto figure = [&](long double value) {
+      return s.finite() == 0 ? "-" : fmt::format("{:.6g}", static_cast<double>(value));
+    };
+    return format(tensor_on(line),
+                  {std::to_string(s.nan), std::to_string(s.inf), std::to_string(s.zeros),
+                   figure(s.min), figure(s.max), figure(s.mean), figure(s.standard_deviation())});
+  }
+
+ private:
+  using Figures = std::array<std::string, 7>;
+
+  static Figures no_figures() { return {"-", "-", "-", "-", "-", "-", "-"}; }
+  uint32_t tensor_on(size_t line) const { return model_.hierarchy.tensors_in_order()[line - 1]; }
+
+  std::string count_of(uint32_t tensor) const {
+    return std::to_string(element_count(model_.catalog.stored(tensor).shape()).value());
+  }
+
+  std::string format(uint32_t tensor, const Figures& figures) const {
+    return format(code_of(model_.catalog.dtype(tensor)), count_of(tensor), figures,
+                  printable(model_.hierarchy.path_of_tensor(tensor)));
+  }
+
+  std::string format(std::string_view dtype, std::string_view count, const Figures& figures,
+                     std::string_view path) const {
+    constexpr size_t counts = 3;
+    constexpr size_t longest_figure = std::string_view("-1.23456e+308").size();
+    std::string text = fmt::format("{:{}} {:>{}}", dtype, dtype_width_, count, count_width_);
+    for (size_t i = 0; i < figures.size(); ++i) {
+      text += fmt::format(" {:>{}}", figures[i], i < counts ? count_width_ : longest_figure);
+    }
+    return fmt::format("{} {}\n", text, path);
+  }
+
+  Model model_;
+  size_t dtype_width_ = 5;
+  size_t count_width_ = 5;
+};
+
+template <class Lines>
+std::function<ContentPtr()> report_of(const Model& model) {
+  struct Plan {
+    Lines lines;
+    Offsets offsets;
+  };
+  const auto plan = std::make_shared<Lazy<Plan>>([model] {
+    const Lines lines(model);
+    return Plan{lines, {lines.line_count(), [&](size_t i) { return lines.blank_line(i).size(); }}};
+  });
+  return [plan] {
+    const Plan& ready = plan->get();
+    return make_report(ready.offsets, [&ready](size_t line, const std::stop_token& stop) {
+      return ready.lines.line(line, stop);
+    });
+  };
+}
+
+}  // namespace
+
+void add_reports(const Model& model, GeneratedFiles& files) {
+  files.push_back({".virtual/reports/SHA256SUMS", report_of<ChecksumList>(model)});
+  files.push_back({".virtual/reports/stats.txt", report_of<StatisticsTable>(model)});
+}
+
+}  // namespace stfs

@@ -1,0 +1,39 @@
+#include "view/numbers.h"
+
+#include "view/scan.h"
+
+namespace stfs {
+namespace {
+
+Dtype number_dtype(Dtype dtype) {
+  if (dtype == Dtype::f4) return Dtype::bf16;
+  if (dtype == Dtype::c64) return Dtype::f32;
+  if (dtype == Dtype::c128) return Dtype::f64;
+  return kind_of(dtype) == DtypeKind::opaque ? Dtype::u8 : dtype;
+}
+
+Tensor unpacked(Tensor tensor) {
+  if (tensor.dtype() == Dtype::f4) tensor.convert_to(number_dtype(Dtype::f4));
+  return tensor;
+}
+
+}  // namespace
+
+Numbers::Numbers(Tensor tensor)
+    : dtype_(number_dtype(tensor.dtype())),
+      bits_(bits_of(is_real(tensor.dtype()) ? tensor.dtype() : dtype_)),
+      is_contiguous_(tensor.layout.contiguous_start().has_value()),
+      content_(unpacked(std::move(tensor))) {}
+
+Bytes Numbers::read(uint64_t first, uint64_t count, MutableBytes buffer) const {
+  const MutableBytes filled = buffer.first(count * width_of(dtype_));
+  content_.read(first * width_of(dtype_), filled);
+  return filled;
+}
+
+Shape position_of_number(uint64_t index, const Tensor& tensor) {
+  const bool is_complex = kind_of(tensor.dtype()) == DtypeKind::complex;
+  return position_of(is_complex ? index / 2 : index, tensor.layout.shape());
+}
+
+}  // namespace stfs

@@ -1,0 +1,29 @@
+// Passes over all of a tensor, in bounded memory. Each fails with EINTR soon after a stop.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/function_ref.h"
+#include "content/content.h"
+#include "tensor/kernels/statistics.h"
+#include "view/tensor.h"
+
+namespace stfs {
+
+// Visits a range of a content in order, in pieces that stay in the cache and hold whole elements.
+void scan(const Content& content, uint64_t offset, uint64_t length, const std::stop_token& stop,
+          FunctionRef<void(Bytes)> visit);
+
+std::string sha256_of(const Tensor& tensor, const std::stop_token& stop);
+
+// Told, from any thread, how many more elements are done.
+using Progress = std::function<void(uint64_t)>;
+
+// For a real dtype. It works in parallel, and the result does not depend on the number of threads.
+Statistics statistics_of(Tensor tensor, const std::stop_token& stop, const Progress& progress = {});
+
+// The position, such as {5, 7}, of the element with this row-major index.
+Shape position_of(uint64_t index, Shape shape);
+
+}  // namespace stfs
