@@ -1,6 +1,9 @@
 #include "mount/command_line.h"
 
+#include <getopt.h>
+
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "base/error.h"
@@ -72,93 +75,83 @@ bool apply_mount_option(MountOptions& options, const Option& option) {
   return true;
 }
 
-class Parser {
- public:
-  explicit Parser(std::span<const std::string> arguments) : rest_(arguments) {}
+using Action = CommandLine::Action;
 
-  CommandLine parse() {
-    while (!rest_.empty()) parse_argument(take());
-    if (command_.action == Action::help || command_.action == Action::version) return command_;
-
-    if (operands_.size() != 2) {
-      fail(EINVAL, "expected a SOURCE and a MOUNTPOINT, but got {}",
-           plural(operands_.size(), "operand"));
-    }
-    command_.source = operands_[0];
-    command_.mountpoint = operands_[1];
-    if (command_.source.empty() || command_.mountpoint.empty()) fail(EINVAL, "an operand is empty");
-    for (const Option& option : options_) {
-      if (!apply_mount_option(command_.options, option) && !is_sloppy_) {
-        fail(EINVAL, "unknown option {}", quote(option.name));
-      }
-    }
-    command_.foreground |= command_.options.debug;
-    return command_;
-  }
-
- private:
-  using Action = CommandLine::Action;
-
-  std::string_view take() {
-    const std::string_view argument = rest_.front();
-    rest_ = rest_.subspan(1);
-    return argument;
-  }
-
-  void parse_argument(std::string_view argument) {
-    if (argument == "--") {
-      while (!rest_.empty()) operands_.push_back(take());
-    } else if (argument == "--help") {
-      command_.action = Action::help;
-    } else if (argument == "--version") {
-      command_.action = Action::version;
-    } else if (argument == "--foreground") {
-      command_.foreground = true;
-    } else if (argument.starts_with("--")) {
-      fail(EINVAL, "unknown flag {}", quote(argument));
-    } else if (argument.size() > 1 && argument[0] == '-') {
-      for (std::string_view letters = argument.substr(1); !letters.empty();) parse_letter(letters);
-    } else {
-      operands_.push_back(argument);
-    }
-  }
-
-  void parse_letter(std::string_view& letters) {
-    const char letter = letters[0];
-    letters.remove_prefix(1);
-    const auto take_value = [&] {
-      if (letters.empty() && rest_.empty()) fail(EINVAL, "-{} needs a value", letter);
-      return letters.empty() ? take() : std::exchange(letters, {});
-    };
-    switch (letter) {
-      case 'o':
-        for (Option& option : split_options(take_value())) options_.push_back(std::move(option));
-        break;
-      case 'f': command_.action = std::max(command_.action, Action::fake); break;
-      case 'h': command_.action = Action::help; break;
-      case 'V': command_.action = Action::version; break;
-      case 's': is_sloppy_ = true; break;
-      case 'v': command_.verbose = true; break;
-      case 't': take_value(); break;
-      case 'n':
-      case 'r':
-      case 'w': break;
-      case 'N': fail(EINVAL, "-N is not supported; run this under 'nsenter --mount=NAMESPACE'");
-      default: fail(EINVAL, "unknown flag -{}", letter);
-    }
-  }
-
-  std::span<const std::string> rest_;
-  CommandLine command_;
-  std::vector<std::string_view> operands_;
-  std::vector<Option> options_;
-  bool is_sloppy_ = false;
+// The arguments, before any operand or option is interpreted.
+struct Words {
+  std::vector<std::string> operands;
+  std::vector<Option> options;
+  bool is_sloppy = false;
 };
+
+constexpr int foreground_flag = 256;  // It has no letter.
+constexpr std::array<option, 4> long_flags{{{"foreground", no_argument, nullptr, foreground_flag},
+                                            {"help", no_argument, nullptr, 'h'},
+                                            {"version", no_argument, nullptr, 'V'},
+                                            {}}};
+
+// The "-" lets flags follow operands whatever POSIXLY_CORRECT says, and gives operands the code 1.
+// The ":" leaves the error messages to us.
+constexpr const char* short_flags = "-:fhnNo:rst:vVw";
+
+void apply_flag(int flag, std::string_view word, CommandLine& command, Words& words) {
+  switch (flag) {
+    case 1: words.operands.emplace_back(optarg); break;
+    case 'o': std::ranges::move(split_options(optarg), std::back_inserter(words.options)); break;
+    case 'f': command.action = std::max(command.action, Action::fake); break;
+    case 'h': command.action = Action::help; break;
+    case 'V': command.action = Action::version; break;
+    case 's': words.is_sloppy = true; break;
+    case 'v': command.verbose = true; break;
+    case foreground_flag: command.foreground = true; break;
+    case 'N': fail(EINVAL, "-N is not supported; run this under 'nsenter --mount=NAMESPACE'");
+    case ':': fail(EINVAL, "-{} needs a value", static_cast<char>(optopt));
+    case '?':
+      if (word.starts_with("--")) fail(EINVAL, "unknown flag {}", quote(word));
+      fail(EINVAL, "unknown flag -{}", static_cast<char>(optopt));
+    default: break;  // mount(8) may pass -n, -r, -t and -w, which change nothing here.
+  }
+}
+
+Words read_flags(std::span<const std::string> arguments, CommandLine& command) {
+  std::vector<char*> argv{const_cast<char*>("mount.safetensors")};
+  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  const auto argc = static_cast<int>(argv.size());
+  argv.push_back(nullptr);
+
+  Words words;
+  optind = 0;  // Makes glibc forget any earlier scan.
+  while (true) {
+    const char* word = argv[std::max(optind, 1)];
+    const int flag = getopt_long(argc, argv.data(), short_flags, long_flags.data(), nullptr);
+    if (flag == -1) break;
+    apply_flag(flag, word, command, words);
+  }
+  words.operands.insert(words.operands.end(), argv.begin() + optind, argv.end() - 1);
+  return words;
+}
 
 }  // namespace
 
 CommandLine parse_command_line(std::span<const std::string> arguments) {
-  return Parser(arguments).parse();
+  CommandLine command;
+  const Words words = read_flags(arguments, command);
+  if (command.action == Action::help || command.action == Action::version) return command;
+
+  if (words.operands.size() != 2) {
+    fail(EINVAL, "expected a SOURCE and a MOUNTPOINT, but got {}",
+         plural(words.operands.size(), "operand"));
+  }
+  command.source = words.operands[0];
+  command.mountpoint = words.operands[1];
+  if (command.source.empty() || command.mountpoint.empty()) fail(EINVAL, "an operand is empty");
+  for (const Option& option : words.options) {
+    if (!apply_mount_option(command.options, option) && !words.is_sloppy) {
+      fail(EINVAL, "unknown option {}", quote(option.name));
+    }
+  }
+  command.foreground |= command.options.debug;
+  return command;
 }
 
 std::string_view usage_text() {

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "base/hash_index.h"
-#include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs {
 namespace {

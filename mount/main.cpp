@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "gpu/worker/worker.h"
 #include "mount/command_line.h"
 #include "mount/daemon.h"

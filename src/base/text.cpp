@@ -5,26 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/bytes.h"
-
 namespace stfs {
 namespace {
-
-unsigned byte_at(std::string_view text, size_t index) {
-  return index < text.size() ? static_cast<unsigned char>(text[index]) : 0;
-}
-
-// U+2028 to U+202E and U+2066 to U+2069 break or reorder the line around them.
-bool reorders_line(std::string_view text) {
-  const unsigned second = byte_at(text, 1);
-  const unsigned third = byte_at(text, 2);
-  return byte_at(text, 0) == 0xE2 && ((second == 0x80 && third >= 0xA8 && third <= 0xAE) ||
-                                      (second == 0x81 && third >= 0xA6 && third <= 0xA9));
-}
-
-bool is_plain_ascii(char c) {
-  return c >= ' ' && c <= '~' && c != '"' && c != '\\';
-}
 
 std::string scaled(uint64_t amount, double step, std::span<const std::string_view> units) {
   auto value = static_cast<double>(amount);
@@ -44,86 +26,12 @@ std::string_view take_number(std::string_view& text) {
 
 }  // namespace
 
-size_t utf8_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const unsigned lead = byte_at(text, 0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte rules out overlong forms, surrogates and anything past U+10FFFF.
-  const unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (byte_at(text, 1) < lowest || byte_at(text, 1) > highest) return 0;
-  for (size_t i = 2; i < length; ++i) {
-    if ((byte_at(text, i) & 0xC0) != 0x80) return 0;
-  }
-  return length;
-}
-
-bool is_utf8(std::string_view text) {
-  // Every tensor's name passes through here at mounting, and nearly all are ASCII.
-  constexpr uint64_t high_bits = 0x8080808080808080;
-  while (text.size() >= sizeof high_bits && (load<uint64_t>(text.data()) & high_bits) == 0) {
-    text.remove_prefix(sizeof high_bits);
-  }
-  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    length = utf8_length(text);
-    if (length == 0) return false;
-  }
-  return true;
-}
-
-size_t control_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const unsigned lead = byte_at(text, 0);
-  if (lead < 0x20 || lead == 0x7F) return 1;
-  return lead == 0xC2 && (byte_at(text, 1) & 0xE0) == 0x80 ? 2 : 0;
-}
-
-std::string printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = utf8_length(text);
-    const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
-    if (length == 0 || control_length(text) != 0 || reorders_line(text)) {
-      for (const unsigned char c : character) result += fmt::format("\\x{:02x}", c);
-    } else {
-      result += character;
-    }
-    text.remove_prefix(character.size());
-  }
-  return result;
-}
-
 std::string quote(std::string_view text) {
   constexpr size_t longest = 1000;
   return fmt::format("'{}{}'", text.substr(0, longest), text.size() > longest ? "..." : "");
 }
 
-std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  while (true) {
-    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain_ascii) - text.begin();
-    result += text.substr(0, plain);
-    text.remove_prefix(plain);
-    if (text.empty()) break;
-
-    const size_t length = utf8_length(text);
-    if (length == 0) {
-      result += "\\ufffd";
-    } else if (control_length(text) != 0) {
-      result += fmt::format("\\u{:04x}", byte_at(text, length - 1));
-    } else {
-      if (length == 1) result += '\\';
-      result += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  result += '"';
-  return result;
-}
-
-std::string json_array(std::span<const uint64_t> numbers) {
+std::string bracketed(std::span<const uint64_t> numbers) {
   std::string result = "[";
   for (const uint64_t number : numbers) {
     if (result.size() > 1) result += ',';
@@ -210,7 +118,7 @@ bool natural_less(std::string_view a, std::string_view b) {
       if (m.size() != n.size()) return m.size() < n.size();
       if (m != n) return m < n;
     } else if (x[0] != y[0]) {
-      return byte_at(x, 0) < byte_at(y, 0);
+      return std::char_traits<char>::lt(x[0], y[0]);
     } else {
       x.remove_prefix(1);
       y.remove_prefix(1);

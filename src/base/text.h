@@ -1,4 +1,4 @@
-// Users' text made safe for where it is going, and numbers made readable.
+// Splitting, ordering and quoting text, and making numbers readable.
 #pragma once
 
 #include <cstdint>
@@ -9,25 +9,11 @@
 
 namespace stfs {
 
-// The length of the well-formed UTF-8 character that `text` starts with, or 0.
-size_t utf8_length(std::string_view text);
-
-bool is_utf8(std::string_view text);
-
-// The length of the control character (C0, DEL or C1) that `text` starts with, or 0.
-size_t control_length(std::string_view text);
-
-// For terminals and logs: one line, with controls, bidirectional overrides and stray bytes as \xNN.
-std::string printable(std::string_view text);
-
 // For messages: in single quotes, and shortened if it would drown the sentence.
 std::string quote(std::string_view text);
 
-// A JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
-std::string json_string(std::string_view text);
-
-// A JSON array without spaces, such as [50257,768].
-std::string json_array(std::span<const uint64_t> numbers);
+// For shapes and positions: [50257,768]. It has no spaces, so it can be typed into a view's name.
+std::string bracketed(std::span<const uint64_t> numbers);
 
 // One word of a shell command.
 std::string shell_word(std::string_view text);

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/unicode.h"
 #include "cli/commands/commands.h"
 #include "cli/gpu_check/command.h"
 #include "cli/help.h"

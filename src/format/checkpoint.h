@@ -38,8 +38,8 @@ using Metadata = std::vector<std::pair<std::string, std::string>>;
 struct WeightFile {
   std::unique_ptr<const Source> source;
   std::vector<std::unique_ptr<const Storage>> decoded;  // Storages other than the source itself.
-  TextArena names;
-  Arena<uint64_t> axes;
+  Arena names;
+  Arena axes;
   std::vector<StoredTensor> tensors;  // Moved to the Checkpoint when the file joins one.
   Metadata metadata;
   std::vector<std::string> warnings;

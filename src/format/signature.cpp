@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
+#include "format/json/encoding.h"
 #include "format/limits.h"
-#include "format/text_encoding.h"
 
 namespace stfs {
 namespace {
@@ -69,7 +70,7 @@ FileKind identify(const Source& source) {
   // No text has a length this small, since that takes zero bytes in a row.
   if (header_size && *header_size < (uint64_t{1} << 48)) return FileKind::safetensors;
 
-  const std::string text = to_utf8(sample);
+  const std::string text = json::to_utf8(sample);
   if (trim(text).starts_with('{') || trim(text).starts_with('[')) return FileKind::json;
   if (trim(text).starts_with('<')) {
     fail(EINVAL,

@@ -3,16 +3,17 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/findings.h"
+#include "format/json/encoding.h"
 #include "format/pytorch/reader.h"
 #include "format/safetensors/reader.h"
 #include "format/signature.h"
-#include "format/text_encoding.h"
 
 namespace stfs {
 namespace {
 
 [[noreturn]] void refuse_json(const Source& source) {
-  const std::string start = to_utf8(source.read_string(0, std::min<uint64_t>(source.size(), 120)));
+  const std::string start =
+      json::to_utf8(source.read_string(0, std::min<uint64_t>(source.size(), 120)));
   fail(EINVAL,
        "{} is JSON text, such as a server's error page, not a model: it starts with {}; check the "
        "address and your access, and download it again",

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs::gpu {
 namespace {

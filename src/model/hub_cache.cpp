@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "format/text_encoding.h"
+#include "format/json/encoding.h"
 #include "io/local/names_in.h"
 #include "io/source.h"
 
@@ -61,7 +61,7 @@ fs::path choose_snapshot(const fs::path& repository, std::string_view revision) 
   std::string commit(revision);
   if (fs::is_regular_file(reference, ignored)) {
     const Source file(reference, IoMode::pread);
-    commit = trim(to_utf8(file.read_string(0, std::min<uint64_t>(file.size(), 256))));
+    commit = trim(json::to_utf8(file.read_string(0, std::min<uint64_t>(file.size(), 256))));
   }
 
   std::vector<fs::path> matches;

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "format/json.h"
+#include "format/json/encoding.h"
+#include "format/json/reader.h"
 #include "format/limits.h"
-#include "format/text_encoding.h"
 
 namespace stfs {
 namespace {
@@ -20,7 +20,7 @@ void parse_file(const Source& source, std::string_view what, FunctionRef<void(Va
     fail(EINVAL, "{} is a Git LFS pointer, not the {}; run 'git lfs pull' in its repository",
          source.path(), what);
   }
-  text = to_utf8(std::move(text));
+  text = json::to_utf8(std::move(text));
   json::parse(text, source.path(), what, read);
 }
 

@@ -37,7 +37,7 @@ class ShardIndex {
   bool is_public_ = false;
   std::vector<std::string> shards_;
   HashIndex shard_by_name_;
-  TextArena names_;
+  Arena names_;
   std::vector<Entry> entries_;
   HashIndex entry_by_name_;
 };

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
-#include "base/text.h"
 #include "content/slow.h"
+#include "format/json/writer.h"
 #include "format/npy/writer.h"
 #include "format/safetensors/writer.h"
 #include "render/fortran_record.h"
@@ -28,23 +28,31 @@ uint64_t statistics_size(const Tensor& tensor) {
 }
 
 std::string statistics_json(const Statistics& statistics, const Tensor& tensor) {
-  const auto figure = [&](long double value, bool is_element) -> std::string {
-    if (statistics.finite() == 0) return "null";
-    if (is_element && kind_of(tensor.dtype()) != DtypeKind::floating)
-      return fmt::format("{:.0f}", value);
-    return fmt::format("{}", static_cast<double>(value));
+  const auto figure = [&](long double value, bool is_element) -> std::optional<json::Raw> {
+    if (statistics.finite() == 0) return std::nullopt;
+    const bool is_integer = is_element && kind_of(tensor.dtype()) != DtypeKind::floating;
+    return json::Raw{is_integer ? fmt::format("{:.0f}", value)
+                                : fmt::format("{}", static_cast<double>(value))};
   };
-  const std::optional<uint64_t> first = statistics.first_nonfinite;
-  std::string json = fmt::format(
-      "{{\n  \"count\": {},\n  \"nan\": {},\n  \"inf\": {},\n  \"zeros\": {},\n"
-      "  \"first_nonfinite\": {},\n  \"min\": {},\n  \"max\": {},\n  \"mean\": {},\n  \"std\": "
-      "{}\n}}",
-      statistics.count, statistics.nan, statistics.inf, statistics.zeros,
-      first ? json_array(position_of(*first, tensor.layout.shape())) : "null",
-      figure(statistics.min, true), figure(statistics.max, true), figure(statistics.mean, false),
-      figure(statistics.standard_deviation(), false));
-  json.resize(statistics_size(tensor) - 1, ' ');
-  return json + '\n';
+  std::optional<Shape> first_nonfinite;
+  if (statistics.first_nonfinite) {
+    first_nonfinite = position_of(*statistics.first_nonfinite, tensor.layout.shape());
+  }
+  std::string text = json::IndentedWriter()
+                         .begin_object()
+                         .field("count", statistics.count)
+                         .field("nan", statistics.nan)
+                         .field("inf", statistics.inf)
+                         .field("zeros", statistics.zeros)
+                         .field("first_nonfinite", first_nonfinite)
+                         .field("min", figure(statistics.min, true))
+                         .field("max", figure(statistics.max, true))
+                         .field("mean", figure(statistics.mean, false))
+                         .field("std", figure(statistics.standard_deviation(), false))
+                         .end_object()
+                         .take();
+  text.resize(statistics_size(tensor) - 1, ' ');
+  return text + '\n';
 }
 
 ContentPtr make_statistics(const View& view, Results& results) {

@@ -11,7 +11,7 @@ namespace stfs {
 
 Attributes attributes_of(const View& view) {
   const Tensor held = view.format == Format::npy ? widen_for_numpy(view.tensor) : view.tensor;
-  Attributes attributes{{"user.shape", json_array(held.layout.shape())},
+  Attributes attributes{{"user.shape", bracketed(held.layout.shape())},
                         {"user.dtype", std::string(code_of(held.dtype()))}};
   if (view.name.size() <= XATTR_SIZE_MAX)
     attributes.push_back({"user.name", std::string(view.name)});

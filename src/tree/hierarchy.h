@@ -66,7 +66,7 @@ class Hierarchy {
   std::vector<Counts> folders_;
   std::vector<NodeId> node_of_tensor_;
   HashIndex by_name_;
-  TextArena names_;
+  Arena names_;
   Lazy<std::vector<NodeId>> sorted_;  // By parent, then by name.
   Lazy<std::vector<uint32_t>> tensor_order_;
 };

@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <array>
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs {
 namespace {
@@ -15,11 +14,10 @@ namespace {
 constexpr size_t digest_digits = 16;
 constexpr std::string_view cut_mark = "%~";
 
-// How many bytes at `position` must be written as %XX.
-size_t escaped_length(std::string_view name, size_t position) {
-  const char c = name[position];
-  if (c == '/' || c == '%' || (c == '.' && position == 0)) return 1;
-  return control_length(name.substr(position));
+// Whether this character must be written as %XX.
+bool needs_escape(const Character& character, bool is_first) {
+  return character.is_control() || is_one_of(character.bytes, {"/", "%"}) ||
+         (is_first && character.bytes == ".");
 }
 
 }  // namespace
@@ -34,10 +32,7 @@ bool is_own_file_name(std::string_view name) {
   }();
   bool all_plain = name[0] != '.';
   for (const unsigned char c : name) all_plain &= is_plain[c];
-  for (size_t i = 0; !all_plain && i < name.size(); ++i) {
-    if (escaped_length(name, i) != 0) return false;
-  }
-  return true;
+  return all_plain || file_name(name) == name;
 }
 
 std::string file_name(std::string_view name) {
@@ -45,16 +40,13 @@ std::string file_name(std::string_view name) {
   constexpr size_t longest_stem = max_name_length - cut_mark.size() - digest_digits;
   std::string result;
   size_t stem = 0;  // A cut falls between characters, and between escapes.
-  for (size_t i = 0; i < name.size() && result.size() <= max_name_length;) {
-    const size_t escaped = escaped_length(name, i);
-    const std::string_view character =
-        name.substr(i, std::max<size_t>(utf8_length(name.substr(i)), 1));
-    if (escaped == 0) {
-      result += character;
+  for (std::string_view rest = name; !rest.empty() && result.size() <= max_name_length;) {
+    const Character character = take_character(rest);
+    if (needs_escape(character, result.empty())) {
+      for (const unsigned char c : character.bytes) result += fmt::format("%{:02X}", c);
     } else {
-      for (const unsigned char c : character) result += fmt::format("%{:02X}", c);
+      result += character.bytes;
     }
-    i += character.size();
     if (result.size() <= longest_stem) stem = result.size();
   }
   if (result.size() <= max_name_length) return result;

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
-#include "cli/commands/json_writer.h"
 #include "cli/terminal/table.h"
+#include "format/json/writer.h"
 #include "view/numbers.h"
 
 namespace stfs {
@@ -19,6 +19,7 @@ class CheckReport {
       : damage_(std::move(salvaged.damage)) {
     if (!salvaged.checkpoint) return;
     catalog_.emplace(std::move(*salvaged.checkpoint), options);
+    warnings_ = catalog_->checkpoint().warnings;
     hierarchy_.emplace(*catalog_);
     Inspection found = inspect(*catalog_, *hierarchy_, progress_fd);
     odd_ = std::move(found.odd);
@@ -29,7 +30,7 @@ class CheckReport {
 
   void print_text(Output& out) const {
     for (const std::string& text : damage_) out.write_remark(Style::red, "damage", text);
-    for (const std::string& text : warnings()) out.write_remark(Style::yellow, "warning", text);
+    for (const std::string& text : warnings_) out.write_remark(Style::yellow, "warning", text);
     constexpr std::array<Column, 5> columns{{{"finding", ColumnKind::label},
                                              {"tensor", ColumnKind::text},
                                              {"NaN", ColumnKind::number},
@@ -41,35 +42,34 @@ class CheckReport {
 
   void print_json(Output& out) const {
     const Catalog::Totals totals = catalog_ ? catalog_->totals() : Catalog::Totals{};
-    JsonWriter json(out);
-    json.field("ok", is_ok() ? "true" : "false");
-    json.field("tensors", std::to_string(catalog_ ? catalog_->size() : 0));
-    json.field("parameters", std::to_string(totals.elements));
-    json.field("bytes", std::to_string(totals.bytes));
-    json.strings("damage", damage_);
-    json.strings("warnings", warnings());
+    json::IndentedWriter json;
+    json.begin_object()
+        .field("ok", is_ok())
+        .field("tensors", catalog_ ? catalog_->size() : 0)
+        .field("parameters", totals.elements)
+        .field("bytes", totals.bytes);
+    for (const auto& [key, texts] : {std::pair{"damage", &damage_}, {"warnings", &warnings_}}) {
+      json.key(key).begin_array();
+      for (const std::string& text : *texts) json.value(text);
+      json.end_array();
+    }
     for (const auto& [key, oddity] : {std::pair{"nonfinite", Oddity::nonfinite},
                                       {"all_zero", Oddity::all_zero},
                                       {"empty", Oddity::empty}}) {
-      json.begin_array(key);
+      json.key(key).begin_array();
       for (const OddTensor& odd : odd_) {
-        if (odd.oddity == oddity) json.item(json_of(odd));
+        if (odd.oddity == oddity) out.write(json.value(json_of(odd)).take());
       }
       json.end_array();
     }
-    json.end();
+    out.write(json.end_object().take() + '\n');
   }
 
  private:
   size_t count(Oddity oddity) const { return std::ranges::count(odd_, oddity, &OddTensor::oddity); }
 
-  std::span<const std::string> warnings() const {
-    if (!catalog_) return {};
-    return catalog_->checkpoint().warnings;
-  }
-
-  std::string first_position(const OddTensor& odd) const {
-    return json_array(position_of_number(odd.first_nonfinite, catalog_->tensor(odd.tensor)));
+  Shape first_position(const OddTensor& odd) const {
+    return position_of_number(odd.first_nonfinite, catalog_->tensor(odd.tensor));
   }
 
   Row row_of(const OddTensor& odd) const {
@@ -77,18 +77,22 @@ class CheckReport {
     if (odd.oddity != Oddity::nonfinite) {
       return {{odd.oddity == Oddity::empty ? "empty" : "all zero", path}, Style::yellow};
     }
-    return {
-        {"not finite", path, std::to_string(odd.nan), std::to_string(odd.inf), first_position(odd)},
-        Style::red};
+    return {{"not finite", path, std::to_string(odd.nan), std::to_string(odd.inf),
+             bracketed(first_position(odd))},
+            Style::red};
   }
 
-  std::string json_of(const OddTensor& odd) const {
-    std::string json = "{" + json_names(*catalog_, *hierarchy_, odd.tensor);
+  json::Raw json_of(const OddTensor& odd) const {
+    json::CompactWriter json;
+    json.begin_object()
+        .field("path", hierarchy_->path_of_tensor(odd.tensor))
+        .field("name", catalog_->stored(odd.tensor).name);
     if (odd.oddity == Oddity::nonfinite) {
-      json += fmt::format(R"(,"nan":{},"inf":{},"first_nonfinite":{})", odd.nan, odd.inf,
-                          first_position(odd));
+      json.field("nan", odd.nan)
+          .field("inf", odd.inf)
+          .field("first_nonfinite", first_position(odd));
     }
-    return json + '}';
+    return json.end_object().take_raw();
   }
 
   std::string verdict() const {
@@ -103,6 +107,7 @@ class CheckReport {
   std::optional<Catalog> catalog_;  // Nothing if no part of the model is intact.
   std::optional<Hierarchy> hierarchy_;
   std::vector<std::string> damage_;
+  std::vector<std::string> warnings_;
   std::deque<OddTensor> odd_;
 };
 

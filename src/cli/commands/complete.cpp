@@ -1,4 +1,4 @@
-#include "base/text.h"
+#include "base/unicode.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/paths.h"
 

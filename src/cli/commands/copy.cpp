@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
+#include "base/unicode.h"
 
 namespace stfs {
 

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/comparison.h"
-#include "cli/commands/json_writer.h"
 #include "cli/terminal/table.h"
+#include "format/json/writer.h"
 #include "tree/tree.h"
 #include "view/numbers.h"
 
@@ -33,17 +33,21 @@ const Label& label_of(const Pair& pair) {
 }
 
 std::string shape_of(const Model& model, uint32_t tensor) {
-  return json_array(model.catalog.stored(tensor).shape());
+  return bracketed(model.catalog.stored(tensor).shape());
 }
 
 std::string type_of(const Model& model, uint32_t tensor) {
   return fmt::format("{} {}", code_of(model.catalog.dtype(tensor)), shape_of(model, tensor));
 }
 
-std::string json_side(const Model& model, std::optional<uint32_t> tensor) {
-  if (!tensor) return "null";
-  return fmt::format(R"({{"dtype":"{}","shape":{}}})", code_of(model.catalog.dtype(*tensor)),
-                     shape_of(model, *tensor));
+std::optional<json::Raw> json_side(const Model& model, std::optional<uint32_t> tensor) {
+  if (!tensor) return std::nullopt;
+  return json::CompactWriter()
+      .begin_object()
+      .field("dtype", code_of(model.catalog.dtype(*tensor)))
+      .field("shape", model.catalog.stored(*tensor).shape())
+      .end_object()
+      .take_raw();
 }
 
 class DiffReport {
@@ -74,18 +78,17 @@ class DiffReport {
   }
 
   void print_json(Output& out) const {
-    JsonWriter json(out);
-    json.field("same", is_same() ? "true" : "false");
-    json.field("identical", std::to_string(identical_));
+    json::IndentedWriter json;
+    json.begin_object().field("same", is_same()).field("identical", identical_);
     for (const Label& label : labels) {
       if (label.change == Change::identical) continue;
-      json.begin_array(label.word);
+      json.key(label.word).begin_array();
       for (const Pair& pair : found_.pairs) {
-        if (pair.change == label.change) json.item(json_of(pair));
+        if (pair.change == label.change) out.write(json.value(json_of(pair)).take());
       }
       json.end_array();
     }
-    json.end();
+    out.write(json.end_object().take() + '\n');
   }
 
  private:
@@ -133,24 +136,36 @@ class DiffReport {
     return row;
   }
 
-  std::string json_values(const Pair& pair) const {
+  std::optional<json::Raw> json_values(const Pair& pair) const {
     const Distance* distance = distance_of(pair);
-    if (distance == nullptr) return "null";
-    const std::string position =
-        distance->largest == 0
-            ? "null"
-            : json_array(position_of_number(distance->largest_index, a_.catalog.tensor(*pair.a)));
-    return fmt::format(
-        R"({{"differing":{},"nonfinite":{},"max_difference":{},"max_at":{},"cosine":{}}})",
-        distance->differing, distance->nonfinite, json_number(distance->largest), position,
-        json_number(distance->cosine));
+    if (distance == nullptr) return std::nullopt;
+    std::optional<Shape> position;
+    if (distance->largest != 0) {
+      position = position_of_number(distance->largest_index, a_.catalog.tensor(*pair.a));
+    }
+    return json::CompactWriter()
+        .begin_object()
+        .field("differing", distance->differing)
+        .field("nonfinite", distance->nonfinite)
+        .field("max_difference", json::exact_number(distance->largest))
+        .field("max_at", position)
+        .field("cosine", json::exact_number(distance->cosine))
+        .end_object()
+        .take_raw();
   }
 
-  std::string json_of(const Pair& pair) const {
+  json::Raw json_of(const Pair& pair) const {
     const Model& model = pair.a ? a_ : b_;
-    return fmt::format(R"({{{},"a":{},"b":{},"values":{}}})",
-                       json_names(model.catalog, model.hierarchy, pair.a ? *pair.a : *pair.b),
-                       json_side(a_, pair.a), json_side(b_, pair.b), json_values(pair));
+    const uint32_t tensor = pair.a ? *pair.a : *pair.b;
+    return json::CompactWriter()
+        .begin_object()
+        .field("path", model.hierarchy.path_of_tensor(tensor))
+        .field("name", model.catalog.stored(tensor).name)
+        .field("a", json_side(a_, pair.a))
+        .field("b", json_side(b_, pair.b))
+        .field("values", json_values(pair))
+        .end_object()
+        .take_raw();
   }
 
   const Model& a_;

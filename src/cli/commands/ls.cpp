@@ -27,7 +27,7 @@ int run_ls(const Streams& streams, const Operand& model, bool as_json) {
     const uint32_t i = hierarchy.tensors_in_order()[number];
     const std::span<const uint64_t> shape = catalog.stored(i).shape();
     return Row{{hierarchy.path_of_tensor(i), std::string(code_of(catalog.dtype(i))),
-                json_array(shape), human_count(element_count(shape).value()),
+                bracketed(shape), human_count(element_count(shape).value()),
                 human_bytes(catalog.bytes(i))}};
   });
   streams.out.write(streams.out.terminal().paint(Style::bold, catalog.summary()) + '\n');

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/unicode.h"
 #include "cli/gpu_check/check.h"
 #include "cli/gpu_check/relay.h"
 #include "gpu/worker/worker.h"

@@ -6,6 +6,8 @@
 #include <array>
 
 #include "base/text.h"
+#include "base/unicode.h"
+#include "format/json/writer.h"
 
 namespace stfs::gpu_check {
 namespace {
@@ -15,15 +17,8 @@ std::string_view word_for(Trial::Verdict verdict) {
   return words[static_cast<size_t>(verdict)];
 }
 
-std::string string_or_null(std::string_view text) {
-  return text.empty() ? "null" : json_string(text);
-}
-
-template <class Entry, class Format>
-std::string json_list(const std::vector<Entry>& entries, const Format& format) {
-  std::string text;
-  for (const Entry& entry : entries) text += (text.empty() ? "\n    " : ",\n    ") + format(entry);
-  return "[" + text + (text.empty() ? "]" : "\n  ]");
+std::optional<std::string_view> unless_empty(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 }  // namespace
@@ -59,31 +54,31 @@ std::string Findings::to_text() const {
 }
 
 std::string Findings::to_json() const {
-  const auto trial_json = [](const Trial& trial) {
-    return fmt::format(R"({{"name": {}, "verdict": "{}", "detail": {}}})", json_string(trial.name),
-                       word_for(trial.verdict), json_string(trial.detail));
-  };
-  const auto timing_json = [](const Timing& timing) {
-    return fmt::format(R"({{"name": {}, "gb_per_s": {:.3f}}})", json_string(timing.name),
-                       timing.gigabytes_per_second);
-  };
-  return fmt::format(R"({{
-  "status": {},
-  "error": {},
-  "device": {},
-  "uuid": {},
-  "driver": {},
-  "mounted": {},
-  "why_not_mounted": {},
-  "trials": {},
-  "timed_bytes": {},
-  "timings": {}
-}}
-)",
-                     status(), string_or_null(obstacle), string_or_null(device),
-                     string_or_null(uuid), string_or_null(driver),
-                     !trials.empty() && why_not_mounted.empty(), string_or_null(why_not_mounted),
-                     json_list(trials, trial_json), timed_bytes, json_list(timings, timing_json));
+  json::IndentedWriter json;
+  json.begin_object()
+      .field("status", status())
+      .field("error", unless_empty(obstacle))
+      .field("device", unless_empty(device))
+      .field("uuid", unless_empty(uuid))
+      .field("driver", unless_empty(driver))
+      .field("mounted", !trials.empty() && why_not_mounted.empty())
+      .field("why_not_mounted", unless_empty(why_not_mounted));
+  json.key("trials").begin_array();
+  for (const Trial& trial : trials) {
+    json.begin_object()
+        .field("name", trial.name)
+        .field("verdict", word_for(trial.verdict))
+        .field("detail", trial.detail)
+        .end_object();
+  }
+  json.end_array().field("timed_bytes", timed_bytes).key("timings").begin_array();
+  for (const Timing& timing : timings) {
+    json.begin_object()
+        .field("name", timing.name)
+        .field("gb_per_s", json::Raw{fmt::format("{:.3f}", timing.gigabytes_per_second)})
+        .end_object();
+  }
+  return json.end_array().end_object().take() + '\n';
 }
 
 }  // namespace stfs::gpu_check

@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "format/json/writer.h"
 #include "tensor/dtype.h"
 
 namespace stfs::gpu_check {
@@ -47,15 +47,19 @@ void write_noise(std::ofstream& file, uint64_t size) {
 
 // Returns where the data starts.
 uint64_t write_file(const std::string& path, const std::vector<Stored>& tensors) {
-  std::string header;
+  json::CompactWriter json;
+  json.begin_object();
   uint64_t end = 0;
   for (const Stored& tensor : tensors) {
-    header += fmt::format(R"({}"{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
-                          header.empty() ? '{' : ',', tensor.name, tensor.dtype,
-                          json_array(tensor.shape), end, end + tensor.size());
+    json.key(tensor.name)
+        .begin_object()
+        .field("dtype", tensor.dtype)
+        .field("shape", tensor.shape)
+        .field("data_offsets", Shape{end, end + tensor.size()})
+        .end_object();
     end += tensor.size();
   }
-  header += '}';
+  std::string header = json.end_object().take();
   header.resize(round_up(header.size(), 8), ' ');
 
   std::string length;

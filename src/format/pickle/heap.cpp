@@ -1,6 +1,9 @@
 #include "format/pickle/heap.h"
 
+#include <utility>
+
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs::pickle {
 namespace {
@@ -58,15 +61,10 @@ Value Heap::bytes_from_latin1(std::string_view text) {
   budget_.spend(text.size());
   std::string bytes;
   bytes.reserve(text.size());
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto lead = static_cast<unsigned char>(text[i]);
-    if (lead < 0x80) {
-      bytes += text[i];
-    } else if (lead <= 0xC3 && utf8_length(text.substr(i)) == 2) {
-      bytes += static_cast<char>(lead << 6 | (text[++i] & 0x3F));
-    } else {
-      return {Kind::text, text};
-    }
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::optional<char32_t> code = take_character(rest).code;
+    if (!code || *code > 0xFF) return {Kind::text, text};
+    bytes += static_cast<char>(*code);
   }
   return long_string(Kind::bytes, std::move(bytes));
 }

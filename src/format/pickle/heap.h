@@ -31,9 +31,9 @@ class Heap {
   Value dict_from(Value contents);
 
   Budget& budget_;
-  TextArena texts_;
+  Arena texts_;
   std::deque<std::string> long_texts_;
-  Arena<Value> tuples_;
+  Arena tuples_;
   std::deque<Object> objects_;
 };
 

@@ -91,8 +91,7 @@ void transpose(TorchTensor& tensor, const Shape& order) {
   Shape axes(tensor.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::is_permutation(order.begin(), order.end(), axes.begin(), axes.end())) {
-    fail(EINVAL, "has shape {}, but the axis order {}", json_array(tensor.shape),
-         json_array(order));
+    fail(EINVAL, "has shape {}, but the axis order {}", bracketed(tensor.shape), bracketed(order));
   }
   const TorchTensor stored = tensor;
   for (size_t i = 0; i < order.size(); ++i) {
@@ -119,7 +118,7 @@ TorchTensor rebuild_numpy_array(const pickle::Object& array, WeightFile& file, B
   const std::string_view data = parts.data.string();
   if (tensor.shape.size() <= max_rank && byte_count(*dtype, tensor.shape) != data.size()) {
     fail(EINVAL, "is a NumPy array of {} with shape {}, but has {}", code_of(*dtype),
-         json_array(tensor.shape), plural(data.size(), "byte"));
+         bracketed(tensor.shape), plural(data.size(), "byte"));
   }
   tensor.strides = dense_strides(tensor.shape, parts.is_fortran);
   if (parts.axis_order.is_container())

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "base/text.h"
+#include "base/unicode.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/numpy_pickle.h"
 

@@ -30,7 +30,7 @@ void prove_inside(const TorchTensor& tensor) {
   const std::optional<uint64_t> reach = reach_of(tensor);
   if (reach && *reach <= available) return;
   fail(EINVAL, "has shape {}, strides {} and offset {}, which {}, but its storage has {}",
-       json_array(tensor.shape), json_array(tensor.strides), tensor.first,
+       bracketed(tensor.shape), bracketed(tensor.strides), tensor.first,
        reach ? "need " + plural(*reach, "element") : "overflow", available);
 }
 
@@ -131,13 +131,13 @@ TorchTensor whole_storage(const TorchStorage& storage) {
   return {storage, 0, {storage.size / storage.dtype->width}, {1}};
 }
 
-StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes) {
+StoredTensor place(TorchTensor tensor, Arena& axes) {
   const TorchStorage& storage = tensor.storage;
   const std::optional<Dtype> dtype = storage.dtype->dtype;
   if (!dtype) fail(ENOTSUP, "is of dtype {}, which has no code here", storage.dtype->name);
   if (tensor.shape.size() != tensor.strides.size()) {
-    fail(EINVAL, "has shape {}, but strides {}", json_array(tensor.shape),
-         json_array(tensor.strides));
+    fail(EINVAL, "has shape {}, but strides {}", bracketed(tensor.shape),
+         bracketed(tensor.strides));
   }
   clear_idle_strides(tensor);
   const bool is_empty = element_count(tensor.shape) == 0;
@@ -149,7 +149,7 @@ StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes) {
   if (*dtype == Dtype::f4) split_pairs(tensor);
   if (!byte_count(*dtype, tensor.shape)) {
     fail(EINVAL, "is {} of shape {}, which overflows in size", code_of(*dtype),
-         json_array(tensor.shape));
+         bracketed(tensor.shape));
   }
   // A few bytes could otherwise keep every report and export busy for years.
   if (const uint64_t size = *byte_count(*dtype, tensor.shape);
@@ -170,7 +170,7 @@ StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes) {
   if (stored.is_strided) {
     tensor.shape.insert(tensor.shape.end(), tensor.strides.begin(), tensor.strides.end());
   }
-  stored.axes = axes.keep(tensor.shape).data();
+  stored.axes = axes.keep<uint64_t>(tensor.shape).data();
   return stored;
 }
 

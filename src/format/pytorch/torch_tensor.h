@@ -55,6 +55,6 @@ TorchTensor whole_storage(const TorchStorage& storage);
 
 // Proves every element to be inside the storage. The rank is within the limit, and the result has
 // no name yet.
-StoredTensor place(TorchTensor tensor, Arena<uint64_t>& axes);
+StoredTensor place(TorchTensor tensor, Arena& axes);
 
 }  // namespace stfs

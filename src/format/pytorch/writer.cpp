@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/checked.h"
-#include "base/text.h"
+#include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
 #include "format/pickle/opcode.h"

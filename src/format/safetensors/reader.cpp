@@ -7,7 +7,7 @@
 #include "base/hash_index.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "format/json.h"
+#include "format/json/reader.h"
 #include "format/limits.h"
 
 namespace stfs {
@@ -153,8 +153,8 @@ class HeaderReader {
   void accept(StoredTensor& tensor, std::string_view code) {
     check_rank(path_, tensor.name, shape_.size());
     if (range_.size() != 2 || range_[0] > range_[1] || range_[1] > max_size) {
-      return reject(tensor.name, "should have a start and an end as its data_offsets, not " +
-                                     json_array(range_));
+      return reject(tensor.name,
+                    "should have a start and an end as its data_offsets, not " + bracketed(range_));
     }
     extents_.push_back({range_[0], range_[1], static_cast<uint32_t>(file_.tensors.size() - 1)});
 
@@ -169,7 +169,7 @@ class HeaderReader {
       const bool is_ragged = is_packed(*dtype) && element_count(shape_);
       return reject(tensor.name,
                     fmt::format("is {} of shape {}, which {}, but its data_offsets give {} bytes",
-                                code, json_array(shape_),
+                                code, bracketed(shape_),
                                 needed      ? fmt::format("needs {} bytes", *needed)
                                 : is_ragged ? "does not fill whole bytes"
                                             : "overflows in size",
@@ -177,7 +177,7 @@ class HeaderReader {
     }
     tensor.storage = file_.source.get();
     tensor.offset = data_start_ + range_[0];
-    tensor.axes = file_.axes.keep(shape_).data();
+    tensor.axes = file_.axes.keep<uint64_t>(shape_).data();
     tensor.rank = static_cast<uint8_t>(shape_.size());
     tensor.dtype = *dtype;
   }

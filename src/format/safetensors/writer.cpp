@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
 #include "content/offsets.h"
@@ -12,6 +13,23 @@
 
 namespace stfs {
 namespace {
+
+// A JSON string. An export's bytes never change between releases, so no library spells this:
+// RapidJSON would write a line end as \n, where version 1 has \u000a.
+std::string header_string(std::string_view text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) return fmt::format("\"{}\"", text);
+  std::string result = "\"";
+  while (!text.empty()) {
+    const Character character = take_character(text);
+    if (!character.code || character.is_control()) {
+      result += fmt::format("\\u{:04x}", uint32_t{character.code.value_or(0xFFFD)});
+    } else {
+      result.append(is_one_of(character.bytes, {"\"", "\\"}) ? "\\" : "").append(character.bytes);
+    }
+  }
+  return result + '"';
+}
 
 // The widest elements come first, which leaves every tensor aligned with no padding.
 TensorList in_file_order(const TensorList& tensors) {
@@ -59,8 +77,8 @@ class Data final : public Content {
   std::string entry(size_t i) const {
     const NamedTensor named = tensors_.at(i);
     return fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
-                       json_string(named.name), code_of(named.tensor.dtype()),
-                       json_array(named.tensor.layout.shape()), offsets_.start(i),
+                       header_string(named.name), code_of(named.tensor.dtype()),
+                       bracketed(named.tensor.layout.shape()), offsets_.start(i),
                        offsets_.start(i + 1));
   }
 
@@ -72,8 +90,8 @@ class Data final : public Content {
 std::string metadata_entry(const std::map<std::string_view, std::string_view>& metadata) {
   std::string members;
   for (const auto& [key, value] : metadata) {
-    members +=
-        fmt::format("{}{}:{}", members.empty() ? "" : ",", json_string(key), json_string(value));
+    members += fmt::format("{}{}:{}", members.empty() ? "" : ",", header_string(key),
+                           header_string(value));
   }
   return metadata.empty() ? "" : R"("__metadata__":{)" + members + "}";
 }

@@ -75,7 +75,7 @@ void widen(ZipMember& member, std::string_view extra) {
 
 // Takes the name and the extra fields, which follow either kind of header.
 ZipMember take_member(const zip::Description& described, uint64_t header, Cursor& input,
-                      TextArena& names) {
+                      Arena& names) {
   ZipMember member{.name = names.keep(input.take(described.name_length)),
                    .header = header,
                    .stored_size = described.stored_size,

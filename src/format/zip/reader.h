@@ -49,7 +49,7 @@ class ZipArchive {
   void index_members(uint64_t end);
 
   const Source& source_;
-  TextArena names_;
+  Arena names_;
   std::vector<ZipMember> members_;  // In the order of the file.
   HashIndex by_name_;
 };

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "content/joined.h"
 #include "format/pytorch/writer.h"
 #include "format/safetensors/writer.h"

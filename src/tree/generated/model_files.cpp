@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
+#include "format/json/writer.h"
 #include "tree/generated/readme.h"
 
 namespace stfs {
@@ -19,7 +21,7 @@ ContentPtr make_table(const Model& model) {
   size_t shape_width = 5;
   size_t bytes_width = 5;
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const size_t shape = json_array(catalog.stored(i).shape()).size();
+    const size_t shape = bracketed(catalog.stored(i).shape()).size();
     dtype_width = std::max(dtype_width, code_of(catalog.dtype(i)).size());
     shape_width = std::max(shape_width, std::min(shape, widest_aligned_shape));
     bytes_width = std::max(bytes_width, std::to_string(catalog.bytes(i)).size());
@@ -32,7 +34,7 @@ ContentPtr make_table(const Model& model) {
   return make_lines(1 + catalog.size(), [=](size_t line) {
     if (line == 0) return row("dtype", "shape", "bytes", "path");
     const uint32_t i = model.hierarchy.tensors_in_order()[line - 1];
-    return row(code_of(model.catalog.dtype(i)), json_array(model.catalog.stored(i).shape()),
+    return row(code_of(model.catalog.dtype(i)), bracketed(model.catalog.stored(i).shape()),
                std::to_string(model.catalog.bytes(i)),
                printable(model.hierarchy.path_of_tensor(i)));
   });
@@ -44,29 +46,29 @@ ContentPtr make_json(const Model& model) {
   return make_lines(count, [=](size_t line) {
     const Catalog& catalog = model.catalog;
     const uint32_t i = model.hierarchy.tensors_in_order()[line];
-    const std::optional<uint64_t> offset = catalog.tensor(i).source_offset();
-    return fmt::format(
-        R"({}{{"path":{},"name":{},"dtype":"{}","shape":{},"bytes":{},"source":{},"offset":{}}}{})",
-        line == 0 ? "[\n" : "", json_string(model.hierarchy.path_of_tensor(i)),
-        json_string(catalog.stored(i).name), code_of(catalog.dtype(i)),
-        json_array(catalog.stored(i).shape()), catalog.bytes(i),
-        json_string(catalog.source(i).path()), offset ? std::to_string(*offset) : "null",
-        line + 1 < count ? ",\n" : "\n]\n");
+    json::CompactWriter json;
+    json.begin_object()
+        .field("path", model.hierarchy.path_of_tensor(i))
+        .field("name", catalog.stored(i).name)
+        .field("dtype", code_of(catalog.dtype(i)))
+        .field("shape", catalog.stored(i).shape())
+        .field("bytes", catalog.bytes(i))
+        .field("source", catalog.source(i).path())
+        .field("offset", catalog.tensor(i).source_offset())
+        .end_object();
+    return (line == 0 ? "[\n" : "") + json.take() + (line + 1 < count ? ",\n" : "\n]\n");
   });
 }
 
 ContentPtr make_metadata(const Model& model) {
-  std::string json = "{";
+  json::IndentedWriter json;
+  json.begin_object();
   for (const WeightFile& file : model.catalog.checkpoint().files) {
-    json +=
-        fmt::format("{}\n  {}: {{", json.size() > 1 ? "," : "", json_string(file.source->path()));
-    for (const auto& [key, value] : file.metadata) {
-      json += fmt::format("{}\n    {}: {}", json.back() == '{' ? "" : ",", json_string(key),
-                          json_string(value));
-    }
-    json += file.metadata.empty() ? "}" : "\n  }";
+    json.key(file.source->path()).begin_object();
+    for (const auto& [key, value] : file.metadata) json.field(key, value);
+    json.end_object();
   }
-  return make_literal(json + "\n}\n");
+  return make_literal(json.end_object().take() + '\n');
 }
 
 ContentPtr make_warnings(const Model& model) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/sha256.h"
-#include "base/text.h"
+#include "base/unicode.h"
 #include "content/report.h"
 #include "tree/views.h"
 

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/unicode.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,5 @@
 #include "cli/terminal/terminal.h"
+#include "base/unicode.h"
 
 #include <gtest/gtest.h>
 

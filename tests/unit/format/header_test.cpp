@@ -67,6 +67,10 @@ TEST_F(Header, DamageIsRefusedWithItsCause) {
   expect_refusal(object(entry("\xFF", "[2]", "[0,2]")), 2, "not valid JSON");
 }
 
+TEST_F(Header, ASyntaxErrorGivesItsPlace) {
+  expect_refusal("{\n  \"é\": [1,]}", 0, "line 2, column 11");
+}
+
 TEST_F(Header, PartialKeepsWhatIsIntact) {
   const Checkpoint checkpoint =
       load(object(entry("a", "[2]", "[0,2]"), entry("b", "[2]", "[2,4]")), 3, true);

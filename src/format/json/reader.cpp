@@ -1,10 +1,11 @@
-#include "format/json.h"
+#include "format/json/reader.h"
 
 #include <cerrno>
 
 #include "base/error.h"
 #include "base/reserve.h"
 #include "base/text.h"
+#include "format/json/syntax_error.h"
 #include "format/limits.h"
 
 namespace stfs::json {
@@ -52,7 +53,7 @@ void parse(std::string& text, std::string_view path, std::string_view what,
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
     fail(EINVAL, "{}: its {} is not valid JSON ({}); download or save it again", path, what,
-         explain(error));
+         find_syntax_error(text).value_or(explain(error)));
   }
 }
 

@@ -1,5 +1,4 @@
 // Strict JSON over simdjson's On-Demand parser, which by itself checks only what is touched.
-// Private to src/format.
 #pragma once
 
 #include <simdjson.h>
