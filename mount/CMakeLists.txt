@@ -1,4 +1,4 @@
-stfs_library(mount stfs_tree stfs_gpu_service PkgConfig::fuse SUBFOLDERS dispatch operations)
+stfs_library(mount stfs_options stfs_gpu_service PkgConfig::fuse SUBFOLDERS dispatch operations)
 target_include_directories(stfs_mount PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(stfs_mount PUBLIC FUSE_USE_VERSION=312)
 

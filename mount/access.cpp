@@ -20,7 +20,7 @@ uint32_t behind_sudo(const char* variable, uint32_t otherwise) {
 
 }  // namespace
 
-Access decide_access(const MountOptions& options, bool sources_are_public) {
+Access decide_access(const Options& options, bool sources_are_public) {
   return {options.uid.value_or(behind_sudo("SUDO_UID", getuid())),
           options.gid.value_or(behind_sudo("SUDO_GID", getgid())),
           options.umask.value_or(sources_are_public ? 022 : 077)};

@@ -21,6 +21,6 @@ struct Access {
   }
 };
 
-Access decide_access(const MountOptions& options, bool sources_are_public);
+Access decide_access(const Options& options, bool sources_are_public);
 
 }  // namespace stfs

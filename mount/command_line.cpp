@@ -4,76 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace stfs {
 namespace {
-
-bool is_one_of(std::string_view word, std::string_view words) {
-  const std::vector<std::string_view> list = split(words, ' ');
-  return std::find(list.begin(), list.end(), word) != list.end();
-}
-
-// These come from mount(8) and fstab, and mean nothing to a mount that is always ro,nosuid,nodev.
-bool is_generic(std::string_view name) {
-  return name.starts_with("x-") || name.starts_with("X-") ||
-         is_one_of(
-             name,
-             "rw ro defaults auto noauto nofail _netdev user users nouser owner group comment "
-             "dev nodev suid nosuid exec sync async dirsync atime noatime diratime nodiratime "
-             "relatime norelatime strictatime nostrictatime lazytime nolazytime iversion "
-             "noiversion mand nomand silent loud symfollow nosymfollow default_permissions "
-             "nonempty seclabel user_id group_id helper uhelper");
-}
-
-uint32_t parse_number(const Option& option, int base, uint32_t most, std::string_view expected) {
-  const std::string& text = option.required_value();
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  if (error != std::errc() || *end != '\0' || number > most) option.reject_value(expected);
-  return number;
-}
-
-std::chrono::seconds parse_seconds(const Option& option) {
-  constexpr std::string_view expected = "a number of seconds from 1 to 1000000";
-  const uint32_t seconds = parse_number(option, 10, 1'000'000, expected);
-  if (seconds == 0) option.reject_value(expected);
-  return std::chrono::seconds(seconds);
-}
-
-bool apply_mount_option(MountOptions& options, const Option& option) {
-  const std::string& name = option.name;
-  if (name == "direct_io") {
-    options.direct_io = option.as_flag();
-  } else if (name == "debug") {
-    options.debug = option.as_flag();
-  } else if (name == "gpu") {
-    if (!is_one_of(option.required_value(), "on off")) option.reject_value("on or off");
-    options.gpu.is_enabled = option.value == "on";
-  } else if (name == "gpu_timeout") {
-    options.gpu.timeout = parse_seconds(option);
-  } else if (name == "gpu_idle") {
-    options.gpu.idle = parse_seconds(option);
-  } else if (name == "uid") {
-    options.uid = parse_number(option, 10, UINT32_MAX - 1, "a user's number");
-  } else if (name == "gid") {
-    options.gid = parse_number(option, 10, UINT32_MAX - 1, "a group's number");
-  } else if (name == "umask") {
-    options.umask = parse_number(option, 8, 0777, "an octal mask such as 027");
-  } else if (is_one_of(name, "allow_other auto_unmount noexec") && option.as_flag()) {
-    options.for_libfuse.push_back(name);
-  } else if (is_one_of(name, "context fscontext defcontext rootcontext")) {
-    options.for_libfuse.push_back(fmt::format("{}=\"{}\"", name, option.required_value()));
-  } else if (name == "remount") {
-    fail(EINVAL, "a mount cannot be changed; unmount it and mount it again");
-  } else {
-    return options.tree.apply(option) || is_generic(name);
-  }
-  return true;
-}
 
 using Action = CommandLine::Action;
 
@@ -146,7 +82,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   command.mountpoint = words.operands[1];
   if (command.source.empty() || command.mountpoint.empty()) fail(EINVAL, "an operand is empty");
   for (const Option& option : words.options) {
-    if (!apply_mount_option(command.options, option) && !words.is_sloppy) {
+    if (!apply_option(command.options, option, OptionScope::mount) && !words.is_sloppy) {
       fail(EINVAL, "unknown option {}", quote(option.name));
     }
   }
@@ -154,7 +90,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   return command;
 }
 
-std::string_view usage_text() {
+std::string usage_text() {
   return R"(Usage: mount.safetensors SOURCE MOUNTPOINT [-o OPTION,...] [-sfnv] [--foreground]
 
 Shows a model's tensors as files. SOURCE is a file, an index, a folder, or
@@ -165,18 +101,8 @@ hf:ORG/NAME[@REVISION] in the local Hugging Face cache.
   umount /mnt/m                   (without root: fusermount3 -u /mnt/m)
 
 Options:
-  include=GLOB, exclude=GLOB   keep only some tensors; repeatable
-  strip=PREFIX                 drop this prefix from names
-  layout=flat|nested           with nested, dots in names make folders
-  variant=NAME                 prefer *.NAME.* weights, such as fp16
-  dtype=f16|bf16|f32|f64       show all F16, BF16, F32 and F64 tensors as this
-  partial                      mount what is intact in a damaged checkpoint
-  direct_io                    skip the mount's page cache
-  io=auto|mmap|pread           how sources are read
-  gpu=off                      refuse the GPU ioctls; see safetensors-fs-gpu(7)
-  gpu_timeout=S, gpu_idle=S    seconds before a stuck or an idle GPU worker ends
-  allow_other, auto_unmount, uid=N, gid=N, umask=MASK, debug
-
+)" + options_help(OptionScope::mount) +
+         R"(
 Flags:
   -f             fake: check everything, mount nothing
   -s             ignore unknown options

@@ -1,28 +1,13 @@
 // What mount(8), or a user, asks of the helper.
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "gpu/service/options.h"
-#include "model/options.h"
+#include "options/table.h"
 
 namespace stfs {
-
-struct MountOptions {
-  TreeOptions tree;
-  gpu::Options gpu;
-  bool direct_io = false;
-  bool debug = false;
-  std::optional<uid_t> uid;
-  std::optional<gid_t> gid;
-  std::optional<mode_t> umask;
-  std::vector<std::string> for_libfuse;  // Passed on as they are.
-};
 
 struct CommandLine {
   enum class Action { mount, fake, help, version };
@@ -30,7 +15,7 @@ struct CommandLine {
   Action action = Action::mount;
   std::string source;
   std::string mountpoint;
-  MountOptions options;
+  Options options;
   bool foreground = false;
   bool verbose = false;
 };
@@ -38,6 +23,6 @@ struct CommandLine {
 // Takes the arguments after the program's name. Any failure is wrong usage.
 CommandLine parse_command_line(std::span<const std::string> arguments);
 
-std::string_view usage_text();
+std::string usage_text();
 
 }  // namespace stfs

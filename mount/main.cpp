@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "gpu/worker/worker.h"
+#include "io/local/local_source.h"
 #include "mount/command_line.h"
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
@@ -36,11 +37,11 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
   if (!command.verbose && isatty(STDOUT_FILENO) == 0) return;
   if (command.action == Action::fake) {
     return print_lines(
-        {fmt::format("{} would mount: {}.", command.source, tree.catalog().summary()),
+        {fmt::format("{} would mount: {}.", command.source, tree.totals().summary()),
          "-f means fake, so nothing was mounted. To stay attached, use --foreground."});
   }
   const auto slice = mountpoint.descriptor() ? std::nullopt : example_slice(tree.model());
-  print_lines({fmt::format("Mounted {} on {}.", tree.catalog().summary(), mountpoint.path()),
+  print_lines({fmt::format("Mounted {} on {}.", tree.totals().summary(), mountpoint.path()),
                slice ? "Try: cat " + shell_word(mountpoint.path() + "/" + *slice) : ""});
 }
 
@@ -64,8 +65,8 @@ void mount(const CommandLine& command) {
 
   Mountpoint mountpoint(command.mountpoint);
   const Tree tree(command.source, command.options.tree);
-  mountpoint.refuse_if_it_hides(tree.catalog().checkpoint());
-  for (const std::string& warning : tree.catalog().checkpoint().warnings) log_warning(warning);
+  mountpoint.refuse_if_it_hides(tree.catalog());
+  for (const Finding& finding : tree.catalog().findings) log_warning(finding.as_warning());
   if (command.action == Action::fake) {
     dry_run(mountpoint);
     return announce(tree, command, mountpoint);
@@ -84,7 +85,7 @@ int run(int argc, char** argv) {
   try {
     command = parse_command_line(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
     if (command->action == Action::help) {
-      std::fwrite(usage_text().data(), 1, usage_text().size(), stdout);
+      std::fputs(usage_text().c_str(), stdout);
     } else if (command->action == Action::version) {
       print_lines({"mount.safetensors " STFS_VERSION});
     } else {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -68,8 +69,8 @@ void Mountpoint::remove() {
   for (const fs::path& folder : std::exchange(created_, {})) rmdir(folder.c_str());
 }
 
-void Mountpoint::refuse_if_it_hides(const Checkpoint& checkpoint) const {
-  for (const WeightFile& file : checkpoint.files) {
+void Mountpoint::refuse_if_it_hides(const Catalog& catalog) const {
+  for (const WeightFile& file : catalog.files) {
     for (const std::string& source : {file.source->path(), file.source->real_path()}) {
       if (!is_inside(source, path_)) continue;
       fail(EINVAL, "mounting on {} would hide the source {}; choose another folder", path_, source);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/checkpoint.h"
+#include "model/catalog.h"
 
 namespace stfs {
 
@@ -23,7 +23,7 @@ class Mountpoint {
   // For /dev/fd/N, with which the caller has made the mount already.
   std::optional<int> descriptor() const { return descriptor_; }
 
-  void refuse_if_it_hides(const Checkpoint& checkpoint) const;
+  void refuse_if_it_hides(const Catalog& catalog) const;
   void create();
   void remove();  // Only what `create` made.
 

@@ -43,12 +43,12 @@ void answer_init(const Session& session, const Filesystem& filesystem) {
 
 }  // namespace
 
-void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint,
+void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,
            const std::function<void()>& on_ready) {
   const sigset_t ending = block_ending_signals();
   std::signal(SIGPIPE, SIG_IGN);
-  Filesystem filesystem{tree, decide_access(options, tree.catalog().checkpoint().is_public),
-                        options.direct_io, Ioctls(tree, options.gpu)};
+  Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public), options.direct_io,
+                        Ioctls(tree, options.gpu)};
   Session session(filesystem, options, mountpoint);
   answer_init(session, filesystem);
   Workers workers(session.get(), filesystem.band_reads);

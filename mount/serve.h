@@ -11,7 +11,7 @@ namespace stfs {
 
 // Calls `on_ready` once the mount answers. Returns after it was unmounted, by someone else or on
 // SIGINT, SIGTERM or SIGHUP. A failure leaves nothing mounted.
-void serve(const Tree& tree, const MountOptions& options, Mountpoint& mountpoint,
+void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,
            const std::function<void()>& on_ready);
 
 }  // namespace stfs

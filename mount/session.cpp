@@ -42,7 +42,7 @@ class CapturedOutput {
                                    Descriptor(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0))};
 };
 
-std::string option_list(const MountOptions& options, const std::string& source) {
+std::string option_list(const Options& options, const std::string& source) {
   std::vector<std::string> all = options.for_libfuse;
   all.push_back("fsname=" + source);
   if (geteuid() == 0) all.emplace_back("allow_other");
@@ -77,10 +77,10 @@ void sever(int device) {
 
 }  // namespace
 
-Session::Session(Filesystem& filesystem, const MountOptions& options, Mountpoint& mountpoint)
+Session::Session(Filesystem& filesystem, const Options& options, Mountpoint& mountpoint)
     : mountpoint_(mountpoint) {
   std::string program = "mount.safetensors";
-  std::string list = option_list(options, filesystem.tree.catalog().checkpoint().path);
+  std::string list = option_list(options, filesystem.tree.catalog().path);
   std::array<char*, 3> words{program.data(), list.data(), nullptr};
   fuse_args arguments = FUSE_ARGS_INIT(2, words.data());
   const fuse_lowlevel_ops callbacks = operations();

@@ -14,7 +14,7 @@ namespace stfs {
 class Session {
  public:
   // Creates the mountpoint, and mounts. Nothing is answered until there are workers.
-  Session(Filesystem& filesystem, const MountOptions& options, Mountpoint& mountpoint);
+  Session(Filesystem& filesystem, const Options& options, Mountpoint& mountpoint);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() { unmount(); }

@@ -32,7 +32,7 @@ void on_statfs(fuse_req_t request, fuse_ino_t /*inode*/) {
   status.f_namemax = max_name_length;
   // The kernel checks no permission for this call, and a private model's size is private too.
   if (filesystem.access.lets_read(*fuse_req_ctx(request))) {
-    status.f_blocks = divide_up(filesystem.tree.catalog().totals().bytes, status.f_frsize);
+    status.f_blocks = divide_up(filesystem.tree.totals().bytes, status.f_frsize);
     status.f_files = filesystem.tree.catalog().size();
   }
   fuse_reply_statfs(request, &status);

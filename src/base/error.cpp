@@ -28,6 +28,10 @@ bool is_out_of_memory(const std::exception& error) {
 Error::Error(int code, const std::string& message)
     : std::runtime_error(without_zero_bytes(message)), code_(code) {}
 
+void throw_damage(fmt::string_view format, fmt::format_args args) {
+  throw Damage(fmt::vformat(format, args));
+}
+
 void throw_error(int code, fmt::string_view format, fmt::format_args args) {
   throw Error(code, fmt::vformat(format, args));
 }

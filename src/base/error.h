@@ -1,4 +1,4 @@
-// The one error type: an errno for programs and a sentence for people.
+// Errors: an errno for programs and a sentence for people.
 // Messages hold users' text as it is; whoever shows one passes it through `printable`.
 #pragma once
 
@@ -20,12 +20,25 @@ class Error : public std::runtime_error {
   int code_;
 };
 
+// A model's file is itself wrong: cut, contradictory or not a model, so trying again cannot help.
+// Only this is excused by `partial`, and reported by `check` as damage.
+class Damage : public Error {
+ public:
+  explicit Damage(const std::string& message, int code = EINVAL) : Error(code, message) {}
+};
+
+[[noreturn]] void throw_damage(fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_error(int code, fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_system_error(int code, fmt::string_view format, fmt::format_args args);
 
 template <class... Args>
 [[noreturn]] void fail(int code, fmt::format_string<Args...> format, Args&&... args) {
   throw_error(code, format, fmt::make_format_args(args...));
+}
+
+template <class... Args>
+[[noreturn]] void fail_damaged(fmt::format_string<Args...> format, Args&&... args) {
+  throw_damage(format, fmt::make_format_args(args...));
 }
 
 // Fails with the current errno, whose description ends the message.

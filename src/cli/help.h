@@ -1,9 +1,12 @@
 // What each `--help` says after its list of arguments.
 #pragma once
 
+#include "options/table.h"
+
 namespace stfs::help {
 
-inline constexpr const char* program = R"(Examples:
+inline std::string program() {
+  return R"(Examples:
   safetensors-fs ls model/
   safetensors-fs cat model/ 'embed.weight[42].txt'
   safetensors-fs check hf:openai-community/gpt2
@@ -13,16 +16,11 @@ SOURCE is a file, an index, a folder, or hf:ORG/NAME[@REVISION] in the local
 Hugging Face cache.
 
 Options for -o:
-  include=GLOB, exclude=GLOB  keep only some tensors; repeatable
-  strip=PREFIX                drop this prefix from names
-  layout=flat|nested          with nested, dots in names make folders
-  variant=NAME                prefer *.NAME.* weights, such as fp16
-  dtype=f16|bf16|f32|f64      show all F16, BF16, F32 and F64 tensors as this
-  partial                     use what is intact in a damaged checkpoint
-  io=auto|mmap|pread          how sources are read
-
+)" + options_help(OptionScope::tree) +
+         R"(
 Exit status: 0 fine, 1 something was found, 2 the command could not do its job.
 See safetensors-fs(1).)";
+}
 
 inline constexpr const char* ls = R"(Examples:
   safetensors-fs ls model/

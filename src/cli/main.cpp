@@ -10,6 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/gpu_check/command.h"
 #include "cli/help.h"
+#include "io/local/local_source.h"
 
 namespace stfs {
 namespace {
@@ -41,7 +42,7 @@ class Program {
     add_complete();
     add_gpu_check(app_, status_);
     app_.get_subcommand("gpu-check")->footer(help::gpu_check);
-    app_.footer(help::program);  // Last, or commands would inherit it.
+    app_.footer(help::program());  // Last, or commands would inherit it.
   }
 
   int run(int argc, char** argv) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string_view>
 
 #include "view/tensor.h"
@@ -19,5 +20,7 @@ struct TensorList {
   size_t count;
   std::function<NamedTensor(size_t)> at;
 };
+
+using MetadataView = std::map<std::string_view, std::string_view>;
 
 }  // namespace stfs

@@ -1,10 +1,43 @@
-// Reads one file of weights with the reader that its content calls for.
+// What a format's reader makes of one file. The differences between formats end here, and every
+// tensor has been proven to lie inside its storage.
 #pragma once
 
-#include "format/checkpoint.h"
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/arena.h"
+#include "format/findings.h"
+#include "io/source.h"
+#include "tensor/kernels/encoding.h"
 
 namespace stfs {
 
-WeightFile read_weight_file(std::unique_ptr<const Source> source, const ReadOptions& options);
+// Small, since there may be millions. What it points to belongs to its WeightFile.
+struct StoredTensor {
+  std::string_view name;
+  const Storage* storage = nullptr;
+  uint64_t offset = 0;             // Of the first element, in bytes.
+  const uint64_t* axes = nullptr;  // The shape; then, if it is strided, the strides in elements.
+  uint8_t rank = 0;
+  Dtype dtype = Dtype::u8;
+  Encoding encoding;
+  bool is_strided = false;
+
+  std::span<const uint64_t> shape() const { return {axes, rank}; }
+};
+
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
+// No name is repeated in it.
+struct WeightFile {
+  SourcePtr source;
+  std::vector<std::unique_ptr<const Storage>> decoded;  // Storages other than the source itself.
+  Arena arena;                                          // For the tensors' names and axes.
+  Metadata metadata;
+  // These two move to the catalog when the file joins one.
+  std::vector<StoredTensor> tensors;
+  std::vector<Finding> findings;
+};
 
 }  // namespace stfs

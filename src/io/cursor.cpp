@@ -9,10 +9,10 @@ namespace stfs {
 
 void Cursor::require(uint64_t count) const {
   if (count <= remaining()) return;
-  fail(EINVAL,
-       "{} is cut short or damaged: a record needs {} more bytes, but {} are left; download or "
-       "copy it again",
-       storage_.source().path(), count, remaining());
+  fail_damaged(
+      "{} is cut short or damaged: a record needs {} more bytes, but {} are left; download or "
+      "copy it again",
+      storage_.source().path(), count, remaining());
 }
 
 void Cursor::refill(uint64_t count) {

@@ -18,7 +18,7 @@ class Cursor {
   uint64_t position() const { return position_; }
   uint64_t remaining() const { return end_ - position_; }
 
-  // The next bytes, which last until the next call. Fails with EINVAL if there are too few.
+  // The next bytes, which last until the next call. Throws Damage if there are too few.
   std::string_view take(uint64_t count) {
     if (count > ahead_.size()) refill(count);
     const std::string_view taken = ahead_.substr(0, count);

@@ -40,8 +40,10 @@ class Inflated::Decoder {
   void decode_block(const Source& source, const DeflateStream& stream, MutableBytes out) {
     const auto refuse = [&](std::string_view problem) {
       source.verify();
-      fail(EIO, "{}: the compressed member at byte {} is damaged ({}); download or copy it again",
-           source.path(), stream.offset, problem);
+      throw Damage(fmt::format("{}: the compressed member at byte {} is damaged ({}); download or "
+                               "copy it again",
+                               source.path(), stream.offset, problem),
+                   EIO);
     };
     zlib_.next_out = reinterpret_cast<Bytef*>(out.data());
     zlib_.avail_out = out.size();

@@ -1,100 +1,18 @@
 #include "io/source.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/vfs.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "io/local/permissions.h"
 
 namespace stfs {
-namespace {
-
-namespace fs = std::filesystem;
-
-// On these a page fault can stall or fail at any time, and fetches in steps that are too small.
-bool is_remote_filesystem(int fd) {
-  struct statfs status {};
-  if (fstatfs(fd, &status) != 0) return true;
-  switch (static_cast<uint32_t>(status.f_type)) {
-    case 0x65735546:  // FUSE, virtiofs
-    case 0x00006969:  // NFS
-    case 0x0000517B:  // SMB
-    case 0xFE534D42:  // SMB2
-    case 0xFF534D42:  // CIFS
-    case 0x00C36400:  // Ceph
-    case 0x01021997:  // 9p
-    case 0x5346414F:  // OpenAFS
-    case 0x6B414653:  // kAFS
-    case 0x0BD00BD0:  // Lustre
-    case 0x47504653:  // GPFS
-    case 0x19830326:  // BeeGFS
-      return true;
-    default: return false;
-  }
-}
-
-// Asking the descriptor leaves no moment in which a symlink could be pointed elsewhere.
-std::string real_path_of(int fd, const std::string& path) {
-  std::error_code error;
-  fs::path real = fs::read_symlink(fmt::format("/proc/self/fd/{}", fd), error);
-  if (error) real = fs::canonical(path, error);
-  return error ? path : real.string();
-}
-
-}  // namespace
-
-Source::Source(std::string path, IoMode mode) : path_(std::move(path)) {
-  // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
-  fd_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
-  if (!fd_) fail_errno("cannot open {}", path_);
-  if (fstat(fd_.get(), &status_) != 0) fail_errno("cannot examine {}", path_);
-  if (!S_ISREG(status_.st_mode)) {
-    fail(EINVAL, "{} is not a regular file; save the model to a file and use that", path_);
-  }
-  real_path_ = real_path_of(fd_.get(), path_);
-  is_public_ = everyone_can_read(fd_.get(), status_) && everyone_can_reach(path_) &&
-               (real_path_ == path_ || everyone_can_reach(real_path_));
-  is_remote_ = is_remote_filesystem(fd_.get());
-  map(mode);
-}
-
-Source::~Source() {
-  if (mapping_ != nullptr) munmap(mapping_, size());
-}
-
-void Source::map(IoMode mode) {
-  if (size() == 0 || mode == IoMode::pread || (mode == IoMode::automatic && is_remote_)) return;
-  void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, fd_.get(), 0);
-  if (address != MAP_FAILED) {
-    mapping_ = static_cast<std::byte*>(address);
-  } else if (mode == IoMode::mmap) {
-    fail_errno("cannot map {} (io=pread would read it without)", path_);
-  }
-}
 
 void Source::read(uint64_t offset, MutableBytes out) const {
-  if (!fits_inside(offset, out.size(), size())) {
-    fail(EIO, "{}: {} bytes were expected at offset {}, but the file has {}; it is cut short",
-         path_, out.size(), offset, size());
-  }
-  while (!out.empty()) {
-    const ssize_t count = pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
-    if (count > 0) {
-      offset += count;
-      out = out.subspan(count);
-    } else if (count == 0) {
-      verify();
-      fail(EIO, "cannot read {}: it ends early", path_);
-    } else if (errno != EINTR) {
-      fail_errno("cannot read {}", path_);
-    }
-  }
+  if (fits_inside(offset, out.size(), size())) return fetch(offset, out);
+  throw Damage(
+      fmt::format("{}: {} bytes were expected at offset {}, but the file has {}; it is cut short",
+                  path_, out.size(), offset, size()),
+      EIO);
 }
 
 std::string Source::read_string(uint64_t offset, size_t length) const {
@@ -102,45 +20,6 @@ std::string Source::read_string(uint64_t offset, size_t length) const {
   std::string text(std::min<uint64_t>(length, size() + 1), '\0');
   read(offset, mutable_bytes_of(text));
   return text;
-}
-
-// Page faults read ahead by themselves, in large pages. WILLNEED keeps far more in flight, but in
-// small pages, which cost a fast disk a third of its speed. So it is for readers that lag.
-bool Source::is_keeping_up(uint64_t step) const {
-  constexpr uint64_t bytes_a_microsecond = 800;
-  const auto now = std::chrono::steady_clock::now();
-  return now - last_prefetch_.exchange(now) < std::chrono::microseconds(step / bytes_a_microsecond);
-}
-
-void Source::prefetch(uint64_t offset, uint64_t length) const {
-  if (mapping_ != nullptr && is_keeping_up(length)) return;
-  // The kernel cuts each piece of advice to the device's read-ahead, which is at least this.
-  constexpr uint64_t piece = 128 * KiB;
-  for (uint64_t done = 0; done < length; done += piece) {
-    posix_fadvise(fd_.get(), static_cast<off_t>(offset + done),
-                  static_cast<off_t>(std::min(piece, length - done)), POSIX_FADV_WILLNEED);
-  }
-}
-
-void Source::verify() const {
-  if (!changed_) {
-    struct stat now {};
-    if (fstat(fd_.get(), &now) != 0) fail_errno("cannot examine {}", path_);
-    // Not the change time: renaming, linking and deleting all move that.
-    if (now.st_size == status_.st_size && now.st_mtim.tv_sec == status_.st_mtim.tv_sec &&
-        now.st_mtim.tv_nsec == status_.st_mtim.tv_nsec) {
-      return;
-    }
-    changed_ = true;
-  }
-  fail(EIO, "{} changed after it was opened; mount it again to read its tensors", path_);
-}
-
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace stfs

@@ -1,63 +1,52 @@
-// An open model file, with the size and time that it had when opened. The descriptor is held, so
-// renaming or deleting the file changes nothing; a rewrite in place makes `verify` fail for good.
+// An open file of a model, wherever it lies. It stays the file that was opened: renaming or
+// deleting it changes nothing, and a rewrite in place makes `verify` fail for good.
 #pragma once
 
-#include <sys/stat.h>
-
-#include <atomic>
-#include <chrono>
 #include <ctime>
+#include <memory>
 #include <string>
 
-#include "base/descriptor.h"
 #include "io/storage.h"
 
 namespace stfs {
 
+// How a local file is read.
 enum class IoMode { automatic, mmap, pread };
 
-class Source final : public Storage {
+class Source : public Storage {
  public:
-  // `path` is absolute, and names a regular file.
-  Source(std::string path, IoMode mode);
-  ~Source() override;
+  explicit Source(std::string path) : path_(std::move(path)) {}
 
+  // What messages and attributes call it. For a local file, an absolute path.
   const std::string& path() const { return path_; }
-  // Without symlinks: where the file that was opened really is.
-  const std::string& real_path() const { return real_path_; }
-  timespec modified() const { return status_.st_mtim; }
-  uid_t owner() const { return status_.st_uid; }
-  // Whether everyone could read it, by its permissions and those of the folders above it.
-  bool is_public() const { return is_public_; }
+  // Where it really is, if `path` leads there through links.
+  virtual const std::string& real_path() const { return path_; }
+  virtual timespec modified() const = 0;
+  // Whether every user of this machine could read it, so that showing it gives nothing away.
+  virtual bool is_public() const = 0;
 
-  const Source& source() const override { return *this; }
-  uint64_t size() const override { return status_.st_size; }
-  void read(uint64_t offset, MutableBytes out) const override;
-  const std::byte* mapping() const override { return mapping_; }
-  void prefetch(uint64_t offset, uint64_t length) const override;
+  // Fails with EIO if the file has changed since it was opened.
+  virtual void verify() const = 0;
 
-  // For headers and other small parts: the bytes of this range, as `read` gives them.
+  const Source& source() const final { return *this; }
+
+  // A range that passes the end is Damage, with the code EIO.
+  void read(uint64_t offset, MutableBytes out) const final;
+
+  // For headers and other small parts.
   std::string read_string(uint64_t offset, size_t length) const;
 
-  // Fails with EIO if the file is no longer the one that was opened.
-  void verify() const;
-
  private:
-  void map(IoMode mode);
-  bool is_keeping_up(uint64_t step) const;
+  // Like `read`, for a range that is known to lie inside the file.
+  virtual void fetch(uint64_t offset, MutableBytes out) const = 0;
 
   std::string path_;
-  std::string real_path_;
-  Descriptor fd_;
-  struct stat status_ {};
-  bool is_public_ = false;
-  bool is_remote_ = false;
-  std::byte* mapping_ = nullptr;
-  mutable std::atomic<bool> changed_ = false;
-  mutable std::atomic<std::chrono::steady_clock::time_point> last_prefetch_{};
 };
 
-// Lets this process hold as many descriptors as it is allowed: a model needs one for each shard.
-void raise_descriptor_limit();
+using SourcePtr = std::unique_ptr<const Source>;
+
+inline timespec later_of(timespec a, timespec b) {
+  return std::pair(a.tv_sec, a.tv_nsec) < std::pair(b.tv_sec, b.tv_nsec) ? b : a;
+}
 
 }  // namespace stfs

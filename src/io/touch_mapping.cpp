@@ -16,21 +16,27 @@ thread_local Guard* innermost = nullptr;
 struct sigaction previous_action;
 
 struct Guard {
-  explicit Guard(const Storage& storage) : begin(storage.mapping()), end(begin + storage.size()) {
+  explicit Guard(const Storage& guarded)
+      : storage(guarded), begin(guarded.mapping()), end(begin + guarded.size()) {
     innermost = this;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
   ~Guard() { innermost = outer; }
 
+  const Storage& storage;
   const std::byte* const begin;
   const std::byte* const end;
   Guard* const outer = innermost;
+  const Storage* volatile faulted = nullptr;
   sigjmp_buf escape;
 };
 
+// Whichever guard covers the address, the jump is to the innermost, so that it skips no destructor.
 void on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
   const auto* address = static_cast<const std::byte*>(info->si_addr);
-  if (innermost != nullptr && address >= innermost->begin && address < innermost->end) {
+  for (const Guard* guard = innermost; guard != nullptr; guard = guard->outer) {
+    if (address < guard->begin || address >= guard->end) continue;
+    innermost->faulted = &guard->storage;
     siglongjmp(innermost->escape, 1);
   }
   sigaction(signal, &previous_action, nullptr);
@@ -62,8 +68,9 @@ void touch_mapping(const Storage& storage, FunctionRef<void()> touch) {
   Guard guard(storage);
   if (sigsetjmp(guard.escape, 0) != 0) {
     unblock_bus_errors();
-    storage.source().verify();
-    fail(EIO, "cannot read {}: the disk reported an error", storage.source().path());
+    const Source& source = guard.faulted->source();
+    source.verify();
+    fail(EIO, "cannot read {}: the disk reported an error", source.path());
   }
   touch();
 }

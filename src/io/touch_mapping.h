@@ -8,7 +8,8 @@
 namespace stfs {
 
 // Runs `touch`, or fails with EIO. A fault abandons `touch` in the middle, so while it reads the
-// mapping it must own nothing: no lock, no allocation.
+// mapping it must own nothing: no lock, no allocation. Calls nest: the innermost `touch` may read
+// the mappings of all.
 void touch_mapping(const Storage& storage, FunctionRef<void()> touch);
 
 }  // namespace stfs

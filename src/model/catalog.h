@@ -1,52 +1,60 @@
-// The tensors that are shown: a checkpoint after `include=`, `exclude=`, `strip=` and `dtype=`.
-// Immutable. A tensor is known by its position here.
+// A model as a list of named tensors. Loading makes one from files, each edit (model/edits.h) makes
+// one from another, and a Tree shows one. Past this point, nothing knows a file format.
 #pragma once
 
-#include "format/checkpoint.h"
-#include "model/options.h"
-#include "view/tensor.h"
+#include <list>
+
+#include "io/folder.h"
+#include "model/entry.h"
 
 namespace stfs {
 
-class Catalog {
- public:
-  Catalog(Checkpoint checkpoint, TreeOptions options);
+// Tensors whose names are apart from the rest, such as a pipeline's "unet".
+struct Component {
+  std::string path;  // In the mount; empty for the top.
+  FolderPtr folder;  // Where its files were found.
+  size_t first_file = 0;
+  size_t file_count = 0;
+};
 
-  const Checkpoint& checkpoint() const { return checkpoint_; }
-  const TreeOptions& options() const { return options_; }
-  bool is_filtered() const { return !options_.include.empty() || !options_.exclude.empty(); }
+struct Totals {
+  uint64_t tensors = 0;
+  uint64_t elements = 0;  // These two saturate at `max_size`.
+  uint64_t bytes = 0;
 
-  uint32_t size() const { return checkpoint_.tensors.size(); }
-  const StoredTensor& stored(uint32_t index) const { return checkpoint_.tensors[index]; }
-  const Source& source(uint32_t index) const { return stored(index).storage->source(); }
+  std::string summary() const;  // "76 tensors, 81.9M parameters, 312.5 MiB"
+};
 
-  // As shown, which is after `dtype=`.
-  Dtype dtype(uint32_t index) const;
-  uint64_t bytes(uint32_t index) const;
-  Tensor tensor(uint32_t index) const;
+struct Catalog {
+  std::string path;       // The file, index or folder that was asked for.
+  FolderPtr folder;       // Null unless a folder was asked for.
+  bool is_public = true;  // Everyone could read every file that it was made from.
+  std::vector<WeightFile> files;
+  std::vector<Component> components;
+  std::vector<Entry> entries;  // No name is repeated within a component.
+  std::list<Derived> derived;  // For the entries that point to one.
+  std::vector<Finding> findings;
+
+  // A tensor is known by its position.
+  uint32_t size() const { return entries.size(); }
+  const Entry& operator[](uint32_t position) const { return entries[position]; }
+
+  // Makes `entry` show `tensor`, under the same name.
+  void derive(Entry& entry, Tensor tensor);
+
+  std::span<const WeightFile> files_of(const Component& component) const {
+    return std::span(files).subspan(component.first_file, component.file_count);
+  }
+
+  const std::string& component_path(const Entry& entry) const {
+    return components[entry.component()].path;
+  }
 
   // The name, after "COMPONENT/" if it has one.
-  std::string full_name(uint32_t index) const;
+  std::string full_name(const Entry& entry) const;
 
-  struct Totals {
-    uint64_t elements = 0;  // These stop at `max_size`.
-    uint64_t bytes = 0;
-  };
-  const Totals& totals() const { return totals_; }
-  std::string summary() const;  // "76 tensors, 81.9M parameters, 312.5 MiB"
-
-  timespec modified() const;  // Of the newest source.
-
- private:
-  std::string full_name(const StoredTensor& tensor) const;
-  void filter();
-  void strip();
-  void warn_if_quantised();
-  void add_up();
-
-  Checkpoint checkpoint_;
-  TreeOptions options_;
-  Totals totals_;
+  Totals add_up() const;
+  timespec modified() const;  // Of the newest file.
 };
 
 }  // namespace stfs

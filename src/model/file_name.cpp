@@ -6,16 +6,10 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "format/formats.h"
 
 namespace stfs {
 namespace {
-
-std::optional<WeightFormat> format_of(std::string_view extension) {
-  const std::string lower = lower_case(extension);
-  if (is_one_of(lower, {"safetensors", "sft"})) return WeightFormat::safetensors;
-  if (is_one_of(lower, {"bin", "pt", "pth", "ckpt"})) return WeightFormat::pytorch;
-  return std::nullopt;
-}
 
 bool is_trainer_state(std::string_view stem) {
   return is_one_of(stem, {"training_args", "optimizer", "scheduler", "scaler"}) ||
@@ -78,19 +72,21 @@ std::optional<FileName> classify(std::string_view name, std::string_view extra_v
     parts.pop_back();
     file.is_index = take_part([](auto part) { return lower_case(part) == "index"; }).has_value();
     if (!file.is_index) return std::nullopt;
-  } else if (!format_of(parts.back())) {
+  } else if (format_with_extension(parts.back()) == nullptr) {
     return std::nullopt;
   }
-  const auto extension = take_part([](auto part) { return format_of(part).has_value(); });
+  const auto extension =
+      take_part([](auto part) { return format_with_extension(part) != nullptr; });
   if (!extension) return std::nullopt;
-  file.format = *format_of(*extension);
+  file.format = format_with_extension(*extension);
   file.variant = take_part([&](std::string_view part) {
                    return is_one_of(part, {"fp16", "bf16", "fp32", "ema", "non_ema"}) ||
                           (!part.empty() && part == extra_variant);
                  }).value_or("");
 
   // Some writers number the whole name: model.safetensors-00001-of-00002.safetensors.
-  if (file.numbering && parts.size() > 1 && format_of(parts.back())) parts.pop_back();
+  if (file.numbering && parts.size() > 1 && format_with_extension(parts.back()) != nullptr)
+    parts.pop_back();
   file.stem = parts[0];
   for (size_t i = 1; i < parts.size(); ++i) file.stem += fmt::format(".{}", parts[i]);
   return is_trainer_state(file.stem) ? std::nullopt : std::optional(std::move(file));

@@ -8,7 +8,7 @@
 
 namespace stfs {
 
-enum class WeightFormat { safetensors, pytorch };  // In order of preference.
+struct WeightFormat;
 
 // The "00002-of-00005" in a shard's name.
 struct Numbering {
@@ -23,7 +23,7 @@ struct Numbering {
 
 struct FileName {
   std::string name;
-  WeightFormat format;
+  const WeightFormat* format;
   bool is_index;
   std::string stem;     // Without extension, variant or numbering: "model".
   std::string variant;  // Empty for a plain file.

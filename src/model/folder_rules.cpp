@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/limits.h"
-#include "io/local/names_in.h"
 #include "model/file_name.h"
 
 namespace stfs {
@@ -18,43 +17,40 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Listing {
-  fs::path folder;
+  FolderPtr folder;
+  std::string name;               // Relative to the model's folder; empty for that one.
   std::vector<FileName> weights;  // Indexes too.
   std::vector<std::string> subfolders;
-  std::error_code error;
+  std::optional<Error> error;
 };
 
-Listing list_folder(const fs::path& folder, const ReadOptions& options) {
-  Listing listing{folder};
-  for (const std::string& name : names_in(folder, listing.error)) {
-    std::error_code dangling;
-    if (fs::is_directory(folder / name, dangling)) {
-      if (!name.starts_with('.')) listing.subfolders.push_back(name);
-    } else if (std::optional<FileName> file = classify(name, options.variant)) {
+Listing list_folder(FolderPtr folder, std::string name, const ReadOptions& options) {
+  Listing listing{std::move(folder), std::move(name)};
+  std::vector<Folder::Item> items;
+  try {
+    items = listing.folder->list();
+  } catch (const Error& error) {
+    listing.error = error;
+  }
+  std::ranges::sort(items, natural_less, &Folder::Item::name);
+  for (const Folder::Item& item : items) {
+    if (item.kind == Folder::Kind::folder) {
+      if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
+    } else if (std::optional<FileName> file = classify(item.name, options.variant)) {
       listing.weights.push_back(std::move(*file));
     }
   }
-  std::sort(listing.subfolders.begin(), listing.subfolders.end(), natural_less);
-  std::sort(listing.weights.begin(), listing.weights.end(),
-            [](const FileName& a, const FileName& b) { return natural_less(a.name, b.name); });
   return listing;
 }
 
 void require_readable(const Listing& listing) {
   if (!listing.error) return;
-  fail(listing.error.value(), "cannot list {}: {}", listing.folder.string(),
-       listing.error.message());
-}
-
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::status(path, unknown).type() != fs::file_type::not_found;
+  fail(listing.error->code(), "cannot list {}: {}", listing.folder->path(), listing.error->what());
 }
 
 // The best format; and for each stem, the variant asked for, else the plain one, else the first.
 std::vector<FileName> preferred(std::vector<FileName> files, const ReadOptions& options) {
-  WeightFormat format = WeightFormat::pytorch;
-  for (const FileName& file : files) format = std::min(format, file.format);
+  const WeightFormat* format = std::ranges::min(files, {}, &FileName::format).format;
   std::erase_if(files, [&](const FileName& file) { return file.format != format; });
 
   const auto rank = [&](const std::string& variant) {
@@ -82,27 +78,28 @@ class FolderRules {
   FolderRules(const ReadOptions& options, Findings& findings)
       : options_(options), findings_(findings) {}
 
-  std::vector<Selection> select(const fs::path& folder) {
-    const Listing top = list_folder(folder, options_);
+  std::vector<Selection> select(const FolderPtr& location) {
+    const Listing top = list_folder(location, "", options_);
     require_readable(top);
+    const Folder& folder = *location;
     std::vector<Listing> below = list_subfolders_with_weights(top);
 
-    if (!below.empty() && (is_there(folder / "model_index.json") || top.weights.empty())) {
+    if (!below.empty() && (folder.has("model_index.json") || top.weights.empty())) {
       for (const FileName& file : top.weights) {
         findings_.warn(
             "{} is left out, as it is at the top of a pipeline; mount it by its own path",
-            (folder / file.name).string());
+            folder.path_of(file.name));
       }
-      for (const Listing& listing : below) add(listing, listing.folder.filename());
+      for (const Listing& listing : below) add(listing);
     } else if (top.weights.empty()) {
       refuse_empty(folder);
     } else {
-      add(top, "");
+      add(top);
       add_modules(folder);
       warn_of_unused(folder, below);
     }
     if (!options_.variant.empty() && !found_variant_) {
-      findings_.warn("{} has no weights of the variant {}; using the others", folder.string(),
+      findings_.warn("{} has no weights of the variant {}; using the others", folder.path(),
                      quote(options_.variant));
     }
     return std::move(selections_);
@@ -112,9 +109,9 @@ class FolderRules {
   std::vector<Listing> list_subfolders_with_weights(const Listing& top) {
     std::vector<Listing> listings;
     for (const std::string& name : top.subfolders) {
-      Listing listing = list_folder(top.folder / name, options_);
+      Listing listing = list_folder(top.folder->subfolder(name), name, options_);
       if (listing.error && name != "lost+found") {
-        findings_.warn("{} is left out: {}", listing.folder.string(), listing.error.message());
+        findings_.warn("{} is left out: {}", listing.folder->path(), listing.error->what());
       } else if (!listing.weights.empty()) {
         listings.push_back(std::move(listing));
       }
@@ -122,60 +119,61 @@ class FolderRules {
     return listings;
   }
 
-  [[noreturn]] static void refuse_empty(const fs::path& folder) {
-    if (is_there(folder / "data.pkl")) {
+  [[noreturn]] static void refuse_empty(const Folder& folder) {
+    if (folder.has("data.pkl")) {
       fail(ENOENT, "{} is a PyTorch checkpoint that was unpacked; use the file that it came from",
-           folder.string());
+           folder.path());
     }
     fail(ENOENT,
          "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth or .ckpt file is in it or in "
          "its direct subfolders; name the model's own folder, or the file itself",
-         folder.string());
+         folder.path());
   }
 
-  void add_modules(const fs::path& folder) {
-    if (!is_there(folder / "modules.json")) return;
+  void add_modules(const Folder& folder) {
+    if (!folder.has("modules.json")) return;
     std::vector<std::string> named;
     try {
-      named = read_module_folders(Source(folder / "modules.json", IoMode::pread));
-    } catch (const Error& error) {
-      if (error.code() != EINVAL) throw;
+      named = read_module_folders(*folder.open("modules.json"));
+    } catch (const Damage& error) {
       findings_.damage("{}", error.what());
     }
     for (const std::string& name : std::set(named.begin(), named.end())) {
-      if (!is_there(folder / name)) continue;
-      const Listing listing = list_folder(folder / name, options_);
+      if (!folder.has(name)) continue;
+      const Listing listing = list_folder(folder.subfolder(name), name, options_);
       require_readable(listing);
-      if (!listing.weights.empty()) add(listing, name);
+      if (!listing.weights.empty()) add(listing);
     }
   }
 
-  void warn_of_unused(const fs::path& folder, const std::vector<Listing>& below) {
+  void warn_of_unused(const Folder& folder, const std::vector<Listing>& below) {
     std::set<fs::path> used;
     for (const Selection& selection : selections_) {
       for (const FileSet& set : selection.sets) {
-        for (const std::string& path : set.paths) used.insert(fs::path(path).parent_path());
+        for (const std::string& name : set.files) {
+          used.insert(fs::path(selection.component.folder->path_of(name)).parent_path());
+        }
       }
     }
     std::string names;
     for (const Listing& listing : below) {
-      if (used.contains(listing.folder)) continue;
-      names += (names.empty() ? "" : ", ") + quote(listing.folder.filename().string());
+      if (used.contains(listing.folder->path())) continue;
+      names += (names.empty() ? "" : ", ") + quote(listing.name);
     }
     if (names.empty()) return;
     findings_.warn("{}: the weights in {} are left out; mount a subfolder by its own path",
-                   folder.string(), names);
+                   folder.path(), names);
   }
 
-  void add(const Listing& listing, const std::string& component) {
-    Selection selection = choose(listing.folder, listing.weights);
-    selection.component = {component, listing.folder};
-    for (const FileSet& set : selection.sets) shard_count_ += set.paths.size();
-    check_shard_count(listing.folder.string(), shard_count_);
+  void add(const Listing& listing) {
+    Selection selection = choose(*listing.folder, listing.weights);
+    selection.component = {listing.name, listing.folder};
+    for (const FileSet& set : selection.sets) shard_count_ += set.files.size();
+    check_shard_count(listing.folder->path(), shard_count_);
     selections_.push_back(std::move(selection));
   }
 
-  Selection choose(const fs::path& folder, std::vector<FileName> candidates) {
+  Selection choose(const Folder& folder, std::vector<FileName> candidates) {
     while (true) {
       const std::vector<FileName> files = preferred(candidates, options_);
       for (const FileName& file : files) found_variant_ |= file.variant == options_.variant;
@@ -188,26 +186,25 @@ class FolderRules {
   }
 
   // Gives nothing if the index is of no use and there are other weights.
-  std::optional<Selection> choose_by_index(const fs::path& folder, const FileName& name,
+  std::optional<Selection> choose_by_index(const Folder& folder, const FileName& name,
                                            const std::vector<FileName>& candidates) {
-    const std::string path = folder / name.name;
+    const std::string path = folder.path_of(name.name);
     const bool has_others = std::any_of(candidates.begin(), candidates.end(),
                                         [](const FileName& file) { return !file.is_index; });
     std::optional<ShardIndex> index;
     try {
-      index = ShardIndex::read(Source(path, IoMode::pread));
+      index = ShardIndex::read(*folder.open(name.name));
       if (!index)
-        fail(EINVAL, "{} has no weight_map; download the index again, or remove it", path);
-    } catch (const Error& error) {
-      if (error.code() != EINVAL || !has_others) throw;
+        fail_damaged("{} has no weight_map; download the index again, or remove it", path);
+    } catch (const Damage& error) {
+      if (!has_others) throw;
       findings_.damage("{}", error.what());
       return std::nullopt;
     }
 
     const std::set<std::string> shards(index->shards().begin(), index->shards().end());
-    if (has_others && std::none_of(shards.begin(), shards.end(), [&](const std::string& shard) {
-          return is_there(folder / shard);
-        })) {
+    if (has_others && std::none_of(shards.begin(), shards.end(),
+                                   [&](const std::string& shard) { return folder.has(shard); })) {
       findings_.warn("{} is ignored: none of the files that it names is there", path);
       return std::nullopt;
     }
@@ -215,13 +212,13 @@ class FolderRules {
       if (!file.is_index && file.format == name.format && file.variant == name.variant &&
           !shards.contains(file.name)) {
         findings_.warn("{} is left out, as {} does not name it; mount it by its own path",
-                       (folder / file.name).string(), name.name);
+                       folder.path_of(file.name), name.name);
       }
     }
-    return select_by_index(std::move(*index));
+    return select_by_index(nullptr, std::move(*index));
   }
 
-  Selection choose_without_index(const fs::path& folder, std::vector<FileName> files) {
+  Selection choose_without_index(const Folder& folder, std::vector<FileName> files) {
     const auto is_main_bin = [](const FileName& file) {
       return file.stem == "pytorch_model" && !file.numbering &&
              lower_case(file.name).ends_with(".bin");
@@ -249,29 +246,29 @@ class FolderRules {
       const std::string name = short_name(*set[0]);
       const bool is_usable = !name.empty() && sets_with_name[name] == 1;
       FileSet& added = selection.sets.emplace_back(FileSet{is_usable ? name : long_name});
-      for (const FileName* file : set) added.paths.push_back(folder / file->name);
+      for (const FileName* file : set) added.files.push_back(file->name);
       if (set[0]->numbering) check_numbering(folder, set);
     }
     return selection;
   }
 
-  void check_numbering(const fs::path& folder, const std::vector<const FileName*>& set) {
+  void check_numbering(const Folder& folder, const std::vector<const FileName*>& set) {
     const Numbering& numbering = *set[0]->numbering;
-    check_shard_count((folder / set[0]->name).string(), numbering.total);
+    check_shard_count(folder.path_of(set[0]->name), numbering.total);
     std::set<uint64_t> present;
     for (const FileName* file : set) present.insert(file->numbering->number);
     const uint64_t first = present.contains(0) ? 0 : 1;
     for (const FileName* file : set) {
       if (file->numbering->number <= numbering.total) continue;
       findings_.warn("{} is shown, although its number is past the last shard's",
-                     (folder / file->name).string());
+                     folder.path_of(file->name));
     }
     for (uint64_t number = first; number < first + numbering.total; ++number) {
       if (present.contains(number)) continue;
       findings_.damage(
           "{} is missing: the names of the shards beside it say that there are {}; "
           "download it",
-          (folder / numbering.name_of(number)).string(), numbering.total);
+          folder.path_of(numbering.name_of(number)), numbering.total);
     }
   }
 
@@ -284,16 +281,14 @@ class FolderRules {
 
 }  // namespace
 
-std::vector<Selection> select_weights(const std::string& folder, const ReadOptions& options,
+std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
                                       Findings& findings) {
   return FolderRules(options, findings).select(folder);
 }
 
-Selection select_by_index(ShardIndex index) {
-  const fs::path folder = fs::path(index.path()).parent_path();
-  FileSet set;
-  for (const std::string& shard : index.shards()) set.paths.push_back(folder / shard);
-  return {{"", folder}, std::move(index), {std::move(set)}};
+Selection select_by_index(FolderPtr folder, ShardIndex index) {
+  FileSet set{"", index.shards()};
+  return {{"", std::move(folder)}, std::move(index), {std::move(set)}};
 }
 
 }  // namespace stfs

@@ -5,16 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "format/checkpoint.h"
 #include "format/findings.h"
+#include "model/catalog.h"
+#include "model/options.h"
 #include "model/shard_index.h"
 
 namespace stfs {
 
 // A file that stands alone, or the shards of one numbered set or index.
 struct FileSet {
-  std::string name;  // Of its component, should it need to be one.
-  std::vector<std::string> paths;
+  std::string name;                // Of its component, should it need to be one.
+  std::vector<std::string> files;  // Relative to the component's folder.
 };
 
 // The chosen weights of one folder. With an index there is one set, in the order of its shards.
@@ -24,10 +25,10 @@ struct Selection {
   std::vector<FileSet> sets;
 };
 
-// `folder` is an absolute path. Fails with ENOENT if it holds no weights.
-std::vector<Selection> select_weights(const std::string& folder, const ReadOptions& options,
+// Fails with ENOENT if the folder holds no weights.
+std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
                                       Findings& findings);
 
-Selection select_by_index(ShardIndex index);
+Selection select_by_index(FolderPtr folder, ShardIndex index);
 
 }  // namespace stfs

@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/json/encoding.h"
+#include "io/local/local_source.h"
 #include "io/local/names_in.h"
-#include "io/source.h"
 
 namespace stfs {
 namespace {
@@ -60,7 +60,7 @@ fs::path choose_snapshot(const fs::path& repository, std::string_view revision) 
   const fs::path reference = repository / "refs" / (revision.empty() ? "main" : revision);
   std::string commit(revision);
   if (fs::is_regular_file(reference, ignored)) {
-    const Source file(reference, IoMode::pread);
+    const LocalSource file(reference, IoMode::pread);
     commit = trim(json::to_utf8(file.read_string(0, std::min<uint64_t>(file.size(), 256))));
   }
 

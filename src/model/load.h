@@ -1,11 +1,16 @@
-// The way in: from what a user calls SOURCE to a Checkpoint. No tensor data is read.
+// From a location to a catalog of its tensors, as they are stored. No tensor data is read.
 #pragma once
 
-#include "format/checkpoint.h"
+#include "model/catalog.h"
+#include "model/location.h"
+#include "model/options.h"
 
 namespace stfs {
 
-// `source` is a file, an index, a folder, or "hf:ORG/NAME[@REVISION]".
-Checkpoint load_checkpoint(const std::string& source, const ReadOptions& options);
+Catalog load_catalog(Location location, const ReadOptions& options);
+
+inline Catalog load_catalog(const std::string& source, const ReadOptions& options) {
+  return load_catalog(locate(source, options.io), options);
+}
 
 }  // namespace stfs

@@ -1,16 +1,13 @@
 #include "model/merge.h"
 
-#include <unistd.h>
-
 #include <atomic>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/reserve.h"
 #include "base/text.h"
+#include "format/formats.h"
 #include "format/limits.h"
-#include "format/weight_file.h"
 
 namespace stfs {
 namespace {
@@ -21,58 +18,48 @@ using Files = std::vector<WeightFile>;
 // Headers are fetched side by side even on few cores, since on a network each one is a wait.
 constexpr size_t reading_threads = 8;
 
-// Errors of this machine, and limits, are no damage to the model: `partial` does not excuse them.
-bool is_damage(const Error& error) {
-  return error.code() == EINVAL || error.code() == ENOENT || error.code() == EIO;
+bool is_damaged(const WeightFile& file) {
+  return !file.source || has_finding(file.findings, Severity::damage);
 }
 
-// Root can read anything, so whoever owns a model could plant a link to a stranger's file in it,
-// and be shown that file by a mount with `uid=` or `umask=`.
-void refuse_planted_link(const Source& source, const std::string& folder) {
-  if (geteuid() != 0 || source.is_public() || source.real_path() == source.path()) return;
-  std::filesystem::path step = source.path();
-  for (; step.native().size() >= folder.size() && step.has_relative_path();
-       step = step.parent_path()) {
-    struct stat status {};
-    if (lstat(step.c_str(), &status) != 0) fail_errno("cannot examine {}", step.string());
-    if (status.st_uid == 0 || status.st_uid == source.owner()) continue;
-    fail(EACCES,
-         "{} leads to another user's private file, and root does not follow such a link; mount "
-         "without root, or copy the file into the model",
-         source.path());
-  }
-}
-
-std::unique_ptr<Source> open_shard(const std::string& path, const Selection& selection, IoMode io) {
+// Gives null if the file is missing.
+SourcePtr open_shard(const Folder& folder, const std::string& name) {
   try {
-    auto source = std::make_unique<Source>(path, io);
-    refuse_planted_link(*source, selection.component.folder);
-    return source;
+    return folder.open(name);
   } catch (const Error& error) {
-    if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
-    fail(ENOENT, "{} is missing: {}; download it", path,
-         selection.index ? selection.index->path() + " names it" : "its symlink leads nowhere");
+    if (!folder.has(name)) return nullptr;
+    if (error.code() == EINVAL) throw Damage(error.what());  // It is not a regular file.
+    throw;
   }
 }
 
-Files read_files(const Selection& selection, const ReadOptions& options, Findings& findings,
+// `partial` excuses only Damage. A failed read or a limit says nothing about the shard's bytes, and
+// leaving the shard out for that would show less than the model has.
+Files read_files(const Selection& selection, bool partial, Findings& findings,
                  uint64_t tensors_so_far) {
-  std::vector<std::string> paths;
+  const Folder& folder = *selection.component.folder;
+  std::vector<std::string> names;
   for (const FileSet& set : selection.sets) {
-    paths.insert(paths.end(), set.paths.begin(), set.paths.end());
+    names.insert(names.end(), set.files.begin(), set.files.end());
   }
-  Files files(paths.size());
-  std::vector<std::string> failures(paths.size());
+  Files files(names.size());
+  std::vector<std::string> failures(names.size());
   std::atomic<uint64_t> tensor_count = tensors_so_far;
-  parallel_for(paths.size(), reading_threads, [&](size_t i) {
+  parallel_for(names.size(), reading_threads, [&](size_t i) {
+    const std::string path = folder.path_of(names[i]);
     try {
-      files[i] = read_weight_file(open_shard(paths[i], selection, options.io), options);
-    } catch (const Error& error) {
-      if (!is_damage(error) || (!options.partial && error.code() != ENOENT)) throw;
-      failures[i] = error.what();
-      files[i].is_damaged = true;
+      if (SourcePtr source = open_shard(folder, names[i])) {
+        files[i] = read_weight_file(std::move(source), partial);
+      } else {
+        failures[i] = fmt::format(
+            "{} is missing: {}; download it", path,
+            selection.index ? selection.index->path() + " names it" : "its symlink leads nowhere");
+      }
+    } catch (const Damage& damage) {
+      if (!partial) throw;
+      failures[i] = damage.what();
     }
-    check_tensor_count(paths[i], tensor_count += files[i].tensors.size());
+    check_tensor_count(path, tensor_count += files[i].tensors.size());
   });
   for (const std::string& failure : failures) {
     if (!failure.empty()) findings.damage("{}", failure);
@@ -107,6 +94,8 @@ class SeenTensors {
   HashIndex index_;
 };
 
+// The index says which copy of a repeated name counts. A tensor that lies elsewhere than the index
+// says, or that it does not list, is a stray: it is shown with a warning unless it is such a copy.
 void follow_index(const ShardIndex& index, Files& files, Findings& findings) {
   struct Stray {
     StoredTensor* tensor;
@@ -130,11 +119,14 @@ void follow_index(const ShardIndex& index, Files& files, Findings& findings) {
     }
   });
 
+  std::vector<bool> is_shard_damaged;
+  for (const WeightFile& file : files) is_shard_damaged.push_back(is_damaged(file));
+
   SeenTensors shown;
   for (size_t shard = 0; shard < files.size(); ++shard) {
     for (const auto& [tensor, entry] : strays[shard]) {
       const std::string& path = files[shard].source->path();
-      if (entry && (is_found[*entry] || files[index.entries()[*entry].shard].is_damaged)) {
+      if (entry && (is_found[*entry] || is_shard_damaged[index.entries()[*entry].shard])) {
         leave_out(*tensor);
       } else if (const auto* earlier = shown.add(*tensor, files[shard])) {
         findings.damage("{}: tensor {} is also in {}, and {} names neither copy; correct the index",
@@ -155,7 +147,7 @@ void follow_index(const ShardIndex& index, Files& files, Findings& findings) {
     if (!files[shard].source) {
       findings.damage("{}: tensor {} is left out with its shard, {}", index.path(), quote(name),
                       index.shards()[shard]);
-    } else if (!files[shard].is_damaged) {
+    } else if (!is_shard_damaged[shard]) {
       findings.warn("{} lists tensor {}, but {} does not hold it", index.path(), quote(name),
                     index.shards()[shard]);
     }
@@ -191,54 +183,52 @@ bool names_clash(Files& files) {
 
 }  // namespace
 
-void merge_selection(Checkpoint& checkpoint, const Selection& selection, const ReadOptions& options,
+void merge_selection(Catalog& catalog, const Selection& selection, bool partial,
                      Findings& findings) {
-  Files files = read_files(selection, options, findings, checkpoint.tensors.size());
+  Files files = read_files(selection, partial, findings, catalog.size());
   if (selection.index) {
-    checkpoint.is_public &= selection.index->is_public();
+    catalog.is_public &= selection.index->is_public();
     follow_index(*selection.index, files, findings);
-    return add_component(checkpoint, selection.component, files);
+    return add_component(catalog, selection.component, files);
   }
 
   std::vector<std::span<WeightFile>> sets;
   std::span<WeightFile> rest = files;
   for (const FileSet& set : selection.sets) {
-    sets.push_back(rest.first(set.paths.size()));
-    rest = rest.subspan(set.paths.size());
+    sets.push_back(rest.first(set.files.size()));
+    rest = rest.subspan(set.files.size());
     check_numbered_set(sets.back(), findings);
   }
   if (sets.size() == 1 || !names_clash(files)) {
-    return add_component(checkpoint, selection.component, files);
+    return add_component(catalog, selection.component, files);
   }
   for (size_t i = 0; i < sets.size(); ++i) {
     Component component = selection.component;
     component.path += (component.path.empty() ? "" : "/") + selection.sets[i].name;
-    add_component(checkpoint, std::move(component), sets[i]);
+    add_component(catalog, std::move(component), sets[i]);
   }
 }
 
-void add_component(Checkpoint& checkpoint, Component component, std::span<WeightFile> files) {
-  check_shard_count(checkpoint.path, checkpoint.components.size() + 1);
-  const auto number = static_cast<uint16_t>(checkpoint.components.size());
-  checkpoint.components.push_back(std::move(component));
+void add_component(Catalog& catalog, Component component, std::span<WeightFile> files) {
+  check_shard_count(catalog.path, catalog.components.size() + 1);
+  const auto number = static_cast<uint16_t>(catalog.components.size());
   if (number == 0) {
     size_t count = 0;
     for (const WeightFile& file : files) count += file.tensors.size();
-    reserve_in_huge_pages(checkpoint.tensors, count);
+    reserve_in_huge_pages(catalog.entries, count);
   }
+  component.first_file = catalog.files.size();
   for (WeightFile& file : files) {
     if (!file.source) continue;
-    for (StoredTensor& tensor : std::exchange(file.tensors, {})) {
-      tensor.component = number;
-      if (tensor.storage != nullptr) checkpoint.tensors.push_back(tensor);
+    for (const StoredTensor& tensor : std::exchange(file.tensors, {})) {
+      if (tensor.storage != nullptr) catalog.entries.emplace_back(tensor, number);
     }
-    for (std::string& warning : std::exchange(file.warnings, {})) {
-      checkpoint.warnings.push_back(std::move(warning));
-    }
-    file.component = number;
-    checkpoint.is_public &= file.source->is_public();
-    checkpoint.files.push_back(std::move(file));
+    std::ranges::move(std::exchange(file.findings, {}), std::back_inserter(catalog.findings));
+    catalog.is_public &= file.source->is_public();
+    catalog.files.push_back(std::move(file));
+    ++component.file_count;
   }
+  catalog.components.push_back(std::move(component));
 }
 
 }  // namespace stfs

@@ -1,16 +1,15 @@
 // Reads the chosen files of a folder and joins their tensors, settling names that are repeated.
 #pragma once
 
-#include "format/checkpoint.h"
-#include "format/findings.h"
+#include "model/catalog.h"
 #include "model/folder_rules.h"
 
 namespace stfs {
 
-void merge_selection(Checkpoint& checkpoint, const Selection& selection, const ReadOptions& options,
+void merge_selection(Catalog& catalog, const Selection& selection, bool partial,
                      Findings& findings);
 
 // Adds files, between which no name is repeated, as one component.
-void add_component(Checkpoint& checkpoint, Component component, std::span<WeightFile> files);
+void add_component(Catalog& catalog, Component component, std::span<WeightFile> files);
 
 }  // namespace stfs

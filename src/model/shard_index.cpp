@@ -17,8 +17,8 @@ void parse_file(const Source& source, std::string_view what, FunctionRef<void(Va
   std::string text = json::read_text(source, 0, source.size());
   source.verify();
   if (text.starts_with("version https://git-lfs")) {
-    fail(EINVAL, "{} is a Git LFS pointer, not the {}; run 'git lfs pull' in its repository",
-         source.path(), what);
+    fail_damaged("{} is a Git LFS pointer, not the {}; run 'git lfs pull' in its repository",
+                 source.path(), what);
   }
   text = json::to_utf8(std::move(text));
   json::parse(text, source.path(), what, read);
@@ -29,8 +29,8 @@ std::string clean_relative_path(std::string_view path, std::string_view named_in
   std::string cleaned;
   for (const std::string_view part : split(path, '/')) {
     if (path.starts_with('/') || part == ".." || part.find('\0') != part.npos) {
-      fail(EINVAL, "{}: the path {} should be relative, without '..'; correct or remove that file",
-           named_in, quote(path));
+      fail_damaged("{}: the path {} should be relative, without '..'; correct or remove that file",
+                   named_in, quote(path));
     }
     if (part.empty() || part == ".") continue;
     if (!cleaned.empty()) cleaned += '/';
@@ -54,9 +54,9 @@ std::optional<ShardIndex> ShardIndex::read(const Source& source) {
       has_map = true;
       json::for_each_field(map, [&](std::string_view tensor, Value shard) {
         if (shard.type() != Type::string) {
-          fail(EINVAL,
-               "{}: tensor {} should map to a file name, not {}; correct or remove the index", path,
-               quote(tensor), json::describe(shard, path, 2));
+          fail_damaged(
+              "{}: tensor {} should map to a file name, not {}; correct or remove the index", path,
+              quote(tensor), json::describe(shard, path, 2));
         }
         const uint32_t number = index.shard_number(shard.get_string());
         index.entries_.push_back({index.names_.keep(tensor), number});
@@ -86,8 +86,8 @@ void ShardIndex::hash_entries() {
     if (!earlier) {
       entries_[kept++] = entry;
     } else if (const uint32_t shard = entries_[*earlier].shard; shard != entry.shard) {
-      fail(EINVAL, "{}: tensor {} is mapped to both {} and {}; correct or remove the index", path_,
-           quote(entry.tensor), quote(shards_[shard]), quote(shards_[entry.shard]));
+      fail_damaged("{}: tensor {} is mapped to both {} and {}; correct or remove the index", path_,
+                   quote(entry.tensor), quote(shards_[shard]), quote(shards_[entry.shard]));
     }
   }
   entries_.resize(kept);
@@ -98,7 +98,7 @@ uint32_t ShardIndex::shard_number(std::string_view spelling) {
   if (!entries_.empty() && shards_[entries_.back().shard] == spelling) return entries_.back().shard;
 
   std::string name = clean_relative_path(spelling, path_);
-  if (name.empty()) fail(EINVAL, "{}: a file name is empty; correct or remove the index", path_);
+  if (name.empty()) fail_damaged("{}: a file name is empty; correct or remove the index", path_);
   const auto same_name = [&](uint32_t i) { return shards_[i] == name; };
   if (const auto known = shard_by_name_.insert(random_hash(name), shards_.size(), same_name)) {
     return *known;

@@ -1,8 +1,5 @@
 #include "model/side_files.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -10,8 +7,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/limits.h"
-#include "io/local/names_in.h"
-#include "io/local/permissions.h"
 #include "model/file_name.h"
 #include "model/shard_index.h"
 
@@ -33,104 +28,75 @@ bool is_side_file_name(const std::string& name) {
                                ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
 }
 
-// Sorted. A folder that cannot be listed has none.
-std::set<std::string> sorted_names(const fs::path& folder) {
-  std::error_code ignored;
-  const std::vector<std::string> names = names_in(folder, ignored);
-  return {names.begin(), names.end()};
+// A folder that cannot be listed has none.
+std::vector<Folder::Item> sorted_items(const Folder& folder) {
+  try {
+    std::vector<Folder::Item> items = folder.list();
+    std::ranges::sort(items, {}, &Folder::Item::name);
+    return items;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 // Relative to the top: the components' own, a pipeline's schedulers and tokenizers, and modules.
-std::set<fs::path> folders_of(const Checkpoint& checkpoint) {
-  const fs::path top = checkpoint.path;
+std::set<fs::path> folders_of(const Catalog& catalog) {
+  const Folder& top = *catalog.folder;
   std::set<fs::path> folders{"", "additional_chat_templates"};
   const auto add = [&](const fs::path& folder) {
-    const fs::path relative = folder.lexically_normal().lexically_relative(top);
-    if (!relative.native().starts_with('.')) folders.insert(relative);
+    if (!folder.native().starts_with('.')) folders.insert(folder);
   };
-  for (const Component& component : checkpoint.components) add(component.folder);
-
-  std::error_code absent;
-  if (fs::exists(top / "model_index.json", absent)) {
-    for (const std::string& name : sorted_names(top)) add(top / name);
+  for (const Component& component : catalog.components) {
+    add(fs::path(component.folder->path()).lexically_relative(top.path()));
   }
-  if (!fs::is_regular_file(top / "modules.json", absent)) return folders;
+  if (top.has("model_index.json")) {
+    for (const Folder::Item& item : sorted_items(top)) add(item.name);
+  }
+  if (top.kind_of("modules.json") != Folder::Kind::file) return folders;
   try {
-    for (const std::string& name :
-         read_module_folders(Source(top / "modules.json", IoMode::pread))) {
-      add(top / name);
-    }
+    for (const std::string& name : read_module_folders(*top.open("modules.json"))) add(name);
   } catch (const Error&) {
     // Had the model needed it, loading would have failed already.
   }
   return folders;
 }
 
-// Whoever can read the mount stands in for the owner of its private weights, and for nobody else.
-// Root can open anything, so it also follows a symlink only to where the weights' own links lead,
-// as in a hub cache.
-bool may_be_shown(const Source& file, const Checkpoint& checkpoint) {
-  if (file.is_public()) return true;
-  const auto home_of = [](const Source& source) {
-    return fs::path(source.real_path()).parent_path();
-  };
-  const auto is_linked = [](const Source& source) { return source.real_path() != source.path(); };
-  return std::any_of(checkpoint.files.begin(), checkpoint.files.end(), [&](const WeightFile& held) {
-    const Source& weights = *held.source;
-    if (weights.is_public() || weights.owner() != file.owner()) return false;
-    return geteuid() != 0 || !is_linked(file) ||
-           (is_linked(weights) && home_of(weights) == home_of(file));
-  });
-}
-
-// The names in a private folder are private too.
-bool may_be_listed(const fs::path& folder) {
-  std::error_code error;
-  const fs::path real = fs::canonical(folder, error);
-  const Descriptor fd(open(real.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  struct stat status {};
-  return fd && fstat(fd.get(), &status) == 0 && everyone_can_read(fd.get(), status) &&
-         everyone_can_reach(real);
-}
-
 // Fails with the reason for leaving it out.
-std::shared_ptr<const Source> open_side_file(const fs::path& path, const Checkpoint& checkpoint) {
-  // Before opening, because merely opening a device can set it off.
-  std::error_code unknown;
-  std::shared_ptr<const Source> source;
+SourcePtr open_side_file(const Folder& folder, const std::string& name,
+                         std::span<const Source* const> weights) {
+  SourcePtr source;
   try {
-    if (fs::is_regular_file(path, unknown)) source = std::make_shared<Source>(path, IoMode::pread);
+    source = folder.open_if_shareable(name, weights);
   } catch (const Error& error) {
-    const int code = error.code();
-    if (code != EACCES) fail(code, "{}", std::generic_category().message(code));
+    fail(error.code(), "{}", std::generic_category().message(error.code()));
   }
-  // One reason for both, so that a planted link tells nothing about its target.
-  if (!source || !may_be_shown(*source, checkpoint)) {
-    fail(EACCES, "it is not a file that every reader of this mount could read");
-  }
+  // One reason for every refusal, so that a planted link tells nothing about its target.
+  if (!source) fail(EACCES, "it is not a file that every reader of this mount could read");
   if (source->size() > max_header_size) fail(EFBIG, "it is over 256 MiB");
   return source;
 }
 
 }  // namespace
 
-SideFiles open_side_files(const Checkpoint& checkpoint) {
+SideFiles open_side_files(const Catalog& catalog) {
   SideFiles side;
-  if (!checkpoint.is_folder) return side;
-  for (const fs::path& folder : folders_of(checkpoint)) {
-    const fs::path absolute = checkpoint.path / folder;
-    for (const std::string& name : sorted_names(absolute)) {
-      if (!is_side_file_name(name)) continue;
-      std::error_code unknown;
-      if (fs::is_directory(fs::symlink_status(absolute / name, unknown))) continue;
+  if (!catalog.folder) return side;
+  std::vector<const Source*> weights;
+  for (const WeightFile& file : catalog.files) weights.push_back(file.source.get());
+
+  for (const fs::path& place : folders_of(catalog)) {
+    const FolderPtr folder =
+        place.empty() ? catalog.folder : catalog.folder->subfolder(place.native());
+    for (const auto& [name, kind, is_link] : sorted_items(*folder)) {
+      if (!is_side_file_name(name) || (kind == Folder::Kind::folder && !is_link)) continue;
       if (side.files.size() == most_side_files) {
         side.omissions.insert(fmt::format("side files after the first {}", most_side_files));
         return side;
       }
       try {
-        side.files.push_back({folder / name, open_side_file(absolute / name, checkpoint)});
+        side.files.push_back({place / name, open_side_file(*folder, name, weights)});
       } catch (const Error& error) {
-        const fs::path shown = folder / (may_be_listed(absolute) ? name : "*");
+        const fs::path shown = place / (folder->is_public() ? name : "*");
         side.omissions.insert(fmt::format("{}: {}", shown.string(), error.what()));
       }
     }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/checkpoint.h"
+#include "model/catalog.h"
 
 namespace stfs {
 
@@ -22,6 +22,6 @@ struct SideFiles {
 
 // Opens those of a folder's that everyone who can read the mount may be shown. A file that cannot
 // be opened is left out, and never refuses the model.
-SideFiles open_side_files(const Checkpoint& checkpoint);
+SideFiles open_side_files(const Catalog& catalog);
 
 }  // namespace stfs

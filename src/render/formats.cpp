@@ -80,7 +80,7 @@ ContentPtr render(const View& view, Results& results) {
   const Tensor& tensor = view.tensor;
   switch (view.format) {
     case Format::npy: return make_npy(tensor);
-    case Format::safetensors: return make_safetensors(view.name, tensor);
+    case Format::safetensors: return make_single_safetensors(view.name, tensor);
     case Format::rec:
       return make_fortran_record(std::make_shared<TensorContent>(tensor), tensor.big_endian);
     case Format::csv: return make_number_table(require_real(tensor), ',');

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "format/checkpoint.h"
+#include "model/catalog.h"
 #include "render/formats.h"
 
 namespace stfs {
@@ -19,6 +19,6 @@ using Attributes = std::vector<Attribute>;
 Attributes attributes_of(const View& view);
 
 // For the root. Where shards disagree about a key, the first one's value counts.
-Attributes metadata_attributes(const Checkpoint& checkpoint);
+Attributes metadata_attributes(const Catalog& catalog);
 
 }  // namespace stfs

@@ -17,8 +17,9 @@ constexpr size_t max_nodes = 4 * max_tensors;
 
 }  // namespace
 
-Hierarchy::Hierarchy(const Catalog& catalog)
-    : node_of_tensor_(catalog.size()),
+Hierarchy::Hierarchy(const Catalog& catalog, bool nested)
+    : nested_(nested),
+      node_of_tensor_(catalog.size()),
       by_name_(catalog.size() + room_for_generated_files),
       sorted_([this] { return sort_nodes(); }),
       tensor_order_([this] {
@@ -32,10 +33,10 @@ Hierarchy::Hierarchy(const Catalog& catalog)
   folders_.emplace_back();
 
   // A component gets its folder with its first tensor, so one that was filtered away has none.
-  const std::vector<Component>& components = catalog.checkpoint().components;
+  const std::vector<Component>& components = catalog.components;
   std::vector<NodeId> folders(components.size(), root);
   for (uint32_t tensor = 0; tensor < catalog.size(); ++tensor) {
-    const uint16_t component = catalog.stored(tensor).component;
+    const uint16_t component = catalog[tensor].component();
     NodeId& folder = folders[component];
     if (folder == root && !components[component].path.empty()) {
       for (const std::string_view part : split(components[component].path, '/')) {
@@ -43,23 +44,23 @@ Hierarchy::Hierarchy(const Catalog& catalog)
       }
     }
     if (const size_t later = tensor + HashIndex::lookahead; later < catalog.size()) {
-      by_name_.prefetch(random_hash(catalog.stored(later).name, folder));
+      by_name_.prefetch(random_hash(catalog[later].name(), folder));
     }
     add_tensor(catalog, tensor, folder);
   }
 }
 
 void Hierarchy::add_tensor(const Catalog& catalog, uint32_t tensor, NodeId folder) {
-  const std::string& source = catalog.source(tensor).path();
-  std::string_view name = catalog.stored(tensor).name;
-  if (catalog.options().nested) {
+  const std::string& source = catalog[tensor].source().path();
+  std::string_view name = catalog[tensor].name();
+  if (nested_) {
     size_t depth = 0;
     for (size_t dot = name.find('.'); dot != name.npos; dot = name.find('.')) {
       if (++depth > max_nesting || nodes_.size() > max_nodes) {
         fail(EFBIG,
              "{}: tensor {} takes layout=nested past its limits of {} levels and {} names; use "
              "layout=flat",
-             source, quote(catalog.full_name(tensor)), max_nesting, max_nodes);
+             source, quote(catalog.full_name(catalog[tensor])), max_nesting, max_nodes);
       }
       folder = ensure_folder(folder, escaped(name.substr(0, dot)));
       name.remove_prefix(dot + 1);
@@ -73,7 +74,8 @@ void Hierarchy::add_tensor(const Catalog& catalog, uint32_t tensor, NodeId folde
   if (!is_new) {
     fail(EINVAL,
          "{}: tensors {} and {} would have the same path; exclude= one, or change layout=", source,
-         quote(catalog.full_name(nodes_[node].item)), quote(catalog.full_name(tensor)));
+         quote(catalog.full_name(catalog[nodes_[node].item])),
+         quote(catalog.full_name(catalog[tensor])));
   }
   node_of_tensor_[tensor] = node;
 }

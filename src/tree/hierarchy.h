@@ -30,7 +30,7 @@ class Hierarchy {
   static constexpr NodeId root = 0;
 
   // Adds a file for each tensor. Names may point into the catalog, which outlives this.
-  explicit Hierarchy(const Catalog& catalog);
+  Hierarchy(const Catalog& catalog, bool nested);
 
   // Adds what `path` names, and the folders above it. Its parts are used as they are.
   void add(std::string_view path, NodeKind kind, uint32_t item = 0);
@@ -62,6 +62,7 @@ class Hierarchy {
   std::vector<NodeId> sort_nodes() const;
   void collect_tensors(NodeId folder, std::vector<uint32_t>& tensors) const;
 
+  const bool nested_;
   std::vector<Node> nodes_;
   std::vector<Counts> folders_;
   std::vector<NodeId> node_of_tensor_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/edits.h"
 #include "model/load.h"
 #include "tree/generated/exports.h"
 #include "tree/generated/model_files.h"
@@ -30,11 +31,16 @@ uint32_t link_count(uint64_t subfolders) {
 }  // namespace
 
 Tree::Tree(const std::string& source, const TreeOptions& options)
-    : catalog_(load_checkpoint(source, options.read), options),
-      hierarchy_(catalog_),
+    : Tree(apply_edits(load_catalog(source, options.read), options.edit), options) {}
+
+Tree::Tree(Catalog catalog, TreeOptions options)
+    : catalog_(std::move(catalog)),
+      options_(std::move(options)),
+      totals_(catalog_.add_up()),
+      hierarchy_(catalog_, options_.nested),
       tensors_at_top_(hierarchy_.counts(Hierarchy::root)),
       modified_(catalog_.modified()),
-      root_attributes_([this] { return metadata_attributes(catalog_.checkpoint()); }) {
+      root_attributes_([this] { return metadata_attributes(catalog_); }) {
   add_model_files(model_, generated_);
   add_reports(model_, generated_);
   add_exports(model_, generated_);
@@ -105,10 +111,10 @@ Status Tree::status_of(const Place& place, Inode inode) const {
   const Node& node = hierarchy_[place.node];
   if (place.view) {
     status.size = render(*place.view, results_)->size();
-    status.modified = place.view->tensor.storage->source().modified();
+    status.modified = place.view->tensor.modified();
   } else if (node.kind == NodeKind::tensor) {
-    status.modified = catalog_.source(node.item).modified();
-    status.size = place.in_slices ? 0 : catalog_.bytes(node.item);
+    status.modified = catalog_[node.item].modified();
+    status.size = place.in_slices ? 0 : catalog_[node.item].bytes();
     status.links = place.in_slices ? link_count(0) : 1;
   } else if (node.kind == NodeKind::generated) {
     status.size = generated_[node.item].open()->size();
@@ -162,7 +168,7 @@ void Tree::list(Inode folder, uint64_t first, FunctionRef<bool(const ListedEntry
 
   const Node& node = hierarchy_[place.node];
   if (node.kind == NodeKind::tensor) {
-    const uint64_t rows = row_count(catalog_.tensor(node.item));
+    const uint64_t rows = row_count(catalog_[node.item].tensor());
     for (uint64_t row = first; row < rows; ++row) {
       const std::string name = std::to_string(row);
       if (!visit({name, ViewTable::inode_for(folder, name), FileType::file, false})) return;

@@ -37,10 +37,14 @@ class Tree {
  public:
   static constexpr Inode root = 1;
 
+  // Shows the catalog as it is: its edits have been applied.
+  Tree(Catalog catalog, TreeOptions options);
+  // Loads a model, and applies the edits.
   Tree(const std::string& source, const TreeOptions& options);
 
   const Model& model() const { return model_; }
   const Catalog& catalog() const { return catalog_; }
+  const Totals& totals() const { return totals_; }
 
   // Each success counts once, until `forget` takes it back.
   Status lookup(Inode folder, std::string_view name) const;
@@ -60,7 +64,7 @@ class Tree {
   OpenFile open(Inode folder, std::string_view path) const;
 
  private:
-  // What an inode or a name stands for.
+  // What an inode or a name stands for: a listed node, its mirror under `.slices`, or a view.
   struct Place {
     NodeId node;
     bool in_slices = false;  // The folder under `.slices` that mirrors the node.
@@ -77,9 +81,11 @@ class Tree {
   OpenFile open_place(const Place& place) const;
 
   Catalog catalog_;
+  TreeOptions options_;
+  Totals totals_;
   Hierarchy hierarchy_;
   mutable Results results_;
-  Model model_{catalog_, hierarchy_, results_};
+  Model model_{catalog_, options_, totals_, hierarchy_, results_};
   GeneratedFiles generated_;
   Hierarchy::Counts tensors_at_top_;  // The root, without the names that start with a dot.
   NodeId virtual_folder_;

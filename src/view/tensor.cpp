@@ -11,11 +11,18 @@ uint64_t Tensor::size() const {
   return *bytes;
 }
 
+timespec Tensor::modified() const {
+  timespec newest = source().modified();
+  for (const Source* each : elements->sources()) newest = later_of(newest, each->modified());
+  return newest;
+}
+
 std::optional<uint64_t> Tensor::source_offset() const {
-  if (storage != &storage->source() || !is_unchanged()) return std::nullopt;
+  const std::optional<Elements::Placement> place = elements->placement();
+  if (!place || place->storage != &source() || !is_unchanged()) return std::nullopt;
   const std::optional<uint64_t> start = layout.contiguous_start();
-  const std::optional<uint64_t> skipped = start ? byte_count(stored, *start) : std::nullopt;
-  return skipped ? std::optional(origin + *skipped) : std::nullopt;
+  const std::optional<uint64_t> skipped = start ? byte_count(dtype(), *start) : std::nullopt;
+  return skipped ? std::optional(place->origin + *skipped) : std::nullopt;
 }
 
 void Tensor::convert_to(Dtype target) {

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "base/scratch.h"
-#include "io/source.h"
 #include "io/touch_mapping.h"
 #include "tensor/kernels/convert.h"
+#include "tensor/kernels/encoding.h"
 
 namespace stfs {
 namespace {
@@ -13,12 +13,24 @@ namespace {
 // Large, because a transposition uses its cache lines better the more rows it makes at once.
 constexpr uint64_t staging_size = 1 * MiB;
 
-ElementReader reader_for(const Tensor& tensor) {
-  const unsigned bits = bits_of(tensor.stored);
+constexpr uint64_t prefetch_step = 4 * MiB;
+constexpr uint64_t prefetch_distance = 4 * prefetch_step;
+
+Tensor prepared_for_reading(Tensor tensor) {
   if (is_packed(tensor.dtype())) {
-    return {*tensor.storage, tensor.origin, tensor.layout.in_bytes(bits).value(), 8};
+    tensor.layout = tensor.layout.in_bytes(bits_of(tensor.dtype())).value();
+    tensor.elements = tensor.elements->packed_bytes();
   }
-  return {*tensor.storage, tensor.origin, tensor.layout, bits};
+  tensor.layout = tensor.layout.simplified();
+  return tensor;
+}
+
+const std::byte* find_mapped_run(const Tensor& tensor) {
+  const Elements& elements = *tensor.elements;
+  const std::optional<Elements::Placement> place = elements.placement();
+  if (!place || place->storage->mapping() == nullptr || is_packed(elements.dtype())) return nullptr;
+  const std::optional<uint64_t> start = tensor.layout.contiguous_start();
+  return start ? place->storage->mapping() + place->origin + *start * elements.width() : nullptr;
 }
 
 // Takes elements through each conversion in turn. It owns nothing, so it may read a mapping.
@@ -43,25 +55,32 @@ void convert_through(Dtype from, const std::byte* source, std::span<const Dtype>
 }  // namespace
 
 TensorContent::TensorContent(Tensor tensor)
-    : tensor_(std::move(tensor)),
-      size_(tensor_.size()),
-      reader_(reader_for(tensor_)),
-      width_(std::max<size_t>(width_of(tensor_.dtype()), 1)) {}
+    : size_(tensor.size()),
+      tensor_(prepared_for_reading(std::move(tensor))),
+      width_(width_of(tensor_.dtype())),
+      mapped_run_(find_mapped_run(tensor_)) {}
 
 Bytes TensorContent::mapped(uint64_t offset, size_t length) const {
-  const std::byte* start = tensor_.is_unchanged() ? reader_.in_mapping(0) : nullptr;
-  if (start == nullptr) return {};
-  reader_.prefetch_after(offset / width_, length / width_);
-  tensor_.storage->source().verify();
-  return {start + offset, length};
+  if (mapped_run_ == nullptr || !tensor_.is_unchanged()) return {};
+  prefetch_after(offset / width_, length / width_);
+  tensor_.elements->verify();
+  return {mapped_run_ + offset, length};
 }
 
+// There is a band where neighbouring slices of the outer axis are neighbours in the storage.
 uint64_t TensorContent::band_end(uint64_t offset) const {
-  return reader_.band_end(offset / width_) * width_;
+  const Layout& layout = tensor_.layout;
+  if (layout.rank() < 2 || offset >= size_) return 0;
+  const Axis& outer = layout.axes().front();
+  const uint64_t slice_size = size_ / outer.size();
+  const Run run = outer.run_from(offset / slice_size);
+  if (run.step != 1) return 0;
+  const uint64_t slices = tensor_.elements->fetched_together(layout.offset() + run.start);
+  return slices == 0 ? 0 : (offset / slice_size + std::min(slices, run.count)) * slice_size;
 }
 
 void TensorContent::read(uint64_t offset, MutableBytes out) const {
-  reader_.prefetch_after(offset / width_, out.size() / width_);
+  prefetch_after(offset / width_, out.size() / width_);
   while (!out.empty()) {
     const uint64_t element = offset / width_;
     const size_t skipped = offset % width_;
@@ -77,35 +96,53 @@ void TensorContent::read(uint64_t offset, MutableBytes out) const {
     offset += length;
     out = out.subspan(length);
   }
-  tensor_.storage->source().verify();
+  tensor_.elements->verify();
 }
 
 void TensorContent::read_elements(uint64_t first, uint64_t count, std::byte* out) const {
-  const MutableBytes elements(out, count * width_);
   if (tensor_.conversions.empty()) {
-    reader_.read(first, count, out);
-    decode(tensor_.encoding, tensor_.stored, elements);
+    tensor_.elements->gather(tensor_.layout, first, count, out);
   } else {
     read_converted(first, count, out);
   }
-  if (tensor_.big_endian) swap_bytes(tensor_.dtype(), elements);
+  if (tensor_.big_endian) swap_bytes(tensor_.dtype(), {out, count * width_});
 }
 
 void TensorContent::read_converted(uint64_t first, uint64_t count, std::byte* out) const {
-  const std::byte* in_place = tensor_.encoding.is_plain() ? reader_.in_mapping(first) : nullptr;
-  if (in_place != nullptr) {
-    return touch_mapping(*tensor_.storage, [&] {
-      convert_through(tensor_.stored, in_place, tensor_.conversions, out, count);
-    });
+  const Elements& elements = *tensor_.elements;
+  const Dtype from = elements.dtype();
+  if (mapped_run_ != nullptr) {
+    const std::byte* in_place = mapped_run_ + first * elements.width();
+    return touch_mapping(*elements.placement()->storage,
+                         [&] { convert_through(from, in_place, tensor_.conversions, out, count); });
   }
-  const uint64_t batch = std::min(count, staging_size / reader_.width());
-  const Scratch staged(batch * reader_.width());
+  const uint64_t batch = std::min(count, staging_size / elements.width());
+  const Scratch staged(batch * elements.width());
   for (uint64_t done = 0; done < count; done += batch) {
     const uint64_t taken = std::min(batch, count - done);
-    reader_.read(first + done, taken, staged.data());
-    decode(tensor_.encoding, tensor_.stored, staged.bytes().first(taken * reader_.width()));
-    convert_through(tensor_.stored, staged.data(), tensor_.conversions, out + done * width_, taken);
+    elements.gather(tensor_.layout, first + done, taken, staged.data());
+    convert_through(from, staged.data(), tensor_.conversions, out + done * width_, taken);
   }
+}
+
+// No reader is tracked. Whichever read crosses a multiple of the step asks for a later step, so a
+// sequential reader keeps a constant distance in flight, and a read elsewhere costs only itself.
+void TensorContent::prefetch_after(uint64_t first, uint64_t count) const {
+  const Elements& elements = *tensor_.elements;
+  const uint64_t step = prefetch_step / elements.width();
+  const uint64_t end = first + count;
+  if (end / step == first / step) return;
+
+  // The distance builds up over the first steps, so that `head` does not pay for all of it.
+  const uint64_t total = tensor_.layout.count();
+  const auto frontier = [&](uint64_t position) {
+    const uint64_t passed = position / step * step;
+    return std::min(total, passed + std::min(passed, prefetch_distance / elements.width()));
+  };
+  const uint64_t from = std::max(frontier(first), std::min(total, end));
+  const uint64_t to = frontier(end);
+  if (from >= to) return;
+  for_each_box(tensor_.layout, from, to - from, [&](const Box& box) { elements.prefetch(box); });
 }
 
 }  // namespace stfs

@@ -22,8 +22,8 @@ inline void check_export(const Tree& tree, std::string_view path) {
   if (bytes.size() == largest) return;
   try {
     const Tree again(folder.write("export", bytes), {});
-    require(again.catalog().totals().bytes <= tree.catalog().totals().bytes);
-    require(again.catalog().checkpoint().warnings.size() <= (again.catalog().size() == 0 ? 1 : 0));
+    require(again.totals().bytes <= tree.totals().bytes);
+    require(again.catalog().findings.size() <= (again.catalog().size() == 0 ? 1 : 0));
   } catch (const Error&) {
     require(false);
   }

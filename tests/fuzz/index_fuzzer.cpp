@@ -1,5 +1,6 @@
 // An index of shards, and a list of modules.
 #include "fuzz/fuzzer.h"
+#include "io/local/local_source.h"
 #include "model/shard_index.h"
 #include "support/temporary_folder.h"
 
@@ -14,7 +15,7 @@ void require_inside(const std::string& path) {
 
 void fuzz(std::string_view input) {
   static const TemporaryFolder folder;
-  const Source source(folder.write("index.json", input), IoMode::pread);
+  const LocalSource source(folder.write("index.json", input), IoMode::pread);
   if (const std::optional<ShardIndex> index = ShardIndex::read(source)) {
     for (uint32_t i = 0; i < index->entries().size(); ++i) {
       require(index->find(index->entries()[i].tensor) == i);

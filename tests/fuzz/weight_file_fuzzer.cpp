@@ -19,7 +19,7 @@ void fuzz(std::string_view input) {
   for (uint32_t i = 0; i < std::min(tree.catalog().size(), 8U); ++i) {
     const std::string path = tree.model().hierarchy.path_of_tensor(i);
     const OpenFile file = tree.open(Tree::root, path);
-    require(file.content->size() == tree.catalog().bytes(i));
+    require(file.content->size() == tree.catalog()[i].bytes());
     read_ends(*file.content);
   }
 }

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "content/content.h"
-#include "io/source.h"
+#include "io/local/local_source.h"
 #include "support/temporary_folder.h"
 #include "view/steps.h"
+#include "view/stored_elements.h"
 
 namespace stfs::test {
 
@@ -13,7 +14,7 @@ class StoredArray {
   // One byte comes first, so that the elements are unaligned.
   StoredArray(Dtype dtype, const Shape& shape, std::string_view bytes, IoMode io = IoMode::mmap)
       : source_(folder_.write("array", std::string("#").append(bytes)), io),
-        tensor_{&source_, 1, dtype, {}, Layout::row_major(shape)} {}
+        tensor_{std::make_shared<StoredElements>(source_, 1, dtype), Layout::row_major(shape)} {}
 
   const std::string& path() const { return source_.path(); }
 
@@ -23,7 +24,7 @@ class StoredArray {
 
  private:
   TemporaryFolder folder_;
-  Source source_;
+  LocalSource source_;
   Tensor tensor_;
 };
 

@@ -74,8 +74,8 @@ bool can_open(const Tree& tree, const std::string& path) {
        can_open(tree, as_text) ? fmt::format("ask for {} to see it, or ", quote(as_text)) : "");
 }
 
-void refuse_writing_to_source(const struct stat& output, const Checkpoint& checkpoint) {
-  for (const WeightFile& file : checkpoint.files) {
+void refuse_writing_to_source(const struct stat& output, const Catalog& catalog) {
+  for (const WeightFile& file : catalog.files) {
     struct stat source {};
     if (stat(file.source->path().c_str(), &source) != 0) continue;
     if (source.st_dev != output.st_dev || source.st_ino != output.st_ino) continue;
@@ -87,7 +87,7 @@ void refuse_writing_to_source(const struct stat& output, const Checkpoint& check
 
 int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths) {
   const Tree tree(model.source, model.options());
-  streams.warn_about(tree.catalog().checkpoint());
+  streams.warn_about(tree.catalog());
 
   // Every path is tried first: data with a piece left out could pass for the whole.
   std::vector<ContentPtr> contents;
@@ -103,7 +103,7 @@ int run_cat(const Streams& streams, const Operand& model, std::span<const std::s
   std::optional<ProgressBar> progress;
   struct stat output {};
   if (fstat(streams.out.descriptor(), &output) == 0 && S_ISREG(output.st_mode)) {
-    refuse_writing_to_source(output, tree.catalog().checkpoint());
+    refuse_writing_to_source(output, tree.catalog());
     progress.emplace(streams.messages, total);
   }
   for (ContentPtr& content : contents) {

@@ -8,6 +8,7 @@
 #include "cli/commands/inspection.h"
 #include "cli/terminal/table.h"
 #include "format/json/writer.h"
+#include "model/edits.h"
 #include "view/numbers.h"
 
 namespace stfs {
@@ -17,10 +18,12 @@ class CheckReport {
  public:
   CheckReport(Salvage salvaged, const TreeOptions& options, int progress_fd)
       : damage_(std::move(salvaged.damage)) {
-    if (!salvaged.checkpoint) return;
-    catalog_.emplace(std::move(*salvaged.checkpoint), options);
-    warnings_ = catalog_->checkpoint().warnings;
-    hierarchy_.emplace(*catalog_);
+    if (!salvaged.catalog) return;
+    catalog_ = apply_edits(std::move(*salvaged.catalog), options.edit);
+    for (const Finding& finding : catalog_->findings) {
+      (finding.severity == Severity::damage ? damage_ : warnings_).push_back(finding.text);
+    }
+    hierarchy_.emplace(*catalog_, options.nested);
     Inspection found = inspect(*catalog_, *hierarchy_, progress_fd);
     odd_ = std::move(found.odd);
     damage_.insert(damage_.end(), found.damage.begin(), found.damage.end());
@@ -41,11 +44,11 @@ class CheckReport {
   }
 
   void print_json(Output& out) const {
-    const Catalog::Totals totals = catalog_ ? catalog_->totals() : Catalog::Totals{};
+    const Totals totals = catalog_ ? catalog_->add_up() : Totals{};
     json::IndentedWriter json;
     json.begin_object()
         .field("ok", is_ok())
-        .field("tensors", catalog_ ? catalog_->size() : 0)
+        .field("tensors", totals.tensors)
         .field("parameters", totals.elements)
         .field("bytes", totals.bytes);
     for (const auto& [key, texts] : {std::pair{"damage", &damage_}, {"warnings", &warnings_}}) {
@@ -69,7 +72,7 @@ class CheckReport {
   size_t count(Oddity oddity) const { return std::ranges::count(odd_, oddity, &OddTensor::oddity); }
 
   Shape first_position(const OddTensor& odd) const {
-    return position_of_number(odd.first_nonfinite, catalog_->tensor(odd.tensor));
+    return position_of_number(odd.first_nonfinite, (*catalog_)[odd.tensor].tensor());
   }
 
   Row row_of(const OddTensor& odd) const {
@@ -86,7 +89,7 @@ class CheckReport {
     json::CompactWriter json;
     json.begin_object()
         .field("path", hierarchy_->path_of_tensor(odd.tensor))
-        .field("name", catalog_->stored(odd.tensor).name);
+        .field("name", (*catalog_)[odd.tensor].name());
     if (odd.oddity == Oddity::nonfinite) {
       json.field("nan", odd.nan)
           .field("inf", odd.inf)
@@ -101,7 +104,7 @@ class CheckReport {
     return fmt::format("{}{} {}", damage_.empty() ? "" : "damaged; ",
                        nonfinite == 0 ? "no NaN or infinity in"
                                       : fmt::format("NaN or infinity in {} of", nonfinite),
-                       catalog_->summary());
+                       catalog_->add_up().summary());
   }
 
   std::optional<Catalog> catalog_;  // Nothing if no part of the model is intact.

@@ -5,37 +5,25 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "options/table.h"
 
 namespace stfs {
-namespace {
-
-// Accepted, so that one list of options serves both programs.
-bool concerns_only_mounts(std::string_view name) {
-  return is_one_of(name, {"direct_io", "gpu", "allow_other", "auto_unmount", "uid", "gid", "umask",
-                          "debug"}) ||
-         is_one_of(name,
-                   {"ro", "rw", "defaults", "auto", "noauto", "nofail", "_netdev", "user", "users",
-                    "relatime", "noatime", "dev", "nodev", "suid", "nosuid", "exec", "noexec"}) ||
-         name.starts_with("x-");
-}
-
-}  // namespace
 
 TreeOptions Operand::options() const {
-  TreeOptions options;
+  Options options;
   for (const std::string& list : option_lists) {
     for (const Option& option : split_options(list)) {
-      if (options.apply(option) || concerns_only_mounts(option.name)) continue;
+      if (apply_option(options, option, OptionScope::tree)) continue;
       fail(EINVAL, "unknown option {}; see --help", quote(option.name));
     }
   }
-  return options;
+  return options.tree;
 }
 
-void Streams::warn_about(const Checkpoint& checkpoint) const {
+void Streams::warn_about(const Catalog& catalog) const {
   // A warning that cannot be written is no reason to stop.
-  for (const std::string& warning : checkpoint.warnings) {
-    dprintf(messages, "safetensors-fs: warning: %s\n", printable(warning).c_str());
+  for (const Finding& finding : catalog.findings) {
+    dprintf(messages, "safetensors-fs: warning: %s\n", printable(finding.as_warning()).c_str());
   }
 }
 

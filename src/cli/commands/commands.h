@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "cli/terminal/output.h"
-#include "model/options.h"
+#include "model/catalog.h"
+#include "tree/options.h"
 
 namespace stfs {
 
@@ -26,7 +27,7 @@ struct Streams {
   Output& out;
   int messages;  // The descriptor for warnings and progress.
 
-  void warn_about(const Checkpoint& checkpoint) const;
+  void warn_about(const Catalog& catalog) const;
 };
 
 int run_ls(const Streams& streams, const Operand& model, bool as_json);

@@ -15,8 +15,7 @@ namespace {
 
 struct Name {
   Name(const Catalog& catalog, uint32_t index)
-      : component(catalog.checkpoint().components[catalog.stored(index).component].path),
-        tensor(catalog.stored(index).name) {}
+      : component(catalog.component_path(catalog[index])), tensor(catalog[index].name()) {}
 
   uint64_t hash() const { return random_hash(tensor, random_hash(component)); }
   bool operator==(const Name&) const = default;
@@ -27,8 +26,8 @@ struct Name {
 
 // As far as the headers tell.
 Change change_between(const Catalog& a, uint32_t i, const Catalog& b, uint32_t j) {
-  if (!std::ranges::equal(a.stored(i).shape(), b.stored(j).shape())) return Change::reshaped;
-  return a.dtype(i) == b.dtype(j) ? Change::identical : Change::retyped;
+  if (!std::ranges::equal(a[i].shape(), b[j].shape())) return Change::reshaped;
+  return a[i].dtype() == b[j].dtype() ? Change::identical : Change::retyped;
 }
 
 std::vector<Pair> pair_up(const Model& a, const Model& b) {
@@ -54,8 +53,8 @@ std::vector<Pair> pair_up(const Model& a, const Model& b) {
 
 bool is_comparable(const Pair& pair, const Catalog& a, const Catalog& b) {
   if (pair.change != Change::retyped) return pair.change == Change::identical;
-  const Dtype from = a.dtype(*pair.a);
-  const Dtype to = b.dtype(*pair.b);
+  const Dtype from = a[*pair.a].dtype();
+  const Dtype to = b[*pair.b].dtype();
   return (is_real(from) && is_real(to)) ||
          (kind_of(from) == DtypeKind::complex && kind_of(to) == DtypeKind::complex);
 }
@@ -84,21 +83,23 @@ Comparison compare(const Model& a, const Model& b, int progress_fd) {
   for (Pair& pair : result.pairs) {
     if (!is_comparable(pair, a.catalog, b.catalog)) continue;
     to_read.push_back(&pair);
-    const uint64_t both = a.catalog.bytes(*pair.a) + b.catalog.bytes(*pair.b);
+    const uint64_t both = a.catalog[*pair.a].bytes() + b.catalog[*pair.b].bytes();
     bytes = checked_add(bytes, both).value_or(max_size);
   }
 
   ProgressBar progress(progress_fd, bytes);
-  const auto size_of = [&](size_t i) { return Numbers(a.catalog.tensor(*to_read[i]->a)).count(); };
+  const auto size_of = [&](size_t i) {
+    return Numbers(a.catalog[*to_read[i]->a].tensor()).count();
+  };
   const auto measure = [&](const SurveyPart& part) {
     const Pair& pair = *to_read[part.item];
-    return compare_part(Numbers(a.catalog.tensor(*pair.a)), Numbers(b.catalog.tensor(*pair.b)),
+    return compare_part(Numbers(a.catalog[*pair.a].tensor()), Numbers(b.catalog[*pair.b].tensor()),
                         part, progress);
   };
   const auto finish = [&](size_t i, const Difference& found) {
     Pair& pair = *to_read[i];
     if (pair.change == Change::identical && !found.has_same_bits) pair.change = Change::changed;
-    const bool has_values = kind_of(a.catalog.dtype(*pair.a)) != DtypeKind::opaque;
+    const bool has_values = kind_of(a.catalog[*pair.a].dtype()) != DtypeKind::opaque;
     if (pair.change == Change::identical || !has_values) return;
     pair.distance = result.distances.size();
     result.distances.push_back({found.largest, found.largest_index, found.differing,

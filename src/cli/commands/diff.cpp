@@ -33,19 +33,19 @@ const Label& label_of(const Pair& pair) {
 }
 
 std::string shape_of(const Model& model, uint32_t tensor) {
-  return bracketed(model.catalog.stored(tensor).shape());
+  return bracketed(model.catalog[tensor].shape());
 }
 
 std::string type_of(const Model& model, uint32_t tensor) {
-  return fmt::format("{} {}", code_of(model.catalog.dtype(tensor)), shape_of(model, tensor));
+  return fmt::format("{} {}", code_of(model.catalog[tensor].dtype()), shape_of(model, tensor));
 }
 
 std::optional<json::Raw> json_side(const Model& model, std::optional<uint32_t> tensor) {
   if (!tensor) return std::nullopt;
   return json::CompactWriter()
       .begin_object()
-      .field("dtype", code_of(model.catalog.dtype(*tensor)))
-      .field("shape", model.catalog.stored(*tensor).shape())
+      .field("dtype", code_of(model.catalog[*tensor].dtype()))
+      .field("shape", model.catalog[*tensor].shape())
       .end_object()
       .take_raw();
 }
@@ -68,7 +68,7 @@ class DiffReport {
                                              {"cosine", ColumnKind::number}}};
     print_table(out, columns, found_.pairs.size(),
                 [&](size_t i) { return row_of(found_.pairs[i]); });
-    if (is_same()) return out.write_remark(Style::green, "same", a_.catalog.summary());
+    if (is_same()) return out.write_remark(Style::green, "same", a_.totals.summary());
     std::string counts;
     for (const Label& label : labels) {
       if (count(label.change) == 0) continue;
@@ -104,8 +104,8 @@ class DiffReport {
   std::string describe(const Pair& pair) const {
     if (!pair.a) return type_of(b_, *pair.b);
     if (!pair.b) return type_of(a_, *pair.a);
-    const std::string_view from = code_of(a_.catalog.dtype(*pair.a));
-    const std::string_view to = code_of(b_.catalog.dtype(*pair.b));
+    const std::string_view from = code_of(a_.catalog[*pair.a].dtype());
+    const std::string_view to = code_of(b_.catalog[*pair.b].dtype());
     if (pair.change == Change::reshaped) {
       const auto side = from == to ? shape_of : type_of;
       return fmt::format("{} -> {}", side(a_, *pair.a), side(b_, *pair.b));
@@ -141,7 +141,7 @@ class DiffReport {
     if (distance == nullptr) return std::nullopt;
     std::optional<Shape> position;
     if (distance->largest != 0) {
-      position = position_of_number(distance->largest_index, a_.catalog.tensor(*pair.a));
+      position = position_of_number(distance->largest_index, a_.catalog[*pair.a].tensor());
     }
     return json::CompactWriter()
         .begin_object()
@@ -160,7 +160,7 @@ class DiffReport {
     return json::CompactWriter()
         .begin_object()
         .field("path", model.hierarchy.path_of_tensor(tensor))
-        .field("name", model.catalog.stored(tensor).name)
+        .field("name", model.catalog[tensor].name())
         .field("a", json_side(a_, pair.a))
         .field("b", json_side(b_, pair.b))
         .field("values", json_values(pair))
@@ -178,9 +178,9 @@ class DiffReport {
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json) {
   const Tree tree_a(a.source, a.options());
-  streams.warn_about(tree_a.catalog().checkpoint());
+  streams.warn_about(tree_a.catalog());
   const Tree tree_b(b.source, b.options());
-  streams.warn_about(tree_b.catalog().checkpoint());
+  streams.warn_about(tree_b.catalog());
 
   const DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
   if (as_json) {

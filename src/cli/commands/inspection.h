@@ -5,14 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "model/options.h"
 #include "tree/hierarchy.h"
 
 namespace stfs {
 
-// A checkpoint, as far as it is intact.
+// A model, as far as it is intact.
 struct Salvage {
-  std::optional<Checkpoint> checkpoint;
-  std::vector<std::string> damage;
+  std::optional<Catalog> catalog;
+  std::vector<std::string> damage;  // If there is no catalog, why.
 };
 
 // Fails only if the model cannot be looked at: it is not there, not readable, or over a limit.

@@ -11,7 +11,7 @@ namespace stfs {
 int run_ls(const Streams& streams, const Operand& model, bool as_json) {
   const Tree tree(model.source, model.options());
   const Catalog& catalog = tree.catalog();
-  streams.warn_about(catalog.checkpoint());
+  streams.warn_about(catalog);
   if (as_json) {
     copy(*tree.open(Tree::root, ".model/tensors.json").content, streams.out);
     return status_fine;
@@ -25,12 +25,11 @@ int run_ls(const Streams& streams, const Operand& model, bool as_json) {
   const Hierarchy& hierarchy = tree.model().hierarchy;
   print_table(streams.out, columns, catalog.size(), [&](size_t number) {
     const uint32_t i = hierarchy.tensors_in_order()[number];
-    const std::span<const uint64_t> shape = catalog.stored(i).shape();
-    return Row{{hierarchy.path_of_tensor(i), std::string(code_of(catalog.dtype(i))),
-                bracketed(shape), human_count(element_count(shape).value()),
-                human_bytes(catalog.bytes(i))}};
+    const Entry& entry = catalog[i];
+    return Row{{hierarchy.path_of_tensor(i), std::string(code_of(entry.dtype())),
+                bracketed(entry.shape()), human_count(entry.count()), human_bytes(entry.bytes())}};
   });
-  streams.out.write(streams.out.terminal().paint(Style::bold, catalog.summary()) + '\n');
+  streams.out.write(streams.out.terminal().paint(Style::bold, tree.totals().summary()) + '\n');
   return status_fine;
 }
 

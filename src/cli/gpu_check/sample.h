@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/source.h"
+#include "io/local/local_source.h"
 
 namespace stfs::gpu_check {
 
@@ -27,7 +27,7 @@ class Sample {
  private:
   void add_views(Bytes matrix);
 
-  std::optional<Source> file_;
+  std::optional<LocalSource> file_;
   std::list<std::string> made_;  // The bytes of views.
   Expected large_;
   std::vector<Expected> small_;

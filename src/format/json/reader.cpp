@@ -52,8 +52,8 @@ void parse(std::string& text, std::string_view path, std::string_view what,
     require(document.current_location().error() != simdjson::SUCCESS, simdjson::TRAILING_CONTENT);
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
-    fail(EINVAL, "{}: its {} is not valid JSON ({}); download or save it again", path, what,
-         find_syntax_error(text).value_or(explain(error)));
+    fail_damaged("{}: its {} is not valid JSON ({}); download or save it again", path, what,
+                 find_syntax_error(text).value_or(explain(error)));
   }
 }
 

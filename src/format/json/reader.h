@@ -18,7 +18,7 @@ using Type = simdjson::ondemand::json_type;
 std::string read_text(const Storage& storage, uint64_t offset, size_t length);
 
 // Passes the top object or array to `read`, which must consume all of it. Strings live until that
-// returns. Invalid JSON fails with EINVAL, as "PATH: its WHAT is not valid JSON".
+// returns. Invalid JSON throws Damage, as "PATH: its WHAT is not valid JSON".
 void parse(std::string& text, std::string_view path, std::string_view what,
            FunctionRef<void(Value)> read);
 

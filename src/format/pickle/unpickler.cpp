@@ -335,8 +335,8 @@ class Machine {
   }
 
   [[noreturn]] void refuse(std::string_view found) const {
-    fail(EINVAL, "{}: its pickle is damaged: at byte {} it has {}; download or save the file again",
-         path(), instruction_ - start_, found);
+    fail_damaged("{}: its pickle is damaged: at byte {} it has {}; download or save the file again",
+                 path(), instruction_ - start_, found);
   }
 
   const std::string& path() const { return input_.storage().source().path(); }

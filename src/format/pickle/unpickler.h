@@ -14,7 +14,7 @@ class Unpickler {
  public:
   explicit Unpickler(const Source& source) : budget_(source) {}
 
-  // Reads one pickle, and leaves `input` just after it. Fails with EINVAL if it is malformed.
+  // Reads one pickle, and leaves `input` just after it. Throws Damage if it is malformed.
   Value load(Cursor& input);
 
   // Every reference to something outside the pickles, wherever in them it was.

@@ -63,7 +63,7 @@ class Survey {
       TorchTensor claimed = rebuilder_.rebuild(value);
       if (claimed.shape.size() > max_rank) check_rank(path(), name(), claimed.shape.size());
       const bool is_quantised = claimed.is_quantised;
-      const StoredTensor& tensor = tensors_.emplace_back(place(std::move(claimed), file_.axes));
+      const StoredTensor& tensor = tensors_.emplace_back(place(std::move(claimed), file_.arena));
       if (is_quantised) {
         findings_.warn(
             "{}: tensor {} is quantised; its stored integers are shown, without their "
@@ -71,18 +71,14 @@ class Survey {
             path(), quote(name()));
       }
       return &outlines_.emplace_back(Outline{.tensor = &tensor, .tensors = 1});
-    } catch (const Error& error) {
-      if (error.code() == ENOTSUP) {
-        leave_out(error.what());
-      } else if (error.code() == EINVAL) {
-        budget_.spend(KiB);
-        findings_.damage("{}: tensor {} {}; download or save the file again", path(), quote(name()),
-                         error.what());
-      } else {
-        throw;
-      }
-      return nullptr;
+    } catch (const Unsupported& error) {
+      leave_out(error.what());
+    } catch (const Damage& error) {
+      budget_.spend(KiB);
+      findings_.damage("{}: tensor {} {}; download or save the file again", path(), quote(name()),
+                       error.what());
     }
+    return nullptr;
   }
 
   const Outline* examine_container(Value container) {
@@ -147,15 +143,17 @@ class Survey {
   void count_as_seen(Value tensor) {
     try {
       rebuilder_.rebuild(tensor);
-    } catch (const Error& error) {
-      if (error.code() != ENOTSUP && error.code() != EINVAL) throw;
+    } catch (const Unsupported&) {
+      // It is left out either way.
+    } catch (const Damage&) {
+      // Nothing that is shown depends on it.
     }
   }
 
   void leave_out(std::string_view reason) {
     budget_.spend(KiB);
     const std::string quoted = quote(name());
-    findings_.warn("{}: tensor {} is left out: it {}", path(), quoted, reason);
+    findings_.omit("{}: tensor {} is left out: it {}", path(), quoted, reason);
     if (first_omission_.empty()) first_omission_ = fmt::format("{} {}", quoted, reason);
   }
 
@@ -212,7 +210,7 @@ class Naming {
     const auto same_name = [&](uint32_t i) { return named[i].name == name_; };
     const auto earlier = by_name_.insert(random_hash(name_), named.size(), same_name);
     if (!earlier) {
-      named.emplace_back(tensor).name = file_.names.keep(name_);
+      named.emplace_back(tensor).name = file_.arena.keep(name_);
       originals_.push_back(&tensor);
       return;
     }
@@ -250,11 +248,11 @@ void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
         fmt::format("it has {} where no name leads, such as in a list inside a module{}",
                     plural(unused, "more tensor"),
                     omission.empty() ? "" : ", or inside a tensor that is left out");
-    findings.warn("{}: something is left out: {}", path, rest);
+    findings.omit("{}: something is left out: {}", path, rest);
     if (omission.empty()) omission = rest;
   }
   if (!file.tensors.empty()) return;
-  if (!omission.empty()) fail(EINVAL, "{}: none of its tensors can be shown: {}", path, omission);
+  if (!omission.empty()) fail_damaged("{}: none of its tensors can be shown: {}", path, omission);
   findings.warn("{} holds no tensors", path);
 }
 

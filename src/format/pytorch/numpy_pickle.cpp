@@ -91,7 +91,7 @@ void transpose(TorchTensor& tensor, const Shape& order) {
   Shape axes(tensor.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::is_permutation(order.begin(), order.end(), axes.begin(), axes.end())) {
-    fail(EINVAL, "has shape {}, but the axis order {}", bracketed(tensor.shape), bracketed(order));
+    fail_damaged("has shape {}, but the axis order {}", bracketed(tensor.shape), bracketed(order));
   }
   const TorchTensor stored = tensor;
   for (size_t i = 0; i < order.size(); ++i) {
@@ -111,14 +111,14 @@ TorchTensor rebuild_numpy_array(const pickle::Object& array, WeightFile& file, B
   const NumpyDtype type(parts.dtype);
   const std::optional<Dtype> dtype = type.dtype();
   if (!dtype)
-    fail(ENOTSUP, "is a NumPy array of dtype {}, which has no code here", quote(type.code));
-  if (!parts.data.is(pickle::Kind::bytes)) fail(ENOTSUP, "is a NumPy array without its bytes");
+    fail_unsupported("is a NumPy array of dtype {}, which has no code here", quote(type.code));
+  if (!parts.data.is(pickle::Kind::bytes)) fail_unsupported("is a NumPy array without its bytes");
 
   TorchTensor tensor{.shape = parse_axes(parts.shape, "shape")};
   const std::string_view data = parts.data.string();
   if (tensor.shape.size() <= max_rank && byte_count(*dtype, tensor.shape) != data.size()) {
-    fail(EINVAL, "is a NumPy array of {} with shape {}, but has {}", code_of(*dtype),
-         bracketed(tensor.shape), plural(data.size(), "byte"));
+    fail_damaged("is a NumPy array of {} with shape {}, but has {}", code_of(*dtype),
+                 bracketed(tensor.shape), plural(data.size(), "byte"));
   }
   tensor.strides = dense_strides(tensor.shape, parts.is_fortran);
   if (parts.axis_order.is_container())

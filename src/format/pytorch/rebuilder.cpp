@@ -59,19 +59,19 @@ const TorchDtype* dtype_named(Value dtype) {
   constexpr std::string_view module = "torch.";
   const std::string_view name = dtype.global();
   if (!name.starts_with(module))
-    fail(EINVAL, "should have one of torch's dtypes, not {}", quote(name));
+    fail_damaged("should have one of torch's dtypes, not {}", quote(name));
   const TorchDtype* known = torch_dtype_named(name.substr(module.size()));
-  if (known == nullptr) fail(ENOTSUP, "is of dtype {}, which has no code here", quote(name));
+  if (known == nullptr) fail_unsupported("is of dtype {}, which has no code here", quote(name));
   return known;
 }
 
 [[noreturn]] void leave_out(std::string_view function) {
-  if (function.starts_with("sparse")) fail(ENOTSUP, "is sparse; save its to_dense() instead");
-  if (function.starts_with("meta")) fail(ENOTSUP, "is on the meta device, and has no values");
-  if (function.starts_with("nested")) fail(ENOTSUP, "is a nested tensor, and has no one shape");
+  if (function.starts_with("sparse")) fail_unsupported("is sparse; save its to_dense() instead");
+  if (function.starts_with("meta")) fail_unsupported("is on the meta device, and has no values");
+  if (function.starts_with("nested")) fail_unsupported("is a nested tensor, and has no one shape");
   if (function == "wrapper_subclass")
-    fail(ENOTSUP, "is of a wrapper subclass, whose values take code");
-  fail(ENOTSUP, "is made by a function that is not known here");
+    fail_unsupported("is of a wrapper subclass, whose values take code");
+  fail_unsupported("is made by a function that is not known here");
 }
 
 }  // namespace
@@ -88,7 +88,7 @@ bool Rebuilder::is_tensor(Value value) const {
 
 TorchTensor Rebuilder::rebuild(Value tensor) {
   for (size_t wrappers = 0; wrappers < most_wrappers; ++wrappers) {
-    if (!is_tensor(tensor)) fail(ENOTSUP, "wraps something that is not known as a tensor");
+    if (!is_tensor(tensor)) fail_unsupported("wraps something that is not known as a tensor");
     if (tensor.is(Kind::persistent)) return load(tensor);
     const Object& object = *tensor.object();
     if (is_numpy_array(object.callable)) {
@@ -110,7 +110,7 @@ TorchTensor Rebuilder::rebuild(Value tensor) {
       return call(function, arguments);
     }
   }
-  fail(EINVAL, "is wrapped more than {} times, or in itself", most_wrappers);
+  fail_damaged("is wrapped more than {} times, or in itself", most_wrappers);
 }
 
 TorchTensor Rebuilder::call(std::string_view function, Value arguments) {
@@ -130,10 +130,10 @@ TorchTensor Rebuilder::call(std::string_view function, Value arguments) {
 // From (storage, offset, size, stride).
 TorchTensor Rebuilder::strided(Value arguments) {
   if (!arguments[0].is(Kind::persistent))
-    fail(ENOTSUP, "has a storage that torch.save did not write");
+    fail_unsupported("has a storage that torch.save did not write");
   const TorchStorage storage = load(arguments[0]).storage;
   const std::optional<uint64_t> first = arguments[1].natural();
-  if (!first) fail(EINVAL, "should have a non-negative 64-bit integer as its offset");
+  if (!first) fail_damaged("should have a non-negative 64-bit integer as its offset");
   return {storage, *first, parse_axes(arguments[2], "shape"), parse_axes(arguments[3], "strides")};
 }
 

@@ -27,8 +27,7 @@ class StreamReader {
     try {
       list_storages();
       locate_storages(keys);
-    } catch (const Error& error) {
-      if (error.code() != EINVAL) throw;
+    } catch (const Damage& error) {
       findings_.damage("{}: a tensor {}; download or save the file again", source_.path(),
                        error.what());
     }
@@ -47,14 +46,14 @@ class StreamReader {
   void read_preamble() {
     const Value magic = unpickler_.load(input_);
     if (!magic.is(pickle::Kind::long_integer) || magic.to_string() != magic_number) {
-      fail(EINVAL,
-           "{} is a Python pickle, but not a PyTorch checkpoint: it lacks torch's magic number; "
-           "save its tensors with torch.save",
-           source_.path());
+      fail_damaged(
+          "{} is a Python pickle, but not a PyTorch checkpoint: it lacks torch's magic number; "
+          "save its tensors with torch.save",
+          source_.path());
     }
     if (const Value version = unpickler_.load(input_); version.natural() != format_version) {
-      fail(EINVAL, "{}: its format version should be {}, not {}; download or save it again",
-           source_.path(), format_version, quote(version.to_string()));
+      fail_damaged("{}: its format version should be {}, not {}; download or save it again",
+                   source_.path(), format_version, quote(version.to_string()));
     }
     unpickler_.load(input_);
   }
@@ -75,7 +74,7 @@ class StreamReader {
       const std::string key = storage_key(listed);
       const auto found = records_.find(key);
       if (found == records_.end() || found->second.offset) {
-        fail(EINVAL, "should be in storage {}, but none is, or it is listed twice", quote(key));
+        fail_damaged("should be in storage {}, but none is, or it is listed twice", quote(key));
       }
       Record& record = found->second;
       is_cut_ = input_.remaining() < sizeof(uint64_t) + record.size;
@@ -83,8 +82,8 @@ class StreamReader {
       const auto count =
           load<uint64_t>(source_.read_string(input_.position(), sizeof(uint64_t)).data());
       if (count != record.size / record.width) {
-        fail(EINVAL, "is in storage {}, which should have {} elements, but has {}", quote(key),
-             record.size / record.width, count);
+        fail_damaged("is in storage {}, which should have {} elements, but has {}", quote(key),
+                     record.size / record.width, count);
       }
       record.offset = input_.position() + sizeof count;
       input_.skip(sizeof count + record.size);
@@ -100,8 +99,9 @@ class StreamReader {
       const Record& record = found->second;
       if (record.offset) return id.found_at(source_, *record.offset, record.size);
     }
-    fail(EINVAL, "is in storage {}, which is missing{}", quote(id.key),
-         is_cut_ ? fmt::format(": the file is cut short, at {} bytes", source_.size()) : "");
+    fail_damaged(
+        "is in storage {}, which is missing{}", quote(id.key),
+        is_cut_ ? fmt::format(": the file is cut short, at {} bytes", source_.size()) : "");
   }
 
   WeightFile& file_;

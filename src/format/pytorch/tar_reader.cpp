@@ -31,9 +31,8 @@ class TarReader {
     read_tensors(tensors);
     try {
       read_storages(storages);
-    } catch (const Error& error) {
+    } catch (const Damage& error) {
       // Torch writes them last, so a cut file keeps the first ones.
-      if (error.code() != EINVAL) throw;
       findings_.damage("{}", error.what());
     }
     read_saved_object(
@@ -69,10 +68,10 @@ class TarReader {
   Cursor open(const std::string& name) const {
     const auto found = members_.find(name);
     if (found != members_.end()) return {source_, found->second.begin, found->second.end};
-    fail(EINVAL,
-         "{} is a tar archive that is cut short, or is not a PyTorch checkpoint: it has no member "
-         "{}; if the model is inside it, unpack it first",
-         source_.path(), quote(name));
+    fail_damaged(
+        "{} is a tar archive that is cut short, or is not a PyTorch checkpoint: it has no member "
+        "{}; if the model is inside it, unpack it first",
+        source_.path(), quote(name));
   }
 
   void read_tensors(Cursor& input) {
@@ -118,17 +117,17 @@ class TarReader {
 
   uint64_t load_count(Cursor& input) {
     if (const std::optional<uint64_t> count = unpickler_.load(input).natural()) return *count;
-    fail(EINVAL, "{}: a list of records does not start with their count; download it again",
-         source_.path());
+    fail_damaged("{}: a list of records does not start with their count; download it again",
+                 source_.path());
   }
 
   // Makes a sentence of a phrase about a tensor whose name is not known yet.
   void in_record(FunctionRef<void()> interpret) const {
     try {
       interpret();
-    } catch (const Error& error) {
-      fail(error.code(), "{}: a tensor {}; download or save the file again", source_.path(),
-           error.what());
+    } catch (const Damage& error) {
+      fail_damaged("{}: a tensor {}; download or save the file again", source_.path(),
+                   error.what());
     }
   }
 
@@ -136,9 +135,10 @@ class TarReader {
     const auto found = tensors_.find(storage_key(key));
     if (found == tensors_.end()) return whole_storage(find_storage(key));
     TorchTensor tensor = found->second.claimed;
-    if (found->second.storage.is(pickle::Kind::none)) fail(ENOTSUP, "is empty, and has no storage");
+    if (found->second.storage.is(pickle::Kind::none))
+      fail_unsupported("is empty, and has no storage");
     for (const uint64_t size : tensor.shape) {
-      if (size > max_size) fail(EINVAL, "has a negative size in its shape");
+      if (size > max_size) fail_damaged("has a negative size in its shape");
     }
     tensor.storage = find_storage(found->second.storage);
     return tensor;
@@ -147,7 +147,7 @@ class TarReader {
   const TorchStorage& find_storage(Value key) const {
     const auto found = storages_.find(storage_key(key));
     if (found != storages_.end()) return found->second;
-    fail(EINVAL, "is in storage {}, which is missing", quote(key.to_string()));
+    fail_damaged("is in storage {}, which is missing", quote(key.to_string()));
   }
 
   WeightFile& file_;

@@ -29,9 +29,9 @@ void prove_inside(const TorchTensor& tensor) {
   const uint64_t available = tensor.storage.size / tensor.storage.dtype->width;
   const std::optional<uint64_t> reach = reach_of(tensor);
   if (reach && *reach <= available) return;
-  fail(EINVAL, "has shape {}, strides {} and offset {}, which {}, but its storage has {}",
-       bracketed(tensor.shape), bracketed(tensor.strides), tensor.first,
-       reach ? "need " + plural(*reach, "element") : "overflow", available);
+  fail_damaged("has shape {}, strides {} and offset {}, which {}, but its storage has {}",
+               bracketed(tensor.shape), bracketed(tensor.strides), tensor.first,
+               reach ? "need " + plural(*reach, "element") : "overflow", available);
 }
 
 // Torch counts F4 in pairs, which lie along the last axis.
@@ -41,7 +41,7 @@ void split_pairs(TorchTensor& tensor) {
     tensor.strides = {1};
   }
   if (tensor.shape.back() > 1 && tensor.strides.back() != 1) {
-    fail(ENOTSUP, "holds pairs of F4 that are not adjacent along its last axis");
+    fail_unsupported("holds pairs of F4 that are not adjacent along its last axis");
   }
   for (uint64_t& stride : tensor.strides) stride *= 2;
   tensor.shape.back() *= 2;
@@ -69,8 +69,8 @@ TorchStorage TorchStorage::part(Value first, Value count) const {
   const std::optional<uint64_t> skipped = bytes_in(first, *dtype);
   const std::optional<uint64_t> length = bytes_in(count, *dtype);
   if (!skipped || !length || !fits_inside(*skipped, *length, size)) {
-    fail(EINVAL, "is in a view of {} elements from offset {}, but its storage has {}",
-         count.number(), first.number(), size / dtype->width);
+    fail_damaged("is in a view of {} elements from offset {}, but its storage has {}",
+                 count.number(), first.number(), size / dtype->width);
   }
   return {bytes, offset + *skipped, *length, dtype, big_endian};
 }
@@ -79,8 +79,8 @@ TorchStorage StorageId::found_at(const Storage& bytes, uint64_t offset,
                                  uint64_t stored_size) const {
   // Torch has given empty storages the key of whatever lay at the same address.
   if (size != stored_size && size != 0) {
-    fail(EINVAL, "is in storage {}, which should have {} bytes, but has {}", quote(key), size,
-         stored_size);
+    fail_damaged("is in storage {}, which should have {} bytes, but has {}", quote(key), size,
+                 stored_size);
   }
   const TorchStorage whole{&bytes, offset, size, dtype};
   return view.is(Kind::tuple) ? whole.part(view[1], view[2]) : whole;
@@ -88,11 +88,11 @@ TorchStorage StorageId::found_at(const Storage& bytes, uint64_t offset,
 
 StorageId parse_storage_id(Value id) {
   if (id[0].string() != "storage" || id.items().size() < 5) {
-    fail(EINVAL, "refers to something outside the pickle that is not a storage");
+    fail_damaged("refers to something outside the pickle that is not a storage");
   }
   const TorchDtype& dtype = dtype_of_storage_class(id[1]);
   const std::optional<uint64_t> size = bytes_in(id[4], dtype);
-  if (!size) fail(EINVAL, "is in a storage whose size is not a count, or overflows");
+  if (!size) fail_damaged("is in a storage whose size is not a count, or overflows");
   return {&dtype, storage_key(id[2]), *size, id[5]};
 }
 
@@ -101,26 +101,26 @@ const TorchDtype& dtype_of_storage_class(Value type) {
   const std::string_view name = type.global().substr(0, longest_name);
   const TorchDtype* dtype = torch_dtype_of_storage(name.substr(name.rfind('.') + 1));
   if (dtype != nullptr) return *dtype;
-  fail(EINVAL, "has the unknown storage type {}, where one such as torch.FloatStorage was expected",
-       quote(name));
+  fail_damaged("has the unknown storage type {}, where one such as torch.FloatStorage was expected",
+               quote(name));
 }
 
 std::string storage_key(Value key) {
   constexpr size_t longest_key = 255;
   if (!key.is(Kind::integer) && (!key.is_string() || key.string().size() > longest_key)) {
-    fail(EINVAL, "has a storage key that is neither a number nor a short text");
+    fail_damaged("has a storage key that is neither a number nor a short text");
   }
   return key.to_string();
 }
 
 Shape parse_axes(Value tuple, std::string_view what) {
-  if (!tuple.is_container()) fail(EINVAL, "should have a tuple as its {}", what);
+  if (!tuple.is_container()) fail_damaged("should have a tuple as its {}", what);
   Shape axes;
   for (const Value& item : tuple.items().first(std::min(tuple.items().size(), max_rank + 1))) {
     const std::optional<uint64_t> number = item.natural();
     if (!number) {
-      fail(EINVAL, "should have non-negative 64-bit integers in its {}, not {}", what,
-           item.is_plain() ? quote(item.to_string()) : "an object");
+      fail_damaged("should have non-negative 64-bit integers in its {}, not {}", what,
+                   item.is_plain() ? quote(item.to_string()) : "an object");
     }
     axes.push_back(*number);
   }
@@ -134,10 +134,10 @@ TorchTensor whole_storage(const TorchStorage& storage) {
 StoredTensor place(TorchTensor tensor, Arena& axes) {
   const TorchStorage& storage = tensor.storage;
   const std::optional<Dtype> dtype = storage.dtype->dtype;
-  if (!dtype) fail(ENOTSUP, "is of dtype {}, which has no code here", storage.dtype->name);
+  if (!dtype) fail_unsupported("is of dtype {}, which has no code here", storage.dtype->name);
   if (tensor.shape.size() != tensor.strides.size()) {
-    fail(EINVAL, "has shape {}, but strides {}", bracketed(tensor.shape),
-         bracketed(tensor.strides));
+    fail_damaged("has shape {}, but strides {}", bracketed(tensor.shape),
+                 bracketed(tensor.strides));
   }
   clear_idle_strides(tensor);
   const bool is_empty = element_count(tensor.shape) == 0;
@@ -148,14 +148,14 @@ StoredTensor place(TorchTensor tensor, Arena& axes) {
   }
   if (*dtype == Dtype::f4) split_pairs(tensor);
   if (!byte_count(*dtype, tensor.shape)) {
-    fail(EINVAL, "is {} of shape {}, which overflows in size", code_of(*dtype),
-         bracketed(tensor.shape));
+    fail_damaged("is {} of shape {}, which overflows in size", code_of(*dtype),
+                 bracketed(tensor.shape));
   }
   // A few bytes could otherwise keep every report and export busy for years.
   if (const uint64_t size = *byte_count(*dtype, tensor.shape);
       size > 1024 * GiB && size / 64 > storage.size) {
-    fail(ENOTSUP, "expands {} to {}, over the limit of 1 TiB", human_bytes(storage.size),
-         human_bytes(size));
+    fail_unsupported("expands {} to {}, over the limit of 1 TiB", human_bytes(storage.size),
+                     human_bytes(size));
   }
 
   StoredTensor stored;

@@ -1,12 +1,13 @@
 // Storages and tensors as PyTorch describes them, and the proof that one lies inside the other.
 //
-// Here and in what rebuilds tensors, a message is a phrase to follow the tensor's name. Its code is
-// EINVAL if the file is damaged, and ENOTSUP if the tensor is sound but cannot be shown.
+// Here and in what rebuilds tensors, the message of a Damage or an Unsupported is a phrase to
+// follow the tensor's name, such as "is sparse". The caller knows the name, and completes it.
 #pragma once
 
-#include "format/checkpoint.h"
+#include "format/findings.h"
 #include "format/pickle/value.h"
 #include "format/pytorch/torch_dtype.h"
+#include "format/weight_file.h"
 
 namespace stfs {
 

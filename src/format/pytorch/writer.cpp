@@ -118,7 +118,7 @@ std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
   return is_utf8(name) ? "" : "its name is not UTF-8";
 }
 
-ContentPtr make_pytorch(const TensorList& tensors) {
+ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& /*metadata*/) {
   static constexpr std::array record_names{"data.pkl", "byteorder", "version"};
   const std::array records{make_pickle(tensors), make_literal("little"), make_literal("3\n")};
   const auto name = [](size_t i) {

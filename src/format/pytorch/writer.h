@@ -10,7 +10,7 @@ namespace stfs {
 std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
                                             std::span<const uint64_t> shape);
 
-// There is no objection to any tensor. Each gets a storage of its own.
-ContentPtr make_pytorch(const TensorList& tensors);
+// The format can hold every tensor, and each gets a storage of its own. It holds no metadata.
+ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& metadata);
 
 }  // namespace stfs

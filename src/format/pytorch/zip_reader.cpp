@@ -51,9 +51,8 @@ class LostSizes {
         unpickler.budget().spend(root.size());
         uint64_t& size = sizes_[fmt::format("{}{}{}", root, data_folder, storage.key)];
         size = std::max(size, storage.size);
-      } catch (const Error& error) {
+      } catch (const Damage&) {
         // It is reported with its tensor.
-        if (error.code() != EINVAL) throw;
         unpickler.budget().spend(KiB);
       }
     }
@@ -79,10 +78,10 @@ class ZipReader {
   void read() {
     root_ = find_root();
     if (member("constants.pkl") != nullptr) {
-      fail(EINVAL,
-           "{} is a TorchScript archive, which is a program and not a checkpoint; save "
-           "torch.jit.load(FILE).state_dict() with torch.save, and use that",
-           path());
+      fail_damaged(
+          "{} is a TorchScript archive, which is a program and not a checkpoint; save "
+          "torch.jit.load(FILE).state_dict() with torch.save, and use that",
+          path());
     }
     big_endian_ = is_big_endian();
 
@@ -109,14 +108,13 @@ class ZipReader {
     }
     if (roots.size() == 1) return roots[0];
     if (!roots.empty()) {
-      fail(EINVAL, "{} holds several checkpoints, such as {} and {}; zip each one by itself",
-           path(), quote(roots[0]), quote(roots[1]));
+      fail_damaged("{} holds several checkpoints, such as {} and {}; zip each one by itself",
+                   path(), quote(roots[0]), quote(roots[1]));
     }
     if (findings_.saw_damage()) {
-      fail(EINVAL, "{} is cut short, and its data.pkl is lost; download or copy it again", path());
+      fail_damaged("{} is cut short, and its data.pkl is lost; download or copy it again", path());
     }
-    fail(
-        EINVAL,
+    fail_damaged(
         "{} is a zip archive, but not a PyTorch checkpoint: it has no data.pkl{}; if the model is "
         "inside it, unzip it first",
         path(),
@@ -129,8 +127,8 @@ class ZipReader {
     Cursor input = cursor_over(*record);
     const std::string_view order = input.take(std::min<uint64_t>(input.remaining(), 32));
     if (order == "little" || order == "big") return order == "big";
-    fail(EINVAL, "{}: its byteorder should be 'little' or 'big', not {}; save it again", path(),
-         quote(order));
+    fail_damaged("{}: its byteorder should be 'little' or 'big', not {}; save it again", path(),
+                 quote(order));
   }
 
   // Only a warning, since torch checks no CRC and people patch pickles in place. A deflated member
@@ -153,13 +151,12 @@ class ZipReader {
     const StorageId id = parse_storage_id(persistent_id);
     const std::string name = std::string(data_folder) + id.key;
     const ZipMember* data = member(name);
-    if (data == nullptr) fail(EINVAL, "is in the member {}, which is missing", quote(name));
+    if (data == nullptr) fail_damaged("is in the member {}, which is missing", quote(name));
     Location location;
     try {
       location = locate(*data);
-    } catch (const Error& error) {
-      if (error.code() != EINVAL) throw;
-      fail(EINVAL, "is in the member {}, which {}", quote(name), error.what());
+    } catch (const Damage& error) {
+      fail_damaged("is in the member {}, which {}", quote(name), error.what());
     }
     TorchStorage storage = id.found_at(*location.storage, location.offset, data->size);
     storage.big_endian = big_endian_;
@@ -170,10 +167,9 @@ class ZipReader {
     try {
       const Location location = locate(record);
       return {*location.storage, location.offset, location.offset + record.size};
-    } catch (const Error& error) {
-      if (error.code() != EINVAL) throw;
-      fail(EINVAL, "{}: the member {} {}; download it again, or zip it with deflate", path(),
-           quote(record.name), error.what());
+    } catch (const Damage& error) {
+      fail_damaged("{}: the member {} {}; download it again, or zip it with deflate", path(),
+                   quote(record.name), error.what());
     }
   }
 

@@ -53,10 +53,10 @@ class HeaderReader {
     check_header_size(path_, "header", size);
     data_start_ = length_field_size + size;
     if (data_start_ > source.size()) {
-      fail(EINVAL,
-           "{} is cut short: its header alone needs {} bytes, but the file has {}; download or "
-           "copy it again",
-           path_, data_start_, source.size());
+      fail_damaged(
+          "{} is cut short: its header alone needs {} bytes, but the file has {}; download or "
+          "copy it again",
+          path_, data_start_, source.size());
     }
     std::string text = json::read_text(source, length_field_size, size);
 
@@ -98,7 +98,7 @@ class HeaderReader {
   void read_entry(std::string_view name, Value entry) {
     check_tensor_count(path_, file_.tensors.size() + 1);
     StoredTensor& tensor = file_.tensors.emplace_back();
-    tensor.name = file_.names.keep(name);
+    tensor.name = file_.arena.keep(name);
     if (entry.type() != Type::object) {
       return reject(name, "should be an object, but is " + json::describe(entry, path_, 1));
     }
@@ -177,7 +177,7 @@ class HeaderReader {
     }
     tensor.storage = file_.source.get();
     tensor.offset = data_start_ + range_[0];
-    tensor.axes = file_.axes.keep<uint64_t>(shape_).data();
+    tensor.axes = file_.arena.keep<uint64_t>(shape_).data();
     tensor.rank = static_cast<uint8_t>(shape_.size());
     tensor.dtype = *dtype;
   }
@@ -254,8 +254,17 @@ class HeaderReader {
 
 }  // namespace
 
-void read_safetensors(WeightFile& file, Findings& findings) {
-  HeaderReader(file, findings).read();
+std::optional<uint64_t> claimed_header_size(std::string_view start) {
+  if (start.size() < length_field_size) return std::nullopt;
+  const auto size = load<uint64_t>(start.data());
+  const std::string_view header = trim(start.substr(length_field_size));
+  return header.empty() || header.starts_with('{') ? std::optional(size) : std::nullopt;
+}
+
+Reader recognise_safetensors(std::string_view start) {
+  const std::optional<uint64_t> header_size = claimed_header_size(start);
+  if (!header_size || *header_size > max_header_size) return nullptr;
+  return [](WeightFile& file, Findings& findings) { HeaderReader(file, findings).read(); };
 }
 
 }  // namespace stfs

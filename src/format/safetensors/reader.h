@@ -1,12 +1,13 @@
 // The reader of safetensors files. It reads the header and nothing else.
 #pragma once
 
-#include "format/checkpoint.h"
-#include "format/findings.h"
+#include "format/formats.h"
 
 namespace stfs {
 
-// Fills in `file`, whose source is open and was identified as safetensors.
-void read_safetensors(WeightFile& file, Findings& findings);
+// The length that a file's first eight bytes give, if a JSON object may follow them.
+std::optional<uint64_t> claimed_header_size(std::string_view start);
+
+Reader recognise_safetensors(std::string_view start);
 
 }  // namespace stfs

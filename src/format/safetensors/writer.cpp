@@ -87,7 +87,7 @@ class Data final : public Content {
   Offsets offsets_;
 };
 
-std::string metadata_entry(const std::map<std::string_view, std::string_view>& metadata) {
+std::string metadata_entry(const MetadataView& metadata) {
   std::string members;
   for (const auto& [key, value] : metadata) {
     members += fmt::format("{}{}:{}", members.empty() ? "" : ",", header_string(key),
@@ -98,14 +98,14 @@ std::string metadata_entry(const std::map<std::string_view, std::string_view>& m
 
 }  // namespace
 
-std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype) {
+std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype,
+                                                std::span<const uint64_t> /*shape*/) {
   if (dtype == Dtype::c128) return "safetensors has no C128";
   if (name == "__metadata__") return "safetensors reserves that name";
   return is_utf8(name) ? "" : "its name is not UTF-8";
 }
 
-ContentPtr make_safetensors(const TensorList& tensors,
-                            const std::map<std::string_view, std::string_view>& metadata) {
+ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metadata) {
   const auto data = std::make_shared<const Data>(in_file_order(tensors));
   const std::string opening = "{" + metadata_entry(metadata);
   const ContentPtr entries =
@@ -121,10 +121,10 @@ ContentPtr make_safetensors(const TensorList& tensors,
   return make_joined({make_literal(length + opening), entries, make_literal(closing), data});
 }
 
-ContentPtr make_safetensors(std::string_view name, const Tensor& tensor) {
-  if (const auto objection = safetensors_unsupported_reason(name, tensor.dtype());
-      !objection.empty()) {
-    fail(EINVAL, "{} has no .safetensors form: {}", quote(name), objection);
+ContentPtr make_single_safetensors(std::string_view name, const Tensor& tensor) {
+  if (const auto reason = safetensors_unsupported_reason(name, tensor.dtype(), {});
+      !reason.empty()) {
+    fail(EINVAL, "{} has no .safetensors form: {}", quote(name), reason);
   }
   const auto only = [kept = std::string(name), tensor](size_t) {
     return NamedTensor{kept, tensor};

@@ -1,7 +1,6 @@
 // Safetensors files, as the reference library writes them.
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "content/content.h"
@@ -10,14 +9,14 @@
 namespace stfs {
 
 // Why the format cannot hold this tensor, or nothing if it can.
-std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype);
+std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype,
+                                                std::span<const uint64_t> shape);
 
-// There is no objection to any tensor, and the metadata is UTF-8. A range inside one tensor is
+// The format can hold every tensor, and the metadata is UTF-8. A range inside one tensor is
 // still served from its mapping.
-ContentPtr make_safetensors(const TensorList& tensors,
-                            const std::map<std::string_view, std::string_view>& metadata);
+ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metadata);
 
-// A file of one tensor. Fails with EINVAL if there is an objection.
-ContentPtr make_safetensors(std::string_view name, const Tensor& tensor);
+// A file of one tensor. Fails with EINVAL if the format cannot hold it.
+ContentPtr make_single_safetensors(std::string_view name, const Tensor& tensor);
 
 }  // namespace stfs

@@ -82,8 +82,8 @@ void for_each_tar_member(const Source& source, FunctionRef<bool(const TarMember&
     if (header.find_first_not_of('\0') == header.npos) return;
     const auto require = [&](bool holds, std::string_view part) {
       if (holds) return;
-      fail(EINVAL, "{}: the tar header at byte {} has a wrong {}; download or copy it again",
-           source.path(), offset, part);
+      fail_damaged("{}: the tar header at byte {} has a wrong {}; download or copy it again",
+                   source.path(), offset, part);
     };
     require(has_right_checksum(header), "checksum");
     const std::optional<uint64_t> own_size = number_in(header, size_field);

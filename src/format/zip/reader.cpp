@@ -122,8 +122,8 @@ void ZipArchive::read_directory(uint64_t offset, uint64_t size) {
   while (input.remaining() > 0) {
     const auto entry = input.take<zip::DirectoryEntry>();
     if (entry.signature != zip::DirectoryEntry::magic) {
-      fail(EINVAL, "{}: its zip directory has no entry at byte {}; download or copy it again",
-           source_.path(), input.position() - sizeof entry);
+      fail_damaged("{}: its zip directory has no entry at byte {}; download or copy it again",
+                   source_.path(), input.position() - sizeof entry);
     }
     members_.push_back(take_member(entry.member, entry.header_offset, input, names_));
     input.skip(entry.comment_length);
@@ -162,8 +162,8 @@ void ZipArchive::index_members(uint64_t end) {
     member.limit = i + 1 < members_.size() ? std::min(members_[i + 1].header, end) : end;
     const auto same_name = [&](uint32_t other) { return members_[other].name == member.name; };
     if (by_name_.insert(random_hash(member.name), i, same_name)) {
-      fail(EINVAL, "{}: the archive holds {} more than once; save it again", source_.path(),
-           quote(member.name));
+      fail_damaged("{}: the archive holds {} more than once; save it again", source_.path(),
+                   quote(member.name));
     }
   }
 }
@@ -175,30 +175,30 @@ const ZipMember* ZipArchive::find(std::string_view name) const {
 }
 
 uint64_t ZipArchive::data_offset(const ZipMember& member) const {
-  if ((member.flags & zip::encrypted_flag) != 0) fail(EINVAL, "is encrypted");
+  if ((member.flags & zip::encrypted_flag) != 0) fail_damaged("is encrypted");
   if (member.method != zip::stored && !member.is_deflated()) {
-    fail(EINVAL, "is compressed by method {}, where none or deflate was expected", member.method);
+    fail_damaged("is compressed by method {}, where none or deflate was expected", member.method);
   }
   if (member.is_deflated() ? member.size / Inflated::best_ratio > member.stored_size
                            : member.size != member.stored_size) {
-    fail(EINVAL, "claims {} bytes, which the {} that are stored cannot give", member.size,
-         member.stored_size);
+    fail_damaged("claims {} bytes, which the {} that are stored cannot give", member.size,
+                 member.stored_size);
   }
 
   const size_t known_length = sizeof(zip::LocalHeader) + member.name.size();
   if (!fits_inside(member.header, known_length, member.limit)) {
-    fail(EINVAL, "overlaps another part of the archive, or lies outside it");
+    fail_damaged("overlaps another part of the archive, or lies outside it");
   }
   const std::string bytes = source_.read_string(member.header, known_length);
   const auto header = load<zip::LocalHeader>(bytes.data());
   if (header.signature != zip::LocalHeader::magic ||
       header.member.name_length != member.name.size() || !bytes.ends_with(member.name)) {
-    fail(EINVAL, "has no header at byte {}, where the directory puts it", member.header);
+    fail_damaged("has no header at byte {}, where the directory puts it", member.header);
   }
   const uint64_t offset = member.header + known_length + header.member.extra_length;
   if (!fits_inside(offset, member.stored_size, member.limit)) {
-    fail(EINVAL, "has {} bytes from byte {}, and so overlaps what starts at byte {}",
-         member.stored_size, offset, member.limit);
+    fail_damaged("has {} bytes from byte {}, and so overlaps what starts at byte {}",
+                 member.stored_size, offset, member.limit);
   }
   return offset;
 }

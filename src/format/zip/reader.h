@@ -40,7 +40,7 @@ class ZipArchive {
   const ZipMember* find(std::string_view name) const;
 
   // Where the data starts, once the member is proven to be stored or deflated, and whole.
-  // Otherwise it fails with EINVAL and a phrase such as "is encrypted".
+  // Otherwise it throws Damage and a phrase such as "is encrypted".
   uint64_t data_offset(const ZipMember& member) const;
 
  private:

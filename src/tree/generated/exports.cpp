@@ -11,10 +11,10 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "content/joined.h"
-#include "format/pytorch/writer.h"
-#include "format/safetensors/writer.h"
+#include "format/formats.h"
 #include "model/file_name.h"
 #include "model/side_files.h"
+#include "view/stored_elements.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -25,21 +25,23 @@ namespace fs = std::filesystem;
 // What goes into one file of weights: the catalog's tensors in one folder of the mount.
 struct Part {
   std::string folder;
+  const Component* component;
   std::vector<uint32_t> tensors;
 };
 using PartPtr = std::shared_ptr<const Part>;
 
 std::vector<PartPtr> parts_of(const Catalog& catalog) {
-  const std::vector<Component>& components = catalog.checkpoint().components;
+  const std::vector<Component>& components = catalog.components;
   std::map<std::string, Part> by_folder;
   std::vector<Part*> by_component(components.size());
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const uint16_t component = catalog.stored(i).component;
+    const uint16_t component = catalog[i].component();
     Part*& part = by_component[component];
     if (part == nullptr) part = &by_folder[components[component].path];
+    part->component = &components[component];
     part->tensors.push_back(i);
   }
-  if (by_folder.empty()) by_folder[""];
+  if (by_folder.empty()) by_folder[""].component = &components.front();
 
   std::vector<PartPtr> parts;
   for (auto& [folder, part] : by_folder) {
@@ -49,82 +51,63 @@ std::vector<PartPtr> parts_of(const Catalog& catalog) {
   return parts;
 }
 
-// The names that one library looks for, in the order of WeightFormat.
-using LoaderNames = std::array<std::string_view, 2>;
-
-constexpr auto loader_names = std::to_array<LoaderNames>({
-    {"model.safetensors", "pytorch_model.bin"},
-    {"diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"},
-    {"adapter_model.safetensors", "adapter_model.bin"},
-    {"open_clip_model.safetensors", "open_clip_pytorch_model.bin"},
-});
-
 // A folder's own file names tell which library it is for, if they agree.
-const LoaderNames& names_for(const Catalog& catalog, const Part& part) {
-  const Checkpoint& checkpoint = catalog.checkpoint();
+Library library_of(const Model& model, const Part& part) {
   std::set<std::string> stems;
-  for (const WeightFile& file : checkpoint.files) {
-    if (checkpoint.components[file.component].path != part.folder) continue;
+  for (const WeightFile& file : model.catalog.files_of(*part.component)) {
     const std::string name = fs::path(file.source->path()).filename();
-    const std::optional<FileName> source = classify(name, catalog.options().read.variant);
+    const std::optional<FileName> source = classify(name, model.options.read.variant);
     stems.insert(source ? source->stem : "");
   }
-  if (!checkpoint.is_folder || stems.size() != 1) return loader_names[0];
-  for (const LoaderNames& names : loader_names) {
-    for (const fs::path known : names) {
-      if (stems.contains(known.stem())) return names;
+  if (!model.catalog.folder || stems.size() != 1) return Library::transformers;
+  for (const WeightFormat& format : weight_formats()) {
+    for (size_t i = 0; format.writer && i < library_count; ++i) {
+      if (stems.contains(fs::path(format.writer->file_names[i]).stem()))
+        return static_cast<Library>(i);
     }
   }
-  return loader_names[0];
+  return Library::transformers;
 }
 
 // The first file to have a key decides its value.
-std::map<std::string_view, std::string_view> metadata_of(const Catalog& catalog, const Part& part) {
-  std::map<std::string_view, std::string_view> metadata;
-  const Checkpoint& checkpoint = catalog.checkpoint();
-  for (const WeightFile& file : checkpoint.files) {
-    if (catalog.is_filtered() || checkpoint.components[file.component].path != part.folder)
-      continue;
-    metadata.insert(file.metadata.begin(), file.metadata.end());
+MetadataView metadata_of(const Model& model, const Part& part) {
+  MetadataView metadata;
+  for (const WeightFile& file : model.catalog.files_of(*part.component)) {
+    if (!model.options.edit.filters()) metadata.insert(file.metadata.begin(), file.metadata.end());
   }
   // transformers wants to be told, and the others mean that the tensors are laid out differently.
   if (!is_one_of(metadata["format"], {"tf", "flax", "mlx"})) metadata["format"] = "pt";
   return metadata;
 }
 
-std::string_view unsupported_reason(const Catalog& catalog, uint32_t tensor, WeightFormat format) {
-  const StoredTensor& stored = catalog.stored(tensor);
-  return format == WeightFormat::safetensors
-             ? safetensors_unsupported_reason(stored.name, stored.dtype)
-             : pytorch_unsupported_reason(stored.name, stored.dtype, stored.shape());
+std::string_view unsupported_reason(const Entry& entry, const FormatWriter& writer) {
+  return writer.unsupported_reason(entry.name(), entry.dtype(), entry.shape());
 }
 
-ContentPtr make_weights(const Catalog& catalog, const Part& part, WeightFormat format) {
+ContentPtr make_weights(const Model& model, const Part& part, const FormatWriter& writer) {
+  const Catalog& catalog = model.catalog;
   const auto held = std::make_shared<std::vector<uint32_t>>(part.tensors);
-  std::erase_if(*held, [&](uint32_t i) { return !unsupported_reason(catalog, i, format).empty(); });
-  const TensorList tensors{
-      held->size(), [&catalog, held](size_t i) {
-        const uint32_t tensor = (*held)[i];
-        return NamedTensor{catalog.stored(tensor).name, catalog.tensor(tensor)};
-      }};
-  return format == WeightFormat::safetensors ? make_safetensors(tensors, metadata_of(catalog, part))
-                                             : make_pytorch(tensors);
+  std::erase_if(*held, [&](uint32_t i) { return !unsupported_reason(catalog[i], writer).empty(); });
+  const auto tensor_at = [&catalog, held](size_t i) {
+    const Entry& entry = catalog[(*held)[i]];
+    return NamedTensor{entry.name(), entry.tensor()};
+  };
+  return writer.write({held->size(), tensor_at}, metadata_of(model, part));
 }
 
 ContentPtr make_side_file(const Source& source) {
   const Shape shape{source.size()};
   return std::make_shared<TensorContent>(
-      Tensor{&source, 0, Dtype::u8, {}, Layout::row_major(shape)});
+      Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
 }
 
 // The files of one format.
 class Export {
  public:
-  Export(const Catalog& catalog, WeightFormat format, GeneratedFiles& files)
-      : catalog_(catalog),
-        format_(format),
-        root_(format == WeightFormat::safetensors ? ".virtual/export/safetensors"
-                                                  : ".virtual/export/pytorch"),
+  Export(const Model& model, const WeightFormat& format, GeneratedFiles& files)
+      : model_(model),
+        writer_(*format.writer),
+        root_(fs::path(".virtual/export") / format.name),
         files_(files) {}
 
   void add_all(const std::vector<PartPtr>& parts, const SideFiles& side) {
@@ -142,15 +125,16 @@ class Export {
 
  private:
   void add_weights(const PartPtr& part) {
-    const std::string_view name = names_for(catalog_, *part)[static_cast<size_t>(format_)];
-    add(fs::path(part->folder) / name, made_once([&catalog = catalog_, part, format = format_] {
-          return make_weights(catalog, *part, format);
+    const std::string_view name =
+        writer_.file_names[static_cast<size_t>(library_of(model_, *part))];
+    add(fs::path(part->folder) / name, made_once([model = model_, part, &writer = writer_] {
+          return make_weights(model, *part, writer);
         }));
     for (const uint32_t tensor : part->tensors) {
-      const std::string_view objection = unsupported_reason(catalog_, tensor, format_);
-      if (objection.empty()) continue;
-      omissions_[part->folder] +=
-          fmt::format("{}: {}\n", printable(catalog_.stored(tensor).name), objection);
+      const Entry& entry = model_.catalog[tensor];
+      const std::string_view reason = unsupported_reason(entry, writer_);
+      if (reason.empty()) continue;
+      omissions_[part->folder] += fmt::format("{}: {}\n", printable(entry.name()), reason);
     }
   }
 
@@ -164,8 +148,8 @@ class Export {
     files_.push_back({root_ / path, std::move(open)});
   }
 
-  const Catalog& catalog_;
-  WeightFormat format_;
+  const Model& model_;
+  const FormatWriter& writer_;
   fs::path root_;
   GeneratedFiles& files_;
   std::set<fs::path> taken_;
@@ -177,10 +161,9 @@ class Export {
 void add_exports(const Model& model, GeneratedFiles& files) {
   const Catalog& catalog = model.catalog;
   const std::vector<PartPtr> parts = parts_of(catalog);
-  const SideFiles side =
-      catalog.is_filtered() ? SideFiles() : open_side_files(catalog.checkpoint());
-  for (const WeightFormat format : {WeightFormat::safetensors, WeightFormat::pytorch}) {
-    Export(catalog, format, files).add_all(parts, side);
+  const SideFiles side = model.options.edit.filters() ? SideFiles() : open_side_files(catalog);
+  for (const WeightFormat& format : weight_formats()) {
+    if (format.writer) Export(model, format, files).add_all(parts, side);
   }
 }
 

@@ -10,12 +10,15 @@
 #include "model/catalog.h"
 #include "render/results.h"
 #include "tree/hierarchy.h"
+#include "tree/options.h"
 
 namespace stfs {
 
 // What they are made from. It outlives them.
 struct Model {
   const Catalog& catalog;
+  const TreeOptions& options;
+  const Totals& totals;
   const Hierarchy& hierarchy;
   Results& results;
 };

@@ -21,10 +21,10 @@ ContentPtr make_table(const Model& model) {
   size_t shape_width = 5;
   size_t bytes_width = 5;
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const size_t shape = bracketed(catalog.stored(i).shape()).size();
-    dtype_width = std::max(dtype_width, code_of(catalog.dtype(i)).size());
+    const size_t shape = bracketed(catalog[i].shape()).size();
+    dtype_width = std::max(dtype_width, code_of(catalog[i].dtype()).size());
     shape_width = std::max(shape_width, std::min(shape, widest_aligned_shape));
-    bytes_width = std::max(bytes_width, std::to_string(catalog.bytes(i)).size());
+    bytes_width = std::max(bytes_width, std::to_string(catalog[i].bytes()).size());
   }
   const auto row = [=](std::string_view dtype, std::string_view shape, std::string_view bytes,
                        std::string_view path) {
@@ -34,8 +34,8 @@ ContentPtr make_table(const Model& model) {
   return make_lines(1 + catalog.size(), [=](size_t line) {
     if (line == 0) return row("dtype", "shape", "bytes", "path");
     const uint32_t i = model.hierarchy.tensors_in_order()[line - 1];
-    return row(code_of(model.catalog.dtype(i)), bracketed(model.catalog.stored(i).shape()),
-               std::to_string(model.catalog.bytes(i)),
+    return row(code_of(model.catalog[i].dtype()), bracketed(model.catalog[i].shape()),
+               std::to_string(model.catalog[i].bytes()),
                printable(model.hierarchy.path_of_tensor(i)));
   });
 }
@@ -49,12 +49,12 @@ ContentPtr make_json(const Model& model) {
     json::CompactWriter json;
     json.begin_object()
         .field("path", model.hierarchy.path_of_tensor(i))
-        .field("name", catalog.stored(i).name)
-        .field("dtype", code_of(catalog.dtype(i)))
-        .field("shape", catalog.stored(i).shape())
-        .field("bytes", catalog.bytes(i))
-        .field("source", catalog.source(i).path())
-        .field("offset", catalog.tensor(i).source_offset())
+        .field("name", catalog[i].name())
+        .field("dtype", code_of(catalog[i].dtype()))
+        .field("shape", catalog[i].shape())
+        .field("bytes", catalog[i].bytes())
+        .field("source", catalog[i].source().path())
+        .field("offset", catalog[i].tensor().source_offset())
         .end_object();
     return (line == 0 ? "[\n" : "") + json.take() + (line + 1 < count ? ",\n" : "\n]\n");
   });
@@ -63,7 +63,7 @@ ContentPtr make_json(const Model& model) {
 ContentPtr make_metadata(const Model& model) {
   json::IndentedWriter json;
   json.begin_object();
-  for (const WeightFile& file : model.catalog.checkpoint().files) {
+  for (const WeightFile& file : model.catalog.files) {
     json.key(file.source->path()).begin_object();
     for (const auto& [key, value] : file.metadata) json.field(key, value);
     json.end_object();
@@ -72,8 +72,9 @@ ContentPtr make_metadata(const Model& model) {
 }
 
 ContentPtr make_warnings(const Model& model) {
-  const std::vector<std::string>& warnings = model.catalog.checkpoint().warnings;
-  return make_lines(warnings.size(), [&](size_t line) { return printable(warnings[line]) + '\n'; });
+  const std::vector<Finding>& findings = model.catalog.findings;
+  return make_lines(findings.size(),
+                    [&](size_t line) { return printable(findings[line].as_warning()) + '\n'; });
 }
 
 }  // namespace

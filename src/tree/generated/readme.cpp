@@ -19,14 +19,14 @@ std::optional<Example> choose_example(const Model& model) {
   std::optional<Example> best;
   std::pair<bool, uint64_t> best_merit;
   for (uint32_t i = 0; i < model.catalog.size(); ++i) {
-    const StoredTensor& tensor = model.catalog.stored(i);
-    const std::pair merit(tensor.rank == 2, model.catalog.bytes(i));
-    if (tensor.rank == 0 || merit.second == 0 || !is_real(tensor.dtype)) continue;
+    const Entry& entry = model.catalog[i];
+    const std::pair merit(entry.shape().size() == 2, entry.bytes());
+    if (entry.shape().size() == 0 || merit.second == 0 || !is_real(entry.dtype())) continue;
     if (best && merit <= best_merit) continue;
     std::string path = model.hierarchy.path_of_tensor(i);
     if (path.size() > longest_name || printable(path) != path) continue;
-    if (is_packed(tensor.dtype)) path += ".f32";
-    best = {path.starts_with('-') ? "./" + path : path, tensor.rank};
+    if (is_packed(entry.dtype())) path += ".f32";
+    best = {path.starts_with('-') ? "./" + path : path, entry.shape().size()};
     best_merit = merit;
   }
   return best;
@@ -80,8 +80,7 @@ Add steps, then a format, to any tensor's name. Such a file is not listed, but i
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
 More: man 7 safetensors-fs-views
 )",
-      printable(model.catalog.checkpoint().path), model.catalog.summary(),
-      example ? commands_for(*example) : "");
+      printable(model.catalog.path), model.totals.summary(), example ? commands_for(*example) : "");
 }
 
 }  // namespace stfs

@@ -46,7 +46,7 @@ class StatisticsTable {
  public:
   explicit StatisticsTable(const Model& model) : model_(model) {
     for (uint32_t i = 0; i < model.catalog.size(); ++i) {
-      dtype_width_ = std::max(dtype_width_, code_of(model.catalog.dtype(i)).size());
+      dtype_width_ = std::max(dtype_width_, code_of(model.catalog[i].dtype()).size());
       count_width_ = std::max(count_width_, count_of(i).size());
     }
   }
@@ -59,7 +59,7 @@ class StatisticsTable {
   }
 
   std::string line(size_t line, const std::stop_token& stop) const {
-    if (line == 0 || !is_real(model_.catalog.dtype(tensor_on(line)))) return blank_line(line);
+    if (line == 0 || !is_real(model_.catalog[tensor_on(line)].dtype())) return blank_line(line);
     const View view = whole_view(model_.catalog, tensor_on(line));
     const Statistics s = model_.results.statistics(view.key, view.tensor, stop);
     const auto figure = [&](long double value) {
@@ -77,11 +77,11 @@ class StatisticsTable {
   uint32_t tensor_on(size_t line) const { return model_.hierarchy.tensors_in_order()[line - 1]; }
 
   std::string count_of(uint32_t tensor) const {
-    return std::to_string(element_count(model_.catalog.stored(tensor).shape()).value());
+    return std::to_string(model_.catalog[tensor].count());
   }
 
   std::string format(uint32_t tensor, const Figures& figures) const {
-    return format(code_of(model_.catalog.dtype(tensor)), count_of(tensor), figures,
+    return format(code_of(model_.catalog[tensor].dtype()), count_of(tensor), figures,
                   printable(model_.hierarchy.path_of_tensor(tensor)));
   }
 

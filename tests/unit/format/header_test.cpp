@@ -9,11 +9,11 @@ namespace {
 
 class Header : public testing::Test {
  protected:
-  Checkpoint load(std::string_view header, size_t data_size, bool partial = false) {
+  Catalog load(std::string_view header, size_t data_size, bool partial = false) {
     std::string bytes;
     append_bytes<uint64_t>(bytes, header.size());
     bytes.append(header).append(data_size, 'x');
-    return load_checkpoint(folder_.write("m.safetensors", bytes), {.partial = partial});
+    return load_catalog(folder_.write("m.safetensors", bytes), {.partial = partial});
   }
 
   void expect_refusal(std::string_view header, size_t data_size, std::string_view cause) {
@@ -37,15 +37,15 @@ class Header : public testing::Test {
 };
 
 TEST_F(Header, MayBeSpelledInAnyValidWay) {
-  const Checkpoint checkpoint = load(
+  const Catalog catalog = load(
       " \n{\"b\\u00e9\": {\"x\": [{}, null], \"data_offsets\": [1, 3], \"shape\": [2], "
       "\"dtype\": \"U8\"}, \"__metadata__\": null, " +
           entry("", "[]", "[0,1]") + "}\r\n",
       3);
-  ASSERT_EQ(checkpoint.tensors.size(), 2);
-  EXPECT_EQ(checkpoint.tensors[0].name, "bé");
-  EXPECT_EQ(checkpoint.tensors[0].offset, checkpoint.tensors[1].offset + 1);
-  EXPECT_THAT(checkpoint.warnings, testing::IsEmpty());
+  ASSERT_EQ(catalog.size(), 2);
+  EXPECT_EQ(catalog[0].name(), "bé");
+  EXPECT_EQ(catalog[0].tensor().source_offset(), catalog[1].tensor().source_offset().value() + 1);
+  EXPECT_THAT(catalog.findings, testing::IsEmpty());
 }
 
 TEST_F(Header, DamageIsRefusedWithItsCause) {
@@ -72,11 +72,12 @@ TEST_F(Header, ASyntaxErrorGivesItsPlace) {
 }
 
 TEST_F(Header, PartialKeepsWhatIsIntact) {
-  const Checkpoint checkpoint =
+  const Catalog catalog =
       load(object(entry("a", "[2]", "[0,2]"), entry("b", "[2]", "[2,4]")), 3, true);
-  ASSERT_EQ(checkpoint.tensors.size(), 1);
-  EXPECT_EQ(checkpoint.tensors[0].name, "a");
-  EXPECT_THAT(checkpoint.warnings, testing::ElementsAre(testing::HasSubstr("'b'")));
+  ASSERT_EQ(catalog.size(), 1);
+  EXPECT_EQ(catalog[0].name(), "a");
+  EXPECT_THAT(catalog.findings, testing::ElementsAre(testing::FieldsAre(
+                                    Severity::damage, testing::HasSubstr("'b'"))));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "format/pickle/children.h"
+#include "io/local/local_source.h"
 #include "support/failure.h"
 #include "support/temporary_folder.h"
 
@@ -23,7 +24,7 @@ std::string spelled(Value value) {
 
 std::string unpickled(std::string_view bytes) {
   const test::TemporaryFolder folder;
-  const Source source(folder.write("p.pkl", bytes), IoMode::pread);
+  const LocalSource source(folder.write("p.pkl", bytes), IoMode::pread);
   Cursor input(source, 0, source.size());
   Unpickler unpickler(source);
   return spelled(unpickler.load(input));

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/recent_items.h"
+#include "io/local/local_source.h"
 #include "support/failure.h"
 #include "support/random.h"
 #include "support/temporary_folder.h"
@@ -27,7 +28,7 @@ class Inflating : public testing::Test {
     uLongf length = wrapped.size();
     ASSERT_EQ(compress2(reinterpret_cast<Bytef*>(wrapped.data()), &length, input, size, 1), Z_OK);
     wrapped.resize(length);
-    source_ = std::make_unique<Source>(folder_.write("stream", wrapped), IoMode::pread);
+    source_ = std::make_unique<LocalSource>(folder_.write("stream", wrapped), IoMode::pread);
     // zlib's own format has two bytes before the stream, and four after.
     stream_ = {2, length - 6, size, static_cast<uint32_t>(crc32_z(0, input, size))};
   }
@@ -40,7 +41,7 @@ class Inflating : public testing::Test {
 
   test::TemporaryFolder folder_;
   std::string plain_;
-  std::unique_ptr<Source> source_;
+  std::unique_ptr<LocalSource> source_;
   DeflateStream stream_{};
 };
 

@@ -1,4 +1,4 @@
-#include "io/source.h"
+#include "io/local/local_source.h"
 
 #include <sys/stat.h>
 
@@ -14,7 +14,7 @@ using test::TemporaryFolder;
 
 TEST(Source, OutlivesItsName) {
   const TemporaryFolder folder;
-  const Source source(folder.write("model", "old"), IoMode::automatic);
+  const LocalSource source(folder.write("model", "old"), IoMode::automatic);
   fs::rename(folder.write("next", "newer"), source.path());
   EXPECT_NO_THROW(source.verify());
   EXPECT_EQ(source.read_string(0, 3), "old");
@@ -22,7 +22,7 @@ TEST(Source, OutlivesItsName) {
 
 TEST(Source, StaysFailedOnceItHasChanged) {
   const TemporaryFolder folder;
-  const Source source(folder.write("model", "old"), IoMode::pread);
+  const LocalSource source(folder.write("model", "old"), IoMode::pread);
   const fs::file_time_type time = fs::last_write_time(source.path());
   fs::last_write_time(source.path(), time + std::chrono::seconds(1));
   EXPECT_TRUE(fails_with(EIO, {source.path(), "mount it again"}, [&] { source.verify(); }));
@@ -32,7 +32,7 @@ TEST(Source, StaysFailedOnceItHasChanged) {
 
 TEST(Source, NeverPadsARead) {
   const TemporaryFolder folder;
-  const Source source(folder.write("model", "old"), IoMode::pread);
+  const LocalSource source(folder.write("model", "old"), IoMode::pread);
   EXPECT_TRUE(fails_with(EIO, {"cut short"}, [&] { source.read_string(1, 3); }));
   EXPECT_TRUE(fails_with(EIO, {"cut short"}, [&] { source.read_string(0, SIZE_MAX); }));
 }
@@ -41,7 +41,7 @@ TEST(Source, RefusesAPipeWithoutWaitingForAWriter) {
   const TemporaryFolder folder;
   const std::string pipe = folder.path() + "/pipe";
   ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
-  EXPECT_TRUE(fails_with(EINVAL, {pipe, "regular"}, [&] { Source(pipe, IoMode::automatic); }));
+  EXPECT_TRUE(fails_with(EINVAL, {pipe, "regular"}, [&] { LocalSource(pipe, IoMode::automatic); }));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "model/options.h"
+#include "options/table.h"
 
 #include "support/failure.h"
 
@@ -6,16 +6,20 @@ namespace stfs {
 namespace {
 
 TreeOptions parse(std::string_view list) {
-  TreeOptions options;
+  Options options;
   for (const Option& option : split_options(list))
-    EXPECT_TRUE(options.apply(option)) << option.name;
-  return options;
+    EXPECT_TRUE(apply_option(options, option, OptionScope::tree)) << option.name;
+  return options.tree;
 }
 
 TEST(Options, ValuesCanHoldCommas) {
   const TreeOptions options = parse(R"(include=a\,b,,include="c,d",include=e=\[f,partial)");
-  EXPECT_EQ(options.include, (std::vector<std::string>{"a,b", "c,d", R"(e=\[f)"}));
+  EXPECT_EQ(options.edit.include, (std::vector<std::string>{"a,b", "c,d", R"(e=\[f)"}));
   EXPECT_TRUE(options.read.partial);
+}
+
+TEST(Options, ThoseOfAMountAreAcceptedWithoutOne) {
+  EXPECT_TRUE(parse("gpu_timeout=5,gpu_idle=5,strictatime,context=x,X-a,partial").read.partial);
 }
 
 TEST(Options, AWrongValueIsNamed) {

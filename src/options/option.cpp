@@ -1,4 +1,4 @@
-#include "model/options.h"
+#include "options/option.h"
 
 #include "base/error.h"
 #include "base/text.h"
@@ -54,36 +54,6 @@ std::vector<Option> split_options(std::string_view list) {
     if (!option.name.empty() || option.value) options.push_back(std::move(option));
   }
   return options;
-}
-
-bool TreeOptions::apply(const Option& option) {
-  const std::string& name = option.name;
-  if (name == "include") {
-    include.push_back(option.required_value());
-  } else if (name == "exclude") {
-    exclude.push_back(option.required_value());
-  } else if (name == "strip") {
-    strip = option.required_value();
-  } else if (name == "variant") {
-    read.variant = option.required_value();
-  } else if (name == "partial") {
-    read.partial = option.as_flag();
-  } else if (name == "layout") {
-    nested = option.value == "nested";
-    if (!nested && option.value != "flat") option.reject_value("flat or nested");
-  } else if (name == "dtype") {
-    dtype = conversion_target(lower_case(option.required_value()));
-    if (!dtype) option.reject_value("f16, bf16, f32 or f64");
-  } else if (name == "io") {
-    read.io = option.value == "mmap"    ? IoMode::mmap
-              : option.value == "pread" ? IoMode::pread
-                                        : IoMode::automatic;
-    if (read.io == IoMode::automatic && option.value != "auto")
-      option.reject_value("auto, mmap or pread");
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace stfs

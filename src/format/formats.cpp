@@ -1,0 +1,74 @@
+#include "format/formats.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "format/pytorch/reader.h"
+#include "format/pytorch/writer.h"
+#include "format/safetensors/reader.h"
+#include "format/safetensors/writer.h"
+#include "format/unrecognised.h"
+
+namespace stfs {
+namespace {
+
+constexpr auto safetensors_extensions = std::to_array<std::string_view>({"safetensors", "sft"});
+constexpr auto pytorch_extensions = std::to_array<std::string_view>({"bin", "pt", "pth", "ckpt"});
+
+// Safetensors must be asked first: it starts with a length, which can look like any magic number.
+constexpr std::array formats{
+    WeightFormat{"safetensors", safetensors_extensions, recognise_safetensors,
+                 FormatWriter{safetensors_unsupported_reason,
+                              make_safetensors,
+                              {"model.safetensors", "diffusion_pytorch_model.safetensors",
+                               "adapter_model.safetensors", "open_clip_model.safetensors"}}},
+    WeightFormat{"pytorch", pytorch_extensions, recognise_pytorch,
+                 FormatWriter{pytorch_unsupported_reason,
+                              make_pytorch,
+                              {"pytorch_model.bin", "diffusion_pytorch_model.bin",
+                               "adapter_model.bin", "open_clip_pytorch_model.bin"}}},
+};
+
+std::string first_bytes(const Source& source) {
+  return source.read_string(0, std::min(source.size(), KiB));
+}
+
+Reader reader_for(std::string_view start) {
+  for (const WeightFormat& format : formats) {
+    if (const Reader reader = format.recognise(start)) return reader;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const WeightFormat> weight_formats() {
+  return formats;
+}
+
+const WeightFormat* format_with_extension(std::string_view extension) {
+  const std::string lower = lower_case(extension);
+  for (const WeightFormat& format : formats) {
+    if (std::ranges::count(format.extensions, lower) > 0) return &format;
+  }
+  return nullptr;
+}
+
+bool is_json_text(const Source& source) {
+  const std::string start = first_bytes(source);
+  return reader_for(start) == nullptr && starts_like_json(start);
+}
+
+WeightFile read_weight_file(SourcePtr source, bool partial) {
+  const std::string start = first_bytes(*source);
+  const Reader read = reader_for(start);
+  if (read == nullptr) refuse_unrecognised(*source, start);
+
+  WeightFile file{std::move(source)};
+  Findings findings(file.findings, partial);
+  read(file, findings);
+  file.source->verify();
+  return file;
+}
+
+}  // namespace stfs

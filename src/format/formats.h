@@ -1,0 +1,46 @@
+// The table of weight formats. A format is a folder beside this file, and a row in formats.cpp.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "content/content.h"
+#include "format/tensor_list.h"
+#include "format/weight_file.h"
+
+namespace stfs {
+
+// Fills in a file whose source is open. It reads no tensor data, and runs nothing.
+using Reader = void (*)(WeightFile& file, Findings& findings);
+
+// The libraries that load a model's folder. Each looks for file names of its own.
+enum class Library { transformers, diffusers, peft, open_clip };
+inline constexpr size_t library_count = 4;
+
+struct FormatWriter {
+  // Why the format cannot hold this tensor; empty if it can.
+  std::string_view (*unsupported_reason)(std::string_view name, Dtype dtype,
+                                         std::span<const uint64_t> shape);
+  ContentPtr (*write)(const TensorList& tensors, const MetadataView& metadata);
+  std::array<std::string_view, library_count> file_names;  // By Library.
+};
+
+struct WeightFormat {
+  std::string_view name;  // As in .export/NAME.
+  std::span<const std::string_view> extensions;
+  // The reader for a file that starts with these bytes, or null if it is not of this format.
+  Reader (*recognise)(std::string_view start);
+  std::optional<FormatWriter> writer;
+};
+
+// In order of preference, so pointers to the rows compare by it.
+std::span<const WeightFormat> weight_formats();
+
+// Null if there is none. `extension` has no dot, and may be in any case.
+const WeightFormat* format_with_extension(std::string_view extension);
+
+// A file is judged by its first bytes, and never by its name.
+bool is_json_text(const Source& source);
+WeightFile read_weight_file(SourcePtr source, bool partial);
+
+}  // namespace stfs

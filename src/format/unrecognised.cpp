@@ -1,0 +1,77 @@
+#include "format/unrecognised.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/json/encoding.h"
+#include "format/limits.h"
+#include "format/safetensors/reader.h"
+
+namespace stfs {
+namespace {
+
+struct Foreign {
+  std::string_view magic;
+  std::string_view explanation;
+};
+
+constexpr std::array<Foreign, 9> foreign_formats{{
+    {"version https://git-lfs",
+     "a Git LFS pointer, not the weights; run 'git lfs pull' in its repository"},
+    {"GGUF", "a GGUF file; use the model's safetensors or PyTorch weights instead"},
+    {"\x89HDF", "an HDF5 file; use the model's safetensors or PyTorch weights instead"},
+    {"\x93NUMPY", "a NumPy array; read it with numpy.load"},
+    {"\x1F\x8B", "compressed with gzip; unpack it first"},
+    {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"},
+    {"\xFD"
+     "7zXZ",
+     "compressed with xz; unpack it first"},
+    {"BZh", "compressed with bzip2; unpack it first"},
+    {"7z\xBC\xAF", "a 7-Zip archive; unpack it first"},
+}};
+
+// No text starts with a length this small, since that takes zero bytes in a row.
+std::optional<uint64_t> oversized_header(std::string_view start) {
+  const std::optional<uint64_t> size = claimed_header_size(start);
+  return size && *size < (uint64_t{1} << 48) ? size : std::nullopt;
+}
+
+}  // namespace
+
+bool starts_like_json(std::string_view start) {
+  const std::string text = json::to_utf8(std::string(start));
+  return !oversized_header(start) && (trim(text).starts_with('{') || trim(text).starts_with('['));
+}
+
+void refuse_unrecognised(const Source& source, std::string_view start) {
+  const std::string& path = source.path();
+  if (start.empty()) fail_damaged("{} is empty; download or save it again", path);
+  for (const auto& [magic, explanation] : foreign_formats) {
+    if (start.starts_with(magic)) fail_damaged("{} is {}", path, explanation);
+  }
+  if (const auto size = oversized_header(start)) check_header_size(path, "header", *size);
+
+  const std::string text = json::to_utf8(std::string(start.substr(0, 120)));
+  if (starts_like_json(start)) {
+    fail_damaged(
+        "{} is JSON text, such as a server's error page, not a model: it starts with {}; check the "
+        "address and your access, and download it again",
+        path, quote(trim(text)));
+  }
+  if (trim(text).starts_with('<')) {
+    fail_damaged(
+        "{} is an HTML or XML page, not a model; check the address and your access, and "
+        "download it again",
+        path);
+  }
+  fail_damaged(
+      "{} is not a safetensors or PyTorch file, or is cut short: it has {} and starts with {}; "
+      "check that it is the right file, and download it again",
+      path, plural(source.size(), "byte"), quote(printable(start.substr(0, 24))));
+}
+
+}  // namespace stfs

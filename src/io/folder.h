@@ -1,0 +1,64 @@
+// A folder that holds a model, wherever it lies. The rules that choose a model's files see nothing
+// else, so they serve a disk, a server and a test's folder in memory alike.
+//
+// A `name` is a relative path without "..". Every call is safe from any thread.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/source.h"
+
+namespace stfs {
+
+class Folder;
+using FolderPtr = std::shared_ptr<const Folder>;
+
+class Folder {
+ public:
+  // What a name leads to, once links are followed. `other` includes what cannot be examined.
+  enum class Kind { missing, file, folder, other };
+
+  struct Item {
+    std::string name;
+    Kind kind;
+    bool is_link = false;
+  };
+
+  explicit Folder(std::string path) : path_(std::move(path)) {}
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  virtual ~Folder() = default;
+
+  // What messages call it, and the things in it.
+  const std::string& path() const { return path_; }
+  std::string path_of(std::string_view name) const {
+    return (path_ == "/" ? path_ : path_ + '/') + std::string(name);
+  }
+
+  // In no order. If it fails, the message is the bare cause, such as "Permission denied".
+  virtual std::vector<Item> list() const = 0;
+  virtual Kind kind_of(std::string_view name) const = 0;
+  bool has(std::string_view name) const { return kind_of(name) != Kind::missing; }
+
+  // It never fails: a subfolder that is not there fails when it is used.
+  virtual FolderPtr subfolder(std::string_view name) const = 0;
+
+  // Whether every user could list it. The names in a private folder are private too.
+  virtual bool is_public() const = 0;
+
+  // Opens a file that makes up the model, and so decides who may read the mount.
+  virtual SourcePtr open(std::string_view name) const = 0;
+
+  // Opens a file that is only to come along with `weights`. Gives null unless everyone who is
+  // shown those may be shown this too.
+  virtual SourcePtr open_if_shareable(std::string_view name,
+                                      std::span<const Source* const> weights) const = 0;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,111 @@
+#include "model/edits.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <clocale>
+
+#include "base/hash_index.h"
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+// While it lives, `?` and `[...]` in a glob match characters on this thread, whatever the locale.
+class Utf8Locale {
+ public:
+  ~Utf8Locale() {
+    uselocale(previous_);
+    if (utf8_ != nullptr) freelocale(utf8_);
+  }
+
+ private:
+  locale_t utf8_ = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  locale_t previous_ = uselocale(utf8_);
+};
+
+bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
+  return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
+    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+bool looks_quantised(const Entry& entry) {
+  const DtypeKind kind = kind_of(entry.dtype());
+  if (bits_of(entry.dtype()) <= 8 && (kind == DtypeKind::floating || kind == DtypeKind::opaque))
+    return true;
+  if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
+  // Integers alone mean nothing: position ids, masks and step counters are integers too.
+  const std::string_view last = entry.name().substr(entry.name().rfind('.') + 1);
+  return last.find("weight") != last.npos || last.ends_with("blocks") || last == "qzeros" ||
+         (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
+}
+
+Catalog filter(Catalog catalog, const EditOptions& options) {
+  const uint32_t before = catalog.size();
+  const std::string example = before > 0 ? ", such as " + quote(catalog.full_name(catalog[0])) : "";
+  const Utf8Locale locale;
+  std::erase_if(catalog.entries, [&](const Entry& entry) {
+    std::string name = catalog.full_name(entry);
+    std::replace(name.begin(), name.end(), '\0', '\1');  // fnmatch would stop there.
+    return (!options.include.empty() && !matches_any(options.include, name)) ||
+           matches_any(options.exclude, name);
+  });
+  if (catalog.size() == 0) {
+    fail(EINVAL, "{}: include= and exclude= keep none of its {}; a glob must match a whole name{}",
+         catalog.path, plural(before, "tensor"), example);
+  }
+  return catalog;
+}
+
+Catalog strip(Catalog catalog, const std::string& prefix) {
+  HashIndex seen(catalog.size());
+  bool found_prefix = false;
+  for (uint32_t i = 0; i < catalog.size(); ++i) {
+    Entry& entry = catalog.entries[i];
+    if (entry.name().starts_with(prefix)) {
+      entry.rename(entry.name().substr(prefix.size()));
+      found_prefix = true;
+    }
+    const auto same_name = [&](uint32_t other) {
+      return catalog[other].name() == entry.name() &&
+             catalog[other].component() == entry.component();
+    };
+    if (seen.insert(random_hash(entry.name(), entry.component()), i, same_name)) {
+      fail(EINVAL, "{}: strip= would give {} the name of tensor {}; exclude= one of them",
+           catalog.path, quote(prefix + std::string(entry.name())),
+           quote(catalog.full_name(entry)));
+    }
+  }
+  if (!found_prefix) {
+    Findings(catalog.findings, false)
+        .warn("{}: strip= changes nothing, as no name starts with {}", catalog.path, quote(prefix));
+  }
+  return catalog;
+}
+
+Catalog cast(Catalog catalog, Dtype dtype) {
+  const auto quantised = std::ranges::find_if(catalog.entries, looks_quantised);
+  if (quantised != catalog.entries.end()) {
+    Findings(catalog.findings, false)
+        .warn(
+            "{} is quantised ({} is {}): dtype= leaves such weights alone, but converts their "
+            "scales",
+            catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()));
+  }
+  for (Entry& entry : catalog.entries) {
+    if (is_conversion_target(entry.dtype())) entry.show_as(dtype);
+  }
+  return catalog;
+}
+
+}  // namespace
+
+Catalog apply_edits(Catalog catalog, const EditOptions& options) {
+  if (options.filters()) catalog = filter(std::move(catalog), options);
+  if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
+  if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
+  return catalog;
+}
+
+}  // namespace stfs

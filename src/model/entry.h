@@ -1,0 +1,57 @@
+// One tensor of a catalog. There may be millions, so a tensor that is shown as it is stored takes
+// 48 bytes and no allocation. Any other points to a Derived.
+#pragma once
+
+#include "format/weight_file.h"
+#include "view/tensor.h"
+
+namespace stfs {
+
+// A tensor that an edit has made, from any elements and by any steps.
+struct Derived {
+  Tensor tensor;
+  Shape shape = tensor.layout.shape();
+};
+
+// What it points to belongs to its catalog.
+class Entry {
+ public:
+  Entry(const StoredTensor& stored, uint16_t component);
+  Entry(std::string_view name, uint16_t component, const Derived& derived);
+
+  std::string_view name() const { return name_; }  // Within its component.
+  uint16_t component() const { return component_; }
+  Dtype dtype() const { return dtype_; }
+  std::span<const uint64_t> shape() const { return {axes_, rank_}; }
+  uint64_t count() const { return element_count(shape()).value(); }
+  uint64_t bytes() const { return byte_count(dtype_, shape()).value(); }
+  const Source& source() const;  // The file that holds most of its data.
+  timespec modified() const;
+  Tensor tensor() const;
+
+  void rename(std::string_view name) { name_ = name; }
+
+  // Rounds the values once, to a conversion target. Fails with EFBIG if the size would overflow.
+  void show_as(Dtype dtype);
+
+ private:
+  enum class Form : uint8_t { row_major, strided, derived };
+
+  std::string_view name_;
+  union {
+    const Storage* storage_;
+    const Derived* derived_;
+  };
+  uint64_t offset_ = 0;
+  const uint64_t* axes_;  // As in StoredTensor.
+  uint16_t component_;
+  uint8_t rank_;
+  Form form_;
+  Dtype dtype_;
+  Dtype stored_dtype_ = dtype_;
+  Encoding encoding_;
+};
+
+static_assert(sizeof(Entry) <= 48);
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(options stfs_tree)

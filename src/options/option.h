@@ -1,0 +1,23 @@
+// One `-o` option as the user typed it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stfs {
+
+struct Option {
+  std::string name;
+  std::optional<std::string> value;
+
+  // These fail with EINVAL, naming the option.
+  const std::string& required_value() const;
+  bool as_flag() const;
+  [[noreturn]] void reject_value(std::string_view expected) const;
+};
+
+// Commas separate options. A value holds one after a backslash, or inside double quotes around it.
+std::vector<Option> split_options(std::string_view list);
+
+}  // namespace stfs

@@ -1,0 +1,161 @@
+#include "options/table.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+uint32_t parse_number(const Option& option, int base, uint32_t most, std::string_view expected) {
+  const std::string& text = option.required_value();
+  uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  if (error != std::errc() || *end != '\0' || number > most) option.reject_value(expected);
+  return number;
+}
+
+std::chrono::seconds parse_seconds(const Option& option) {
+  constexpr std::string_view expected = "a number of seconds from 1 to 1000000";
+  const uint32_t seconds = parse_number(option, 10, 1'000'000, expected);
+  if (seconds == 0) option.reject_value(expected);
+  return std::chrono::seconds(seconds);
+}
+
+// The meaning of the option's value, among these words.
+template <class T>
+T parse_choice(const Option& option,
+               std::initializer_list<std::pair<std::string_view, T>> choices) {
+  std::string expected;
+  for (const auto& choice : choices) {
+    if (option.value == choice.first) return choice.second;
+    if (!expected.empty()) expected += &choice + 1 == choices.end() ? " or " : ", ";
+    expected += choice.first;
+  }
+  option.reject_value(expected);
+}
+
+void pass_flag_to_libfuse(Options& to, const Option& option) {
+  if (option.as_flag()) to.for_libfuse.push_back(option.name);
+}
+
+void pass_label_to_libfuse(Options& to, const Option& option) {
+  to.for_libfuse.push_back(fmt::format("{}=\"{}\"", option.name, option.required_value()));
+}
+
+struct Row {
+  std::string_view usage;  // The name, and after "=" what its value is.
+  std::string_view help;   // Empty if only the manual mentions it.
+  void (*apply)(Options& to, const Option& option);
+
+  std::string_view name() const { return usage.substr(0, usage.find('=')); }
+};
+
+constexpr auto tree_options = std::to_array<Row>({
+    {"include=GLOB", "keep only these tensors; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
+    {"exclude=GLOB", "leave these tensors out; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.exclude.push_back(o.required_value()); }},
+    {"strip=PREFIX", "drop this prefix from names",
+     [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
+    {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",
+     [](Options& to, const Option& o) {
+       to.tree.edit.dtype = conversion_target(lower_case(o.required_value()));
+       if (!to.tree.edit.dtype) o.reject_value("f16, bf16, f32 or f64");
+     }},
+    {"layout=flat|nested", "with nested, dots in names make folders",
+     [](Options& to, const Option& o) {
+       to.tree.nested = parse_choice<bool>(o, {{"flat", false}, {"nested", true}});
+     }},
+    {"variant=NAME", "prefer *.NAME.* weights, such as fp16",
+     [](Options& to, const Option& o) { to.tree.read.variant = o.required_value(); }},
+    {"partial", "use what is intact in a damaged checkpoint",
+     [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},
+    {"io=auto|mmap|pread", "how sources are read",
+     [](Options& to, const Option& o) {
+       to.tree.read.io = parse_choice<IoMode>(
+           o, {{"auto", IoMode::automatic}, {"mmap", IoMode::mmap}, {"pread", IoMode::pread}});
+     }},
+});
+
+constexpr auto mount_options = std::to_array<Row>({
+    {"direct_io", "skip the mount's page cache",
+     [](Options& to, const Option& o) { to.direct_io = o.as_flag(); }},
+    {"gpu=on|off", "off refuses the GPU ioctls; see safetensors-fs-gpu(7)",
+     [](Options& to, const Option& o) {
+       to.gpu.is_enabled = parse_choice<bool>(o, {{"on", true}, {"off", false}});
+     }},
+    {"gpu_timeout=SECONDS", "end a GPU worker that is stuck for this long",
+     [](Options& to, const Option& o) { to.gpu.timeout = parse_seconds(o); }},
+    {"gpu_idle=SECONDS", "end a GPU worker that is idle for this long",
+     [](Options& to, const Option& o) { to.gpu.idle = parse_seconds(o); }},
+    {"uid=N", "the mount's owner",
+     [](Options& to, const Option& o) {
+       to.uid = parse_number(o, 10, UINT32_MAX - 1, "a user's number");
+     }},
+    {"gid=N", "the mount's group",
+     [](Options& to, const Option& o) {
+       to.gid = parse_number(o, 10, UINT32_MAX - 1, "a group's number");
+     }},
+    {"umask=MASK", "the permissions to take away",
+     [](Options& to, const Option& o) {
+       to.umask = parse_number(o, 8, 0777, "an octal mask such as 027");
+     }},
+    {"allow_other", "let other users in", pass_flag_to_libfuse},
+    {"auto_unmount", "unmount if the daemon dies", pass_flag_to_libfuse},
+    {"debug", "log every request", [](Options& to, const Option& o) { to.debug = o.as_flag(); }},
+    {"noexec", "", pass_flag_to_libfuse},
+    {"context", "", pass_label_to_libfuse},
+    {"fscontext", "", pass_label_to_libfuse},
+    {"defcontext", "", pass_label_to_libfuse},
+    {"rootcontext", "", pass_label_to_libfuse},
+    {"remount", "",
+     [](Options&, const Option&) {
+       fail(EINVAL, "a mount cannot be changed; unmount it and mount it again");
+     }},
+});
+
+// These come from mount(8) and fstab, and mean nothing to a mount that is always ro,nosuid,nodev.
+bool is_generic(std::string_view name) {
+  constexpr std::string_view names =
+      "rw ro defaults auto noauto nofail _netdev user users nouser owner group comment dev nodev "
+      "suid nosuid exec sync async dirsync atime noatime diratime nodiratime relatime norelatime "
+      "strictatime nostrictatime lazytime nolazytime iversion noiversion mand nomand silent loud "
+      "symfollow nosymfollow default_permissions nonempty seclabel user_id group_id helper uhelper";
+  return name.starts_with("x-") || name.starts_with("X-") ||
+         std::ranges::count(split(names, ' '), name) > 0;
+}
+
+const Row* find_row(std::span<const Row> rows, std::string_view name) {
+  const auto found = std::ranges::find(rows, name, &Row::name);
+  return found == rows.end() ? nullptr : &*found;
+}
+
+std::string help_lines(std::span<const Row> rows) {
+  std::string text;
+  for (const Row& row : rows) {
+    if (!row.help.empty()) text += fmt::format("  {:24} {}\n", row.usage, row.help);
+  }
+  return text;
+}
+
+}  // namespace
+
+bool apply_option(Options& options, const Option& option, OptionScope scope) {
+  if (const Row* row = find_row(tree_options, option.name)) {
+    row->apply(options, option);
+    return true;
+  }
+  const Row* row = find_row(mount_options, option.name);
+  if (row != nullptr && scope == OptionScope::mount) row->apply(options, option);
+  return row != nullptr || is_generic(option.name);
+}
+
+std::string options_help(OptionScope scope) {
+  return help_lines(tree_options) + (scope == OptionScope::mount ? help_lines(mount_options) : "");
+}
+
+}  // namespace stfs

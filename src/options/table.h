@@ -1,0 +1,33 @@
+// The one table of `-o` options. Both programs read it, and both print their help from it.
+#pragma once
+
+#include <sys/types.h>
+
+#include "gpu/service/options.h"
+#include "options/option.h"
+#include "tree/options.h"
+
+namespace stfs {
+
+struct Options {
+  TreeOptions tree;
+  gpu::Options gpu;
+  bool direct_io = false;
+  bool debug = false;
+  std::optional<uid_t> uid;
+  std::optional<gid_t> gid;
+  std::optional<mode_t> umask;
+  std::vector<std::string> for_libfuse;  // Passed on as they are.
+};
+
+// Which options a program acts on. Where nothing is mounted, the mount's own are accepted and
+// ignored, so that one list serves both programs.
+enum class OptionScope { tree, mount };
+
+// Returns false if there is no such option. Fails with EINVAL on a wrong value.
+bool apply_option(Options& options, const Option& option, OptionScope scope);
+
+// A line for each option in the scope.
+std::string options_help(OptionScope scope);
+
+}  // namespace stfs

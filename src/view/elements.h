@@ -1,0 +1,66 @@
+// A flat array of values, below any shape. A Layout picks from it, so steps, formats, exports and
+// GPU copies work the same whether the values are stored as they are, or computed from codes and
+// scales. Every call is safe from any thread.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "io/source.h"
+#include "tensor/box.h"
+
+namespace stfs {
+
+class Elements;
+using ElementsPtr = std::shared_ptr<const Elements>;
+
+class Elements {
+ public:
+  // Where element 0 is, when the values lie in a storage byte for byte.
+  struct Placement {
+    const Storage* storage;
+    uint64_t origin;
+  };
+
+  explicit Elements(Dtype dtype) : dtype_(dtype) {}
+  Elements(const Elements&) = delete;
+  Elements& operator=(const Elements&) = delete;
+  virtual ~Elements() = default;
+
+  Dtype dtype() const { return dtype_; }
+
+  // Bytes of `gather`'s output for each element. A 4-bit element gets a whole byte.
+  size_t width() const { return std::max<size_t>(width_of(dtype_), 1); }
+
+  // Writes the values that `layout` has at [first, first + count), box by box (tensor/box.h). They
+  // can be trusted once `verify` has passed afterwards, so that many calls can share one check.
+  virtual void gather(const Layout& layout, uint64_t first, uint64_t count,
+                      std::byte* out) const = 0;
+
+  // Every file that `gather` reads, starting with the one that holds most of the data.
+  virtual std::span<const Source* const> sources() const = 0;
+
+  void verify() const {
+    for (const Source* source : sources()) source->verify();
+  }
+
+  // The calls below only make reading faster, or serve packed dtypes.
+
+  // A hint that this box will be gathered soon. It does not wait for any I/O.
+  virtual void prefetch(const Box& /*box*/) const {}
+
+  // With a placement, reads are answered straight from the storage's mapping.
+  virtual std::optional<Placement> placement() const { return std::nullopt; }
+
+  // How many elements, from this one on, a fetch of this one brings in anyway.
+  virtual uint64_t fetched_together(uint64_t /*element*/) const { return 0; }
+
+  // For a packed dtype: the bytes that hold the elements, as U8.
+  virtual ElementsPtr packed_bytes() const { return nullptr; }
+
+ private:
+  Dtype dtype_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,45 @@
+// Elements that lie one after another in a storage. They are gathered from its mapping, or else
+// with as few reads as pays.
+#pragma once
+
+#include "tensor/kernels/encoding.h"
+#include "view/elements.h"
+
+namespace stfs {
+
+class StoredElements final : public Elements {
+ public:
+  // `origin` is the byte of `storage` at which element 0 starts.
+  StoredElements(const Storage& storage, uint64_t origin, Dtype dtype, Encoding encoding = {})
+      : Elements(dtype),
+        storage_(storage),
+        source_(&storage.source()),
+        origin_(origin),
+        encoding_(encoding) {}
+
+  void gather(const Layout& layout, uint64_t first, uint64_t count, std::byte* out) const override;
+  std::span<const Source* const> sources() const override { return {&source_, 1}; }
+  void prefetch(const Box& box) const override;
+  std::optional<Placement> placement() const override;
+  uint64_t fetched_together(uint64_t element) const override;
+  ElementsPtr packed_bytes() const override;
+
+ private:
+  struct ByteRange {
+    uint64_t offset;
+    uint64_t length;
+  };
+
+  bool is_nibbles() const { return dtype() == Dtype::f4; }
+  ByteRange bytes_under(const Box& box) const;
+  bool is_dense(const Box& box) const;
+  void copy(const Box& box, const std::byte* source, std::byte* out) const;
+  void read_unmapped(const Box& box, std::byte* out) const;
+
+  const Storage& storage_;
+  const Source* source_;
+  uint64_t origin_;
+  Encoding encoding_;
+};
+
+}  // namespace stfs
