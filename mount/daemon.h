@@ -20,7 +20,7 @@ class Daemon {
   // Returns only in the child.
   Daemon();
 
-  // Leaves the terminal, drops what the caller had open (but for `keep`), and releases the parent.
+  // Leaves the terminal, drops what the caller had open (except `keep`), and releases the parent.
   void detach(std::optional<int> keep);
 
  private:

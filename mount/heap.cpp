@@ -21,8 +21,8 @@ void release_freed_memory() {
   malloc_trim(0);
 }
 
-// A trim walks the heap, so it waits for a fair share of what is left. But each survivor of one may
-// hold a page, so trims then go on as the survivors halve, however few they are.
+// A trim walks the whole heap, so it is due only when as many objects were freed as remain. Each
+// object that survives a trim may pin a page, so another is due whenever the survivors have halved.
 void HeapTrimmer::note_freed(uint64_t count, uint64_t left) {
   constexpr uint64_t fewest_worth_a_trim = 4096;
   const uint64_t freed = freed_ += count;

@@ -1,5 +1,6 @@
 #include "mount/log.h"
 
+#include <fuse_log.h>
 #include <syslog.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <mutex>
 
 #include "base/hash_index.h"
+#include "base/text.h"
 #include "base/unicode.h"
 
 namespace stfs {
@@ -39,6 +41,18 @@ void log(int priority, std::string_view message) noexcept {
 void log_to_syslog() {
   openlog(program, LOG_PID, LOG_DAEMON);
   uses_syslog = true;
+}
+
+void adopt_libfuse_log() {
+  fuse_set_log_func([](fuse_log_level level, const char* format, va_list arguments) {
+    if (level == FUSE_LOG_DEBUG) {
+      std::vfprintf(stderr, format, arguments);
+      return;
+    }
+    std::array<char, 1024> line{};
+    std::vsnprintf(line.data(), line.size(), format, arguments);
+    log_error_once(trim(line.data()));
+  });
 }
 
 void log_error(std::string_view message) noexcept {

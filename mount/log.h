@@ -8,6 +8,9 @@ namespace stfs {
 
 void log_to_syslog();
 
+// libfuse's own messages follow ours from now on. Its debugging output stays on standard error.
+void adopt_libfuse_log();
+
 void log_error(std::string_view message) noexcept;
 void log_warning(std::string_view message) noexcept;
 

@@ -5,6 +5,9 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/scope_guard.h"
+#include "mount/daemon.h"
+#include "mount/dispatch/fuse_queue.h"
 #include "mount/dispatch/workers.h"
 #include "mount/heap.h"
 #include "mount/log.h"
@@ -31,14 +34,33 @@ sigset_t block_ending_signals() {
 }
 
 // The kernel queues INIT as it mounts, and sends nothing else until that is answered.
-void answer_init(const Session& session, const Filesystem& filesystem) {
-  pollfd device{fuse_session_fd(session.get()), POLLIN, 0};
-  fuse_buf request{};
-  if (poll(&device, 1, 10'000) > 0 && fuse_session_receive_buf(session.get(), &request) > 0) {
-    fuse_session_process_buf(session.get(), &request);
-  }
-  std::free(request.mem);
+void answer_init(RequestQueue& queue, const Filesystem& filesystem) {
+  pollfd device{queue.descriptor(), POLLIN, 0};
+  const std::unique_ptr<RequestQueue::Receiver> receiver = queue.make_receiver();
+  if (poll(&device, 1, 10'000) > 0 && receiver->receive() > 0) receiver->process();
   if (!filesystem.saw_init) fail(EIO, "the kernel did not set the mount up; try -o debug");
+}
+
+// Runs `stop`. A thread that is stuck on a stalled source must not keep the mount alive, so after
+// three seconds this unmounts regardless, and ends the process with `status`.
+void stop_in_time(FunctionRef<void()> stop, Session& session, Mountpoint& mountpoint, int status) {
+  const auto enforce_deadline = [&](const std::stop_token& has_stopped) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, has_stopped, 3s, [] { return false; });
+    if (has_stopped.stop_requested()) return;
+    log_warning("unmounting with requests still stuck");
+    session.unmount();
+    mountpoint.remove();
+    _exit(status);
+  };
+  std::jthread deadline;
+  try {
+    deadline = std::jthread(enforce_deadline);
+  } catch (const std::exception&) {
+    // Stopping without a deadline is better than not stopping.
+  }
+  stop();
 }
 
 }  // namespace
@@ -50,28 +72,35 @@ void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,
   Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public), options.direct_io,
                         Ioctls(tree, options.gpu)};
   Session session(filesystem, options, mountpoint);
-  answer_init(session, filesystem);
-  Workers workers(session.get(), filesystem.band_reads);
-  session.settle();
+  FuseQueue queue(session.get(), filesystem.band_reads);
+  answer_init(queue, filesystem);
+
+  // However this function ends, all that could still reply stops before the session is freed.
+  int status = status_mount_failure;
+  std::atomic<int> device_error = 0;
+  std::optional<Workers> workers;
+  const ScopeGuard stop_replying([&] {
+    const auto stop = [&] {
+      workers.reset();
+      filesystem.stop_background_work();
+    };
+    stop_in_time(stop, session, mountpoint, status);
+  });
+  workers.emplace(queue, [&](int error) {
+    if (error != 0) device_error = error;
+    kill(getpid(), SIGTERM);
+  });
+  session.wait_until_answering();
   on_ready();
   release_freed_memory();
 
   int received = 0;
   sigwait(&ending, &received);
-
-  // A thread that is stuck on a stalled source must not keep the mount alive.
-  const std::jthread last_resort([&](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, stop, 3s, [] { return false; });
-    if (stop.stop_requested()) return;
-    log_warning("unmounting with requests still stuck");
-    session.unmount();
-    mountpoint.remove();
-    _exit(EXIT_SUCCESS);
-  });
-  workers.stop();
-  filesystem.stop_background_work();
+  if (const int error = device_error; error != 0) {
+    errno = error;
+    fail_errno("{} is unmounted, since /dev/fuse cannot be read", mountpoint.path());
+  }
+  status = EXIT_SUCCESS;
 }
 
 }  // namespace stfs

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "mount/diagnosis.h"
+#include "mount/log.h"
 #include "mount/operations/operations.h"
 
 namespace stfs {
@@ -59,15 +60,16 @@ std::string option_list(const Options& options, const std::string& source) {
   return list;
 }
 
-// Asks the filesystem nothing, since our own no longer answers.
+// AT_STATX_DONT_SYNC sends the filesystem no request, which our stopped workers would never answer.
 std::optional<dev_t> device_at(const std::string& path) {
   struct statx status {};
   if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, 0, &status) != 0) return std::nullopt;
   return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
-// Ends the connection, and leaves a broken pipe in its place, which libfuse takes for unmounted.
-void sever(int device) {
+// Closes /dev/fuse by putting a broken pipe on its descriptor. libfuse then sees POLLERR, concludes
+// that the mount is gone, and leaves the path alone.
+void disconnect(int device) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
   const Descriptor reader(ends[0]);
@@ -97,9 +99,10 @@ Session::Session(Filesystem& filesystem, const Options& options, Mountpoint& mou
   is_mounted_ = try_to_mount() || (access(mountpoint.path().c_str(), F_OK) != 0 && try_to_mount());
   if (!is_mounted_) explain_mount_failure(mountpoint.path(), output.text());
   fcntl(fuse_session_fd(get()), F_SETFD, FD_CLOEXEC);
+  adopt_libfuse_log();
 }
 
-void Session::settle() {
+void Session::wait_until_answering() {
   if (mountpoint_.descriptor()) return;
   struct stat status {};
   if (stat(mountpoint_.path().c_str(), &status) != 0) {
@@ -116,7 +119,7 @@ void Session::settle() {
 void Session::unmount() {
   if (!std::exchange(is_mounted_, false)) return;
   // libfuse unmounts by path, but after a lazy unmount another filesystem may be there.
-  if (device_ && device_at(mountpoint_.path()) != device_) sever(fuse_session_fd(get()));
+  if (device_ && device_at(mountpoint_.path()) != device_) disconnect(fuse_session_fd(get()));
   fuse_session_unmount(get());
 }
 

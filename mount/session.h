@@ -22,7 +22,7 @@ class Session {
   fuse_session* get() const { return session_.get(); }
 
   // Waits until the mount answers, and then lets it read further ahead, if we are allowed to.
-  void settle();
+  void wait_until_answering();
 
   // Leaves alone whatever has taken our place on the mountpoint.
   void unmount();
@@ -31,7 +31,7 @@ class Session {
   const Mountpoint& mountpoint_;
   std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_{nullptr, fuse_session_destroy};
   bool is_mounted_ = false;
-  std::optional<dev_t> device_;  // Known once it has settled.
+  std::optional<dev_t> device_;  // Known once the mount has answered.
 };
 
 }  // namespace stfs

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.models import write_model
-from support.mounts import Mount, mount_entry, unmount
+from support.mounts import Mount, fusermount_complaint, mount_entry, unmount
 from support.programs import MOUNT, run
 
 TALLY = pytest.StashKey()
@@ -48,16 +48,11 @@ def tmp_path():
 
 @pytest.fixture(scope="session")
 def fuse():
-    """Skips the test where nothing can be mounted."""
+    """Skips the test where nothing can be mounted. The program under test has no say in that."""
     if not os.access("/dev/fuse", os.R_OK | os.W_OK) or not shutil.which("fusermount3"):
         pytest.skip("FUSE is not available: it needs /dev/fuse and fusermount3")
-    with tempfile.TemporaryDirectory() as folder:
-        source, path = write_model(Path(folder, "empty.safetensors"), {}), Path(folder, "m")
-        path.mkdir()
-        result = run(MOUNT, source, path, status=None)
-        unmount(path)
-    if "cannot mount:" in result.stderr:
-        pytest.skip(f"FUSE is not available: {result.stderr}")
+    if complaint := fusermount_complaint():
+        pytest.skip(f"FUSE is not available: {complaint}")
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ BandReads::Batch BandReads::take_waiting() {
   return std::exchange(waiting_, {});
 }
 
-// If the band cannot be made, each read is tried alone, and so gets the answer that is its own.
+// If the band cannot be made, each read is tried alone, so that only those that fail get an error.
 void BandReads::serve(const Batch& batch) noexcept {
   std::unique_lock<std::mutex> loan;
   const std::byte* band = nullptr;

@@ -1,5 +1,5 @@
 // Reads of a transposed array. Each request alone would use a few bytes of every cache line that
-// it fetches, so one waits for those already queued behind it, and their band is made in one pass.
+// it fetches, so a request waits for those queued behind it, and one pass makes all their bytes.
 #pragma once
 
 #include <fuse_lowlevel.h>

@@ -9,7 +9,7 @@
 
 namespace stfs {
 
-// For requests about names, whose errors are the caller's business.
+// For requests about names. An Error here is normal, such as ENOENT, so it is not logged.
 template <class Handler>
 void answer(fuse_req_t request, Handler handler) noexcept {
   try {

@@ -1,11 +1,8 @@
 #include "mount/dispatch/workers.h"
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -35,11 +32,11 @@ long times_slept() {
 
 }  // namespace
 
-Workers::Workers(fuse_session* session, BandReads& band_reads)
-    : session_(session),
-      band_reads_(band_reads),
+Workers::Workers(RequestQueue& queue, std::function<void(int)> on_end)
+    : queue_(queue),
+      on_end_(std::move(on_end)),
       usual_count_(std::max<size_t>(useful_cores(), 2)),
-      listener_(fuse_session_fd(session)) {
+      listener_(queue.descriptor()) {
   try {
     const std::lock_guard lock(mutex_);
     while (workers_.size() < usual_count_) add_worker();
@@ -52,6 +49,7 @@ Workers::Workers(fuse_session* session, BandReads& band_reads)
 
 void Workers::add_worker() {
   std::list<Worker> fresh(1);
+  fresh.front().receiver = queue_.make_receiver();
   fresh.front().thread = std::thread(&Workers::work, this, std::ref(fresh.front()));
   workers_.splice(workers_.end(), fresh);
 }
@@ -65,32 +63,31 @@ void Workers::grow_to(size_t count) noexcept {
 }
 
 void Workers::work(Worker& self) {
-  fuse_buf request{};
   for (Delay delay = Delay::none; !is_stopping_;) {
-    const int size = fuse_session_receive_buf(session_, &request);
+    const int size = self.receiver->receive();
     if (size > 0) {
-      delay = serve(&request, delay);
+      delay = serve(self.receiver.get(), delay);
     } else if (size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
-      kill(getpid(), SIGTERM);
+      on_end_(-size);
       break;
-    } else if (band_reads_.has_waiting()) {
+    } else if (queue_.has_deferred()) {
       delay = serve(nullptr, Delay::none);
     } else {
       delay = Delay::none;
       if (!listener_.try_listen() && !rest()) break;
     }
   }
-  std::free(request.mem);
+  self.receiver.reset();
   self.has_ended = true;
 }
 
-// Serves the request, if there is one, and the reads that have waited to be joined.
-Workers::Delay Workers::serve(const fuse_buf* request, Delay last) {
+// Serves the request, if there is one, and the deferred ones that are due.
+Workers::Delay Workers::serve(RequestQueue::Receiver* request, Delay last) {
   if (last != Delay::none || !is_watching_) get_help(last);
   const long sleeps_before = last != Delay::none ? times_slept() : 0;
   const Clock::time_point start = Clock::now();
-  if (request != nullptr) fuse_session_process_buf(session_, request);
-  band_reads_.serve_waiting(request != nullptr);
+  if (request != nullptr) request->process();
+  queue_.serve_deferred(request != nullptr);
   ++served_;
 
   const Clock::duration taken = Clock::now() - start;
@@ -107,7 +104,7 @@ void Workers::get_help(Delay delay) {
   if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
 }
 
-// Returns whether this worker is still wanted.
+// Sleeps until recruited. Returns false at once if enough workers rest, so that this one ends.
 bool Workers::rest() {
   std::unique_lock lock(mutex_);
   if (resting_ + 1 >= usual_count_) return false;
@@ -141,7 +138,7 @@ void Workers::watch() {
 
     // Cleared first: a worker that takes a request after the test below will then set it again.
     is_watching_ = false;
-    if (listener_.is_listening() && !band_reads_.has_waiting()) {
+    if (listener_.is_listening() && !queue_.has_deferred()) {
       still_ticks = 0;
       continue;
     }

@@ -36,7 +36,8 @@ void on_read(fuse_req_t request, fuse_ino_t /*inode*/, size_t size, off_t positi
     if (length == 0) return reply_bytes(request, nullptr, 0);
 
     if (content->is_slow()) {
-      // A private mapping fills the page cache even for a direct file; such reads have no owner.
+      // A private mapping fills the page cache even for a direct file; the kernel sends those reads
+      // with no lock owner.
       const bool is_direct = file->lock_owner != 0;
       return filesystem.slow_reads.start(request, std::move(content), offset, length, is_direct);
     }

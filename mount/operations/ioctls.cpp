@@ -8,7 +8,7 @@
 namespace stfs {
 namespace {
 
-// The other errors are the caller's business.
+// Any other error is a mistake of the caller's, who gets the message.
 bool is_worth_logging(int error) {
   return error == EIO || error == ETIMEDOUT || error == gpu::error_worker_died ||
          error == gpu::error_cuda;

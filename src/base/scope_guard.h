@@ -1,4 +1,4 @@
-// Takes a step back at the end of a scope, for what has no owning type of its own.
+// Runs an action when its scope ends, for cleanup that has no owning type of its own.
 #pragma once
 
 #include <utility>

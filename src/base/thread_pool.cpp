@@ -27,10 +27,10 @@ void ThreadPool::submit(std::function<void()> job) {
 }
 
 void ThreadPool::work(Threads::iterator self) {
-  constexpr std::chrono::seconds timeout(1);
+  constexpr std::chrono::seconds idle_timeout(1);
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait_for(lock, timeout, [&] { return closing_ || !jobs_.empty(); });
+    changed_.wait_for(lock, idle_timeout, [&] { return closing_ || !jobs_.empty(); });
     --idle_;
     if (jobs_.empty()) break;
     std::function<void()> job = std::move(jobs_.front());

@@ -134,7 +134,8 @@ class Program {
   int status_ = status_fine;
 };
 
-// Whatever was inherited: a closed pipe ends us quietly, and a limit on file size is a full disk.
+// Whatever the parent had set, a closed pipe ends us quietly, and passing the limit on file size is
+// a write error like a full disk.
 void set_up_signals() {
   sigset_t pipe;
   sigemptyset(&pipe);

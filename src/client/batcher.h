@@ -8,7 +8,7 @@
 namespace stfs::client {
 
 struct Item {
-  size_t target;  // What a failure of this item is said of.
+  size_t target;  // The caller's index, to report if this item fails.
   std::string_view path;
   uint64_t file_offset = 0;
   uint64_t length = 0;

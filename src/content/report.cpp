@@ -18,7 +18,7 @@ constexpr size_t lines_ahead = 2048;
 
 // Once it has a line to give, a read waits this long for more: a round trip costs as much as a
 // small tensor does.
-constexpr std::chrono::milliseconds timeout(5);
+constexpr std::chrono::milliseconds linger(5);
 
 // The lines just ahead of a reader, and the threads that make them.
 class Lookahead {
@@ -44,7 +44,7 @@ class Lookahead {
       std::rethrow_exception(failure);
     }
 
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    const auto deadline = std::chrono::steady_clock::now() + linger;
     MutableBytes rest = copy_piece(line->second.text, offset - offsets_.start(line->first), out);
     while (!rest.empty() && line->first + 1 < end_) {
       ++line;
@@ -63,7 +63,8 @@ class Lookahead {
   };
   using Lines = std::map<size_t, Line>;
 
-  // Reads take turns, since each steers the workers. It begins and ends under the lock.
+  // Only one read runs at a time, since each tells the workers where to go on. A Turn is made and
+  // destroyed under the lock.
   struct Turn {
     explicit Turn(Lookahead& whose) : owner(whose) { owner.is_being_read_ = true; }
     ~Turn() {

@@ -1,4 +1,4 @@
-// An error with what else the ioctls' head can tell, and its way into a head and out again.
+// An Error with a CUDA code and a batch index. Converts to and from `stfs_head`.
 #pragma once
 
 #include <span>
@@ -29,7 +29,7 @@ class Failure : public Error {
   Failure(int code, const std::string& message, int cuda_error = 0, int item = no_item)
       : Error(code, message), cuda_error_(cuda_error), item_(item) {}
   explicit Failure(const stfs_head& head);
-  // The same error, said of an item.
+  // Copies `error`, and blames this item of a batch.
   Failure(const std::exception& error, int item);
 
   int cuda_error() const { return cuda_error_; }
@@ -40,7 +40,7 @@ class Failure : public Error {
   int item_;
 };
 
-// Runs `work`, and says any failure of that item.
+// Runs `work`. If it fails, the Failure blames this item of a batch.
 template <class Work>
 auto for_item(size_t item, const Work& work) {
   try {

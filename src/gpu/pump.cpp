@@ -67,7 +67,7 @@ class Loads {
            first.slot_offset + first.length == second.slot_offset;
   }
 
-  // The source's own errno could be taken for one of ours.
+  // Always EIO: the ioctls give other errnos meanings of their own (failure.h).
   void read(size_t index, uint64_t offset, MutableBytes out) const {
     try {
       transfers_[index].content->read(transfers_[index].offset + offset, out);
@@ -86,7 +86,7 @@ class Slots {
  public:
   Slots(size_t count, Drain& drain) : drain_(drain), is_taken_(count) {}
 
-  // The caller has sent it since it last took it, so the drain will give it back.
+  // Waits until the slot is free. A taken slot has always been sent, so the drain will return it.
   void take(size_t slot) {
     const std::lock_guard lock(mutex_);
     while (is_taken_[slot]) is_taken_[drain_.take_back()] = false;
@@ -111,7 +111,7 @@ uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drai
     return has_failed || (next_load >= ring.slot_count() && should_stop());
   };
 
-  // Each thread keeps to slots of its own, which spares their lines the trips between caches.
+  // Each thread keeps to slots of its own, so that their cache lines stay on one core.
   const size_t threads = std::min({useful_cores(), ring.slot_count(), loads.count()});
   parallel_for(threads, threads, [&](size_t thread) {
     try {

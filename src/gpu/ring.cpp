@@ -12,7 +12,7 @@
 namespace stfs::gpu {
 namespace {
 
-// Sealed, since the other process may be another user's, and could otherwise cut it under us.
+// The size is sealed: the worker may run as another user, and could otherwise truncate the ring.
 Descriptor make_memory(size_t size) {
   Descriptor memory(memfd_create("safetensors-fs ring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!memory || ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||

@@ -1,6 +1,6 @@
 // A deflated part of a source, readable at any offset. Deflate decodes only from front to back, so
 // recent blocks are kept, and so is the decoder's state at spaced points. All of these storages
-// share one allowance of about 40 MiB, however many and however large they are.
+// share one cache of about 40 MiB, however many and however large they are.
 #pragma once
 
 #include <array>

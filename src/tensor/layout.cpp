@@ -20,7 +20,8 @@ bool continues_at(const Run& run, int64_t offset) {
   return run.start + __int128_t{run.step} * run.count == offset;
 }
 
-// One axis that does the work of `outer` and then `inner`, if that needs no more runs.
+// Merges two neighbouring axes into one, as whole rows of a matrix make one run. Gives nothing if
+// that would take more runs than `outer` has.
 std::optional<Axis> fuse(const Axis& outer, const Axis& inner) {
   if (inner.run_count() != 1) return std::nullopt;
   const Run& row = inner.run(0);

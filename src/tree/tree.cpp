@@ -176,7 +176,8 @@ void Tree::list(Inode folder, uint64_t first, FunctionRef<bool(const ListedEntry
     return;
   }
 
-  // What a listing leaves out is one stretch of the sorted names, so a position is still an index.
+  // The root hides `.virtual`, and its mirror hides every name with a leading dot. Either way the
+  // hidden names are neighbours in sorted order, so a listing can resume at any position at once.
   const std::span<const NodeId> children = hierarchy_.children(place.node);
   const auto position_of = [&](std::string_view name) -> size_t {
     const auto is_before = [&](NodeId child) { return natural_less(hierarchy_[child].name, name); };

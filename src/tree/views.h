@@ -19,8 +19,9 @@ struct ViewName {
   std::string_view suffix;
 };
 
-// The longest name of a tensor in `folder` after which the rest parses; failing that the longest,
-// whose error will then be the one reported.
+// Splits "fc.weight.T" into the tensor "fc.weight" and the suffix ".T". The longest tensor name
+// with a valid suffix wins. If no suffix is valid, the longest name wins, and its error is
+// reported.
 std::optional<ViewName> split_view_name(const Hierarchy& hierarchy, NodeId folder,
                                         std::string_view name);
 

@@ -11,7 +11,7 @@
 
 namespace stfs {
 
-// Wide enough for any axis; a number too long even for this is cut down to one that is not.
+// Wide enough for any axis; larger numbers saturate at 2^100.
 using Integer = __int128_t;
 
 struct Position {

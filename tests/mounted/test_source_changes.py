@@ -117,11 +117,13 @@ def test_a_change_during_reads(mount, shard, expected, io, change, tally):
         results = pool.map(is_right, RESULTS)
         change(shard)
         has_changed.set()
-    assert False not in results
+    allowed = {True} if change in HARMLESS else {True, None}
+    assert set(results) <= allowed
     for name, reader in readers.items():
         first, *during, last = reader.result()
         assert (first, last) == (True, True if change in HARMLESS else None), name
         # The stated gap: a reply that the kernel is copying from the mapping cannot be recalled.
-        assert False not in during or (name == "w" and io != "pread"), name
+        is_in_gap = change in HARMFUL and name == "w" and io != "pread"
+        assert set(during) <= allowed or is_in_gap, name
     assert m.read("other") == OTHER.data
     tally["changes of a source during reads"] += 1

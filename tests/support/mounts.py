@@ -6,7 +6,9 @@ import os
 import re
 import select
 import signal
+import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -32,6 +34,19 @@ def mount_entry(path):
 def unmount(path):
     if mount_entry(path):
         run("fusermount3", "-uz", path, status=None)
+
+
+def fusermount_complaint():
+    """Has fusermount3 make a mount that nobody serves. Returns why it could not, or None."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs, tempfile.TemporaryDirectory() as folder:
+        path, fd = Path(folder).resolve(), theirs.fileno()
+        env = os.environ | {"_FUSE_COMMFD": str(fd)}
+        result = run("fusermount3", path, status=None, env=env, pass_fds=[fd])
+        # The socket holds the only descriptor of the mount, so nothing can wait on it after this.
+        ours.close()
+        unmount(path)
+    return result.stderr if result.returncode else None
 
 
 class Mount:

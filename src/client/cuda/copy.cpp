@@ -6,8 +6,8 @@
 namespace stfs::client {
 namespace {
 
-// Whether this says that the daemon cannot reach our memory, which the local route does not need.
-// A worker that dies or hangs is not among them: that should be seen.
+// Whether the daemon cannot reach our memory, so that the local route should be tried instead.
+// A worker that dies or hangs does not count: the user should hear of that.
 bool rules_out_daemon(int error) {
   switch (error) {
     case EPERM:

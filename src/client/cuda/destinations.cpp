@@ -59,8 +59,8 @@ Allocation Destinations::ask_driver(CUdeviceptr address) {
   if (context == nullptr)
     context = primary_contexts_.try_emplace(ordinal, device).first->second.get();
 
-  // A handle stands for the range that this call gives. It is not asked of other memory: of an
-  // expandable segment it would give one mapped piece, and a tensor can lie across several.
+  // An IPC handle covers the range that this call gives. Other memory must not be asked: for an
+  // expandable segment it gives one mapped piece, and a tensor can lie across several.
   const bool can_export = is_exportable != 0 && is_managed == 0;
   if (can_export) {
     const gpu::ContextScope scope(context);

@@ -1,4 +1,5 @@
 // Reads pickles of protocols 1 to 5 as data. It imports nothing and calls nothing.
+// ../pytorch/reader.h shows where this fits.
 #pragma once
 
 #include <vector>

@@ -34,9 +34,9 @@ struct Outline {
 };
 
 // Makes the outline of a pickled object, and reports what is wrong with its tensors.
-class Survey {
+class Outliner {
  public:
-  Survey(Rebuilder& rebuilder, Budget& budget, WeightFile& file, Findings& findings)
+  Outliner(Rebuilder& rebuilder, Budget& budget, WeightFile& file, Findings& findings)
       : rebuilder_(rebuilder), budget_(budget), file_(file), findings_(findings) {}
 
   // Null if no tensor can be shown. A container counts as empty while it is being examined, which
@@ -54,7 +54,7 @@ class Survey {
     return outline;
   }
 
-  // Why the first tensor that is sound was left out, if any was.
+  // The name of the first tensor that was left out, and why. Empty if none was.
   const std::string& first_omission() const { return first_omission_; }
 
  private:
@@ -139,7 +139,7 @@ class Survey {
     for_each_child(attributes, pass_over);
   }
 
-  // So that its storage is not reported again, as one that no name leads to.
+  // Marks the tensor's storage as used, so that `unused_storages` does not report it a second time.
   void count_as_seen(Value tensor) {
     try {
       rebuilder_.rebuild(tensor);
@@ -159,7 +159,7 @@ class Survey {
 
   void pay_for(Value container) { budget_.spend(breadth_of(container) * sizeof(Value)); }
 
-  // Of the tensor at hand, as far as a message would show it.
+  // The current tensor's name, cut to what a message would show.
   std::string name() {
     std::string text(keys_.empty() ? bare_tensor_name : "");
     for (size_t i = 0; i < keys_.size() && text.size() < KiB; ++i)
@@ -235,14 +235,14 @@ class Naming {
 void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
              Findings& findings) {
   const std::string& path = file.source->path();
-  Survey survey(rebuilder, budget, file, findings);
-  if (const Outline* outline = survey.outline_of(top)) {
+  Outliner outliner(rebuilder, budget, file, findings);
+  if (const Outline* outline = outliner.outline_of(top)) {
     budget.spend(outline->tensors * cost_of_mounted_tensor + outline->name_bytes);
     Naming(file, findings).name_all(*outline);
   }
   if (findings.saw_damage()) return;
 
-  std::string omission = survey.first_omission();
+  std::string omission = outliner.first_omission();
   if (const uint64_t unused = rebuilder.unused_storages(); unused > 0) {
     const std::string rest =
         fmt::format("it has {} where no name leads, such as in a list inside a module{}",

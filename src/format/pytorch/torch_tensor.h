@@ -23,7 +23,7 @@ struct TorchStorage {
   TorchStorage part(pickle::Value first, pickle::Value count) const;
 };
 
-// As claimed, in elements of its storage's dtype.
+// A tensor as the pickle describes it, not yet checked. It counts in elements of the storage.
 struct TorchTensor {
   TorchStorage storage;
   uint64_t first = 0;

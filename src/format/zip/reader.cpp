@@ -26,8 +26,8 @@ struct Directory {
   uint64_t archive_end;
 };
 
-// An end record counts only if its directory ends where the end records begin. One that is merely
-// among the data, as in a cut archive that holds another, does not.
+// An end record counts only if its directory ends where the end records begin. That rules out the
+// end record of a zip that is stored inside this one, which a cut file may happen to end with.
 std::optional<Directory> directory_of(const Source& source, const zip::End& end, uint64_t offset) {
   Directory directory{end.directory_offset, end.directory_size,
                       offset + sizeof end + end.comment_length};

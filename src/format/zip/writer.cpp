@@ -64,7 +64,8 @@ zip::Description describe(std::string_view name, std::string_view extra, uint32_
           .extra_length = static_cast<uint16_t>(extra.size())};
 }
 
-// It has the sizes, although it need not, so that a copy that was cut can still be walked.
+// The header has the sizes, although zip lets it leave them out, so that a cut copy can be
+// salvaged.
 std::string local_header(const std::string& name, uint64_t size, uint64_t offset) {
   std::string extra = zip64_field({size, size});
   const uint64_t unpadded =
@@ -176,7 +177,7 @@ class ZipFile final : public SlowContent {
     return offsets_.start(data + 1) - offsets_.start(data);
   }
 
-  // If it is stopped, the next call goes on from there.
+  // After a stop, the next call resumes where this one ended.
   uint32_t crc_of(size_t member, const std::stop_token& stop) const {
     uint64_t offset = crcs_.of(member).done;
     if (offset < size_of(member)) {

@@ -13,7 +13,7 @@ namespace stfs::gpu {
 
 class DeviceDrain final : public Drain {
  public:
-  // `context` is current here and at the end, which waits for all copies.
+  // `context` must be current here and in the destructor, which waits for all copies.
   DeviceDrain(CUcontext context, const Ring& ring);
 
   void send(size_t slot, std::span<const Piece> pieces) override;

@@ -1,4 +1,4 @@
-// Owners of what the driver hands out. But for the contexts themselves, each must begin and end
+// RAII types for the driver's handles. Except for contexts, each must be created and destroyed
 // while its context is current.
 #pragma once
 
@@ -24,7 +24,7 @@ class PrimaryContext {
   CUcontext context_ = nullptr;
 };
 
-// Makes a context current on this thread, and afterwards the one that was.
+// Makes a context current on this thread, and restores the previous one at the end.
 class ContextScope {
  public:
   explicit ContextScope(CUcontext context) { driver().context_push(context); }
@@ -36,8 +36,8 @@ class ContextScope {
   }
 };
 
-// It does not wait for the default stream. Its end waits for its work, so declare it after the
-// memory that the work uses.
+// A stream that does not wait for the default one. The destructor waits for queued work, so declare
+// the stream after the memory that the work uses.
 class Stream {
  public:
   Stream() { driver().stream_create(&stream_, CU_STREAM_NON_BLOCKING); }

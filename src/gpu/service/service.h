@@ -1,4 +1,22 @@
 // The handler of the ioctls, free of FUSE: bytes come in, and bytes go out.
+//
+// A copy to the GPU involves three processes. CUDA never runs in the daemon, because some of its
+// errors last until a process ends, and a context holds hundreds of MiB.
+//
+//   caller                  daemon                                 worker
+//   allocates GPU memory
+//   ioctl(names, IPC  --->  `accept` checks all that needs no GPU
+//         handles)          the WorkerPool lends a Lane     ---->  opens the handles
+//                           `pump` reads the files into     ---->  copies each slot to the GPU,
+//                           the slots of the Ring           <----  and hands it back
+//   returns           <---  replies                         <----  closes the handles
+//
+// The Ring is memory that both map and the worker has pinned, so the next slots are filled while
+// the last are on the bus. A Lane is one ring, one socket (worker/protocol.h) and one stream. There
+// is a worker for each GPU and calling user, and it runs as that user.
+//
+// The reply comes only once the worker has stopped writing: it has said so, or it has been killed.
+// After a signal the reply says how much is done, and the same struct resumes from there.
 #pragma once
 
 #include "gpu/service/request.h"

@@ -114,14 +114,14 @@ void WorkerPool::close() {
     }
     changed_.notify_all();
   }
-  // They might be stuck in the driver, and an unmount should not wait to find out.
+  // Workers might be stuck in the driver, and an unmount should not wait to find out.
   for (const auto& worker : in_use) worker->abandon(shutdown_failure());
 }
 
 void WorkerPool::end_idle_workers(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !states_.empty(); }) && !stop.stop_requested()) {
-    // A state that is busy now cannot be due before this.
+    // A worker that is busy now cannot have been idle for long enough before this time.
     Clock::time_point next = Clock::now() + options_.idle;
     Lanes ending;
     for (auto entry = states_.begin(); entry != states_.end();) {

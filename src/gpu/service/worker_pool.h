@@ -39,6 +39,7 @@ class WorkerPool {
   // Ending a lane can mean waiting for its worker, so lanes are spliced out and end unlocked.
   using Lanes = std::list<Lane>;
 
+  // One user's worker on one GPU, with its lanes and its queue.
   struct GpuState {
     std::weak_ptr<WorkerProcess> worker;
     DeviceFacts device{};
@@ -60,7 +61,7 @@ class WorkerPool {
   const std::vector<std::string> worker_command_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<Key, GpuState> states_;  // One stays while it has requests.
+  std::map<Key, GpuState> states_;  // An entry is never erased while it has requests.
   bool is_closed_ = false;
   std::jthread idle_reaper_;  // Started by the first request.
 };

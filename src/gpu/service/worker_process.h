@@ -1,4 +1,4 @@
-// The daemon's hold on one worker. Its lanes own it together. Safe from any thread.
+// The daemon's handle on one worker process, shared by that worker's lanes. Safe from any thread.
 #pragma once
 
 #include <mutex>
@@ -22,8 +22,8 @@ class WorkerProcess {
 
   void add_lane(int socket, int ring) const;
 
-  // Kills it, and returns once it can write no more. The result is the first cause that was ever
-  // given, since every later one is only its effect. Without a cause, it died by itself.
+  // Kills the worker, and returns once it can no longer write to the GPU. Every lane gets the first
+  // `cause` that any lane gave, since later failures follow from it. Pass none if the worker died.
   Failure abandon(const std::optional<Failure>& cause);
 
  private:

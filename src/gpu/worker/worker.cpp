@@ -32,7 +32,7 @@ void run_lane(const stfs_gpu_uuid& gpu, Descriptor socket, Descriptor memory) no
       serve_lane(gpu, channel, Ring(std::move(memory)));
     } catch (const std::exception& error) {
       channel.send(Answer{.kind = Answer::Kind::failed, .failure = failure_head(error)});
-      // Were the socket closed, the daemon could notice that before it had read why.
+      // The socket stays open, so that the daemon reads the failure before it sees the end.
       for (Order ignored; channel.receive(ignored);) continue;
     }
   } catch (const std::exception&) {
@@ -60,7 +60,7 @@ int run_worker() {
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGHUP, SIG_IGN);
 
-  // Left open, since the daemon takes its closing for the end of this process.
+  // Never closed: the daemon takes a closed control socket to mean that this process has ended.
   const Channel control((Descriptor(dup(control_descriptor))));
   std::vector<std::jthread> lanes;
   int status = EXIT_SUCCESS;

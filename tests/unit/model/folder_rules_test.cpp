@@ -1,0 +1,88 @@
+#include <gmock/gmock.h>
+
+#include "support/failure.h"
+#include "support/memory_models.h"
+
+namespace stfs::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const MemoryFile a = weights({"a"});
+const MemoryFile b = weights({"b"});
+
+TEST(FolderRules, SafetensorsWinsOverPyTorch) {
+  const Catalog catalog = load_folder({{"pytorch_model.bin", b}, {"model.safetensors", a}});
+  EXPECT_THAT(shown(catalog), ElementsAre("a in model.safetensors"));
+  EXPECT_THAT(catalog.findings, IsEmpty());
+}
+
+TEST(FolderRules, APlainFileWinsUnlessAVariantIsAskedFor) {
+  const MemoryFiles files{{"m.safetensors", a}, {"m.fp16.safetensors", a}, {"n.ema.sft", b}};
+  EXPECT_THAT(shown(load_folder(files)), ElementsAre("a in m.safetensors", "b in n.ema.sft"));
+  EXPECT_THAT(shown(load_folder(files, {.variant = "fp16"})),
+              ElementsAre("a in m.fp16.safetensors", "b in n.ema.sft"));
+  EXPECT_THAT(findings_of(load_folder(files, {.variant = "q8"})),
+              ElementsAre(HasSubstr("no weights of the variant 'q8'")));
+}
+
+TEST(FolderRules, AnIndexDecidesWhichFilesCount) {
+  const Catalog catalog =
+      load_folder({{"model.safetensors.index.json", index_of({{"a", "x/1.sft"}})},
+                   {"x/1.sft", a},
+                   {"old.safetensors", b}});
+  EXPECT_THAT(shown(catalog), ElementsAre("a in x/1.sft"));
+  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("/m/old.safetensors is left out")));
+}
+
+TEST(FolderRules, AnIndexWithoutItsFilesGivesWay) {
+  const Catalog catalog = load_folder(
+      {{"model.safetensors.index.json", index_of({{"a", "gone.sft"}})}, {"pytorch_model.bin", a}});
+  EXPECT_THAT(shown(catalog), ElementsAre("a in pytorch_model.bin"));
+  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("is ignored")));
+}
+
+TEST(FolderRules, APipelineIsItsSubfolders) {
+  const Catalog catalog = load_folder({{"model_index.json", {"{}"}},
+                                       {"all.safetensors", a},
+                                       {"vae10/m.sft", b},
+                                       {"vae2/m.sft", a},
+                                       {".hidden/m.sft", a}});
+  EXPECT_THAT(shown(catalog), ElementsAre("vae2/a in vae2/m.sft", "vae10/b in vae10/m.sft"));
+  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("/m/all.safetensors is left out")));
+}
+
+TEST(FolderRules, OnlyListedModulesJoinTheTop) {
+  const Catalog catalog = load_folder({{"modules.json", {R"([{"path":""},{"path":"2_Dense"}])"}},
+                                       {"model.safetensors", a},
+                                       {"2_Dense/model.safetensors", b},
+                                       {"other/model.safetensors", b}});
+  EXPECT_THAT(shown(catalog),
+              ElementsAre("a in model.safetensors", "2_Dense/b in 2_Dense/model.safetensors"));
+  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("other")));
+}
+
+TEST(FolderRules, AGapInTheNumberingIsDamage) {
+  const MemoryFiles files{{"m-1-of-3.sft", a}, {"m-3-of-3.sft", b}};
+  EXPECT_TRUE(fails_with(EINVAL, {"/m/m-2-of-3.sft is missing"}, [&] { load_folder(files); }));
+  const Catalog catalog = load_folder(files, {.partial = true});
+  EXPECT_EQ(catalog.size(), 2);
+  EXPECT_THAT(findings_of(catalog, Severity::damage), ElementsAre(HasSubstr("m-2-of-3.sft")));
+}
+
+TEST(FolderRules, AFolderWithoutWeightsIsRefused) {
+  EXPECT_TRUE(fails_with(ENOENT, {"/m holds no weights"}, [] {
+    load_folder({{"optimizer.pt", a}, {"config.json", {"{}"}}});
+  }));
+}
+
+TEST(FolderRules, ASyntaxErrorInAnIndexGivesItsPlace) {
+  EXPECT_TRUE(fails_with(EINVAL, {"/m/m.sft.index.json", "line 3, column 3"}, [] {
+    load_folder({{"m.sft.index.json", {"\uFEFF{\"weight_map\": {\r\n  \"a\": \"x\",\r\n  }}"}}});
+  }));
+}
+
+}  // namespace
+}  // namespace stfs::test
