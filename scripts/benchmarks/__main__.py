@@ -27,17 +27,21 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(known))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--folder", type=Path, default="/var/tmp", help="on the disk to measure")
+    parser.add_argument("--baseline", type=Path, metavar="BUILD", help="another build to race")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(known):
         parser.error(f"no suite is called {unknown.pop()}; there are {', '.join(known)}")
 
     print(f"Machine: {describe_machine()}.")
     print(f"Method: medians of {arguments.rounds} interleaved rounds, after one to warm up.")
+    if arguments.baseline:
+        print("In brackets is our time or memory over the baseline build's.")
     print("A ratio is our speed over the peer's.\n")
     print("| Work | Ours | Peer | Ratio | Target | |\n|---|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory(prefix="stfs-bench-", dir=arguments.folder) as folder:
         os.chmod(folder, 0o755)
-        bench = Bench(Path(os.environ["STFS_BUILD"]), Path(folder), arguments.rounds)
+        baseline = arguments.baseline and arguments.baseline.resolve()
+        bench = Bench(Path(os.environ["STFS_BUILD"]), Path(folder), arguments.rounds, baseline)
         for name in arguments.suites or known:
             importlib.import_module(f"benchmarks.suites.{name}").run(bench)
 

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -37,11 +37,40 @@ class Mounted:
         return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) * KIB
 
 
+class Figure(float):
+    """One of our measurements, with the same from the baseline build if there is one."""
+
+    baseline: float | None = None
+
+    def scaled(self, factor: float) -> "Figure":
+        return figure_of(self * factor, self.baseline and self.baseline * factor)
+
+
+def figure_of(value: float, baseline: float | None = None) -> Figure:
+    figure = Figure(value)
+    figure.baseline = baseline
+    return figure
+
+
 @dataclass
 class Bench:
     build: Path
     folder: Path  # For inputs, which the suites of one run share.
     rounds: int
+    baseline: Path | None = None  # Another build, which takes turns with ours.
+
+    def builds(self) -> list[Path]:
+        return [self.build, self.baseline] if self.baseline else [self.build]
+
+    def with_build(self, build: Path, measure: Callable[[], float]) -> float:
+        ours, self.build = self.build, build
+        try:
+            return measure()
+        finally:
+            self.build = ours
+
+    def on_each_build(self, measure: Callable[[], float]) -> Figure:
+        return figure_of(*(self.with_build(build, measure) for build in self.builds()))
 
     @contextlib.contextmanager
     def mount(self, source: Path, options: str = "ro") -> Iterator[Mounted]:
@@ -57,16 +86,33 @@ class Bench:
                 finally:
                     daemon.terminate()
 
-    def race(self, contestants: Mapping[str, Contestant]) -> dict[str, float]:
+    @contextlib.contextmanager
+    def lasting_mount(self, source: Path, options: str = "ro") -> Iterator[Callable[[], Path]]:
+        """For all rounds of a race. It gives the mount of whichever build has the turn."""
+        with contextlib.ExitStack() as stack:
+            paths = {
+                build: stack.enter_context(replace(self, build=build).mount(source, options)).path
+                for build in self.builds()
+            }
+            yield lambda: paths[self.build]
+
+    def race(
+        self, ours: Mapping[str, Contestant], peers: Mapping[str, Contestant] | None = None
+    ) -> dict[str, Figure]:
         """Median seconds, after one round of warming up. Each round starts with another one."""
         os.sync()
-        names = list(contestants)
-        times: dict[str, list[float]] = {name: [] for name in names}
-        for turn in range(self.rounds + 1):
-            first = turn % len(names)
-            for name in names[first:] + names[:first]:
-                times[name].append(contestants[name]())
-        return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+        contestants = {**ours, **(peers or {})}
+        turns = [(name, build) for name in ours for build in self.builds()]
+        turns += [(name, self.build) for name in peers or {}]
+        times: dict[tuple[str, Path], list[float]] = {turn: [] for turn in turns}
+        for number in range(self.rounds + 1):
+            first = number % len(turns)
+            for name, build in turns[first:] + turns[:first]:
+                times[name, build].append(self.with_build(build, contestants[name]))
+        return {
+            name: figure_of(*(statistics.median(times[t][1:]) for t in turns if t[0] == name))
+            for name in contestants
+        }
 
 
 def rate(size: int, seconds: float) -> str:
@@ -75,6 +121,12 @@ def rate(size: int, seconds: float) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def beside_baseline(figure: float) -> str:
+    """Our cost over the baseline's, so that more than 1 is slower or larger."""
+    baseline = figure.baseline if isinstance(figure, Figure) else None
+    return f" ({figure / baseline:.2f} of baseline)" if baseline else ""
 
 
 def print_row(
@@ -96,9 +148,11 @@ def report(
     shown = [rate(size, seconds) if size else duration(seconds) for seconds in (ours, peer)]
     ratio = peer / ours
     goal, is_met = ("", None) if target is None else (f"{target:.2f}", ratio >= target)
-    print_row(work, shown[0], f"{peer_name}: {shown[1]}", f"{ratio:.2f}", goal, is_met)
+    mine = shown[0] + beside_baseline(ours)
+    print_row(work, mine, f"{peer_name}: {shown[1]}", f"{ratio:.2f}", goal, is_met)
 
 
 def report_limit(work: str, figure: float, limit: float, unit: str) -> None:
     """One row for a figure that has no peer, and must stay under a limit."""
-    print_row(work, f"{figure:.1f} {unit}", "", "", f"under {limit:g} {unit}", figure < limit)
+    shown = f"{figure:.1f} {unit}{beside_baseline(figure)}"
+    print_row(work, shown, "", "", f"under {limit:g} {unit}", figure < limit)

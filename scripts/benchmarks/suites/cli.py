@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.harness import KIB, MIB, Bench, rate, report_limit
+from benchmarks.harness import KIB, MIB, Bench, beside_baseline, figure_of, rate, report_limit
 
 
 def anonymous_bytes(pid: int) -> int:
@@ -28,10 +28,17 @@ def watch(*command: str | Path) -> tuple[int, float]:
 
 
 def measure(bench: Bench, work: str, command: str, sources: list[Path], *options: str) -> None:
-    program = bench.build / "safetensors-fs"
-    peaks, times = zip(*(watch(program, command, *sources, *options) for _ in range(bench.rounds)))
-    pace = rate(sum(source.stat().st_size for source in sources), sorted(times)[len(times) // 2])
-    report_limit(f"Memory of `{command}`, {work} (at {pace})", max(peaks) / MIB, 64, "MiB")
+    peaks = dict.fromkeys(bench.builds(), 0.0)
+
+    def turn() -> float:
+        peak, seconds = watch(bench.build / "safetensors-fs", command, *sources, *options)
+        peaks[bench.build] = max(peaks[bench.build], peak / MIB)
+        return seconds
+
+    seconds = bench.race({"ours": turn})["ours"]
+    pace = rate(sum(source.stat().st_size for source in sources), seconds)
+    row = f"Memory of `{command}`, {work}, at {pace}{beside_baseline(seconds)}"
+    report_limit(row, figure_of(*peaks.values()), 64, "MiB")
 
 
 def run(bench: Bench) -> None:

@@ -73,14 +73,10 @@ def measure_ring(bench: Bench, client: Any, source: Path) -> None:
             client.worker(fresh.path, action="start")
             return copy(fresh.path)
 
-    with bench.mount(source, "gpu_idle=1000") as mounted:
+    with bench.lasting_mount(source, "gpu_idle=1000") as mounted:
         times = bench.race(
-            {
-                "ours": lambda: copy(mounted.path),
-                "memcpy": Memcpy(source),
-                "our first": first_copy,
-                "first memcpy": lambda: Memcpy(source)(),
-            }
+            {"ours": lambda: copy(mounted()), "our first": first_copy},
+            {"memcpy": Memcpy(source), "first memcpy": lambda: Memcpy(source)()},
         )
     peer = f"memcpy, {THREADS} threads"
     report("Fill the GPU ring with 1 GiB", times["ours"], peer, times["memcpy"], 0.8, GIB)
@@ -96,23 +92,21 @@ def measure_batches(bench: Bench, client: Any, source: Path, names: list[str]) -
     targets = (c.Target * len(names))(
         *((name.encode(), base + 2 * SMALL_SIZE * i, SMALL_SIZE) for i, name in enumerate(names))
     )
-    with bench.mount(source, "gpu_idle=1000") as mounted:
+    with bench.lasting_mount(source, "gpu_idle=1000") as mounted:
 
         def from_c() -> None:
-            if error := c.library().stfs_copy(
-                bytes(mounted.path), targets, len(names), 1, None, None
-            ):
+            if error := c.library().stfs_copy(bytes(mounted()), targets, len(names), 1, None, None):
                 raise OSError(error, os.strerror(error))
 
         times = bench.race(
             {
                 "C": lambda: seconds_of(from_c),
-                "Python": lambda: seconds_of(lambda: client.copy_into(mounted.path, arrays)),
+                "Python": lambda: seconds_of(lambda: client.copy_into(mounted(), arrays)),
             }
         )
     for language, seconds in times.items():
         work = f"Each of {len(names):,} tensors of 4 KiB to the GPU, from {language}"
-        report_limit(work, seconds / len(names) * 1e6, 10, "µs")
+        report_limit(work, seconds.scaled(1e6 / len(names)), 10, "µs")
 
 
 def measure(bench: Bench, stand_in: Path, matrix: Path, experts: Path, names: list[str]) -> None:

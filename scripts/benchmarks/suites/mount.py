@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from safetensors import safe_open
@@ -47,7 +48,7 @@ def seconds_to_open(source: Path) -> float:
 
 def mounting(bench: Bench, work: str, source: Path, target: float | None) -> None:
     times = bench.race(
-        {"ours": lambda: seconds_to_mount(bench, source), "peer": lambda: seconds_to_open(source)}
+        {"ours": lambda: seconds_to_mount(bench, source)}, {"peer": lambda: seconds_to_open(source)}
     )
     report(work, times["ours"], "`safe_open` and `keys()`", times["peer"], target)
 
@@ -64,7 +65,8 @@ def largest_models(bench: Bench) -> None:
     for count, shards, target in ((50_000, 35, None), (500_000, 350, 3)):
         source = inputs.sharded_experts(bench, count, shards)
         mounting(bench, f"Mounting {count:,} tensors in {shards} shards", source, target)
-        report_limit("Its memory, a tensor", bytes_a_tensor(bench, source, count), 250, "bytes")
+        memory = bench.on_each_build(partial(bytes_a_tensor, bench, source, count))
+        report_limit("Its memory, a tensor", memory, 250, "bytes")
 
 
 def listing(bench: Bench, source: Path) -> None:
@@ -73,10 +75,10 @@ def listing(bench: Bench, source: Path) -> None:
 
     on_disk = peers.unpack(bench, source)
     times = bench.race(
+        {"ours": on_fresh_mount(bench, source, list_long)},
         {
-            "ours": on_fresh_mount(bench, source, list_long),
             "disk": lambda: seconds_of(lambda: list_long(on_disk)),
-        }
+        },
     )
     report("First `ls -l` of 100,000 tensors", times["ours"], "on disk", times["disk"], 1 / 1.3)
 
@@ -85,13 +87,16 @@ def one_row(bench: Bench) -> None:
     source, path = inputs.one_matrix(bench), bench.folder / "mountpoint"
     path.mkdir(exist_ok=True)
     script = '"$0" "$1" "$2" && cat "$2/w[42]" && fusermount3 -u "$2"'
-    ours = ("sh", "-c", script, bench.build / "mount.safetensors", source, path)
     python = (sys.executable, "-c", ONE_ROW_IN_PYTHON, source)
+
+    def ours() -> tuple[str | Path, ...]:
+        return "sh", "-c", script, bench.build / "mount.safetensors", source, path
+
     times = bench.race(
+        {"ours": lambda: seconds_of(lambda: harness.run(*ours()))},
         {
-            "ours": lambda: seconds_of(lambda: harness.run(*ours)),
             "peer": lambda: seconds_of(lambda: harness.run(*python)),
-        }
+        },
     )
     report("Mount, read one row, unmount", times["ours"], "Python and torch", times["peer"], 50)
 

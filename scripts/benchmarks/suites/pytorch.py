@@ -59,15 +59,20 @@ class Race:
     def mounted(self, source: Path, options: str, work: str) -> Contestant:
         """`work` is a shell command, with the mount in $2 and the output in $3."""
         script = f'"$0" "$1" "$2" -o {options} && {work} && fusermount3 -u "$2"'
-        program, path = self.bench.build / "mount.safetensors", self.bench.folder / "mountpoint"
+        path = self.bench.folder / "mountpoint"
         path.mkdir(exist_ok=True)
-        return self.timed("sh", "-c", script, program, source, path, self.output)
+
+        def contestant() -> float:
+            program = self.bench.build / "mount.safetensors"
+            return self.timed("sh", "-c", script, program, source, path, self.output)()
+
+        return contestant
 
     def python(self, script: str, *arguments: str | Path) -> Contestant:
         return self.timed(sys.executable, "-c", script, *arguments)
 
     def report(self, work: str, ours: Contestant, name: str, peer: Contestant, target: int) -> None:
-        times = self.bench.race({"ours": ours, "peer": peer})
+        times = self.bench.race({"ours": ours}, {"peer": peer})
         report(work, times["ours"], name, times["peer"], target)
 
 
@@ -82,9 +87,12 @@ def peak_during(work: Callable[[], object], measure: Callable[[], int]) -> int:
 
 
 def memory_of_copy(race: Race, source: Path, options: str, export: str) -> float:
-    with race.bench.mount(source, options) as mounted:
-        copy = race.timed("cp", "-r", mounted.path / ".export" / export, race.output)
-        return peak_during(copy, mounted.anonymous_bytes) / MIB
+    def measure() -> float:
+        with race.bench.mount(source, options) as mounted:
+            copy = race.timed("cp", "-r", mounted.path / ".export" / export, race.output)
+            return peak_during(copy, mounted.anonymous_bytes) / MIB
+
+    return race.bench.on_each_build(measure)
 
 
 def run(bench: Bench) -> None:

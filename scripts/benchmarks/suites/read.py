@@ -19,7 +19,7 @@ def first_reads(bench: Bench, source: Path) -> None:
         "cat": on_fresh_mount(bench, source, lambda m: harness.run("cat", m / "w"), "direct_io"),
         "direct": on_fresh_mount(bench, source, lambda m: read_through(m / "w", MIB), "direct_io"),
     }
-    times = bench.race(ours | others)
+    times = bench.race(ours, others)
     best = peers.best(times, others)
     report("First read of 1 GiB, 128 KiB at a time", times["default"], *best, 1.5, GIB)
     report("`cat` with `direct_io`", times["cat"], *best, 3, GIB)
@@ -34,8 +34,10 @@ def through_a_pipe(bench: Bench, source: Path) -> None:
         {
             "default": on_fresh_mount(bench, source, lambda m: count(m / "w")),
             "direct": on_fresh_mount(bench, source, lambda m: count(m / "w"), "direct_io"),
+        },
+        {
             "source": lambda: seconds_of(lambda: count(source)),
-        }
+        },
     )
     report("`cat` into `wc -c`", times["default"], "source", times["source"], 0.9, GIB)
     report("The same with `direct_io`", times["direct"], "source", times["source"], 0.9, GIB)
@@ -44,10 +46,10 @@ def through_a_pipe(bench: Bench, source: Path) -> None:
 def large_reads(bench: Bench, source: Path) -> None:
     # The source is read from the page cache: O_DIRECT would send it to the disk.
     times = bench.race(
+        {"ours": on_fresh_mount(bench, source, lambda m: read_direct(m / "w"))},
         {
-            "ours": on_fresh_mount(bench, source, lambda m: read_direct(m / "w")),
             "source": lambda: seconds_of(lambda: read_through(source)),
-        }
+        },
     )
     report("`O_DIRECT`, 64 MiB at a time", times["ours"], "source", times["source"], 0.5, GIB)
 
@@ -69,7 +71,7 @@ def cold_reads(bench: Bench, source: Path) -> None:
         make_cold(source)
         return seconds_of(lambda: read_through(source, 128 * KIB))
 
-    times = bench.race({"ours": ours, "source": itself})
+    times = bench.race({"ours": ours}, {"source": itself})
     report("First read of a cold source", times["ours"], "source", times["source"], 0.8, GIB)
 
 
@@ -85,7 +87,7 @@ def small_files(bench: Bench) -> None:
             os.close(descriptor)
 
     others = peers.contestants(bench, source, read_each)
-    times = bench.race({"ours": on_fresh_mount(bench, source, read_each)} | others)
+    times = bench.race({"ours": on_fresh_mount(bench, source, read_each)}, others)
     report("Opening and reading 10,000 of 4 KiB", times["ours"], *peers.best(times, others), 1.5)
 
 

@@ -53,4 +53,4 @@ def run(bench: Bench) -> None:
     sources = offenders(bench.folder)
     times = bench.race({path.name: partial(seconds_to_refuse, bench, path) for path in sources})
     slowest = max(times.values())
-    report_limit(f"The slowest of {len(times)} refusals", slowest * 1e3, 2000, "ms")
+    report_limit(f"The slowest of {len(times)} refusals", slowest.scaled(1e3), 2000, "ms")

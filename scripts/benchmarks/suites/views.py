@@ -38,17 +38,17 @@ def statistics_in_chunks(matrix: torch.Tensor) -> list[torch.Tensor]:
 
 
 def gathers(bench: Bench, source: Path, matrix: torch.Tensor) -> None:
-    with bench.mount(source) as mounted:
+    with bench.lasting_mount(source) as mounted:
         names = ("w", CONVERTED, BAND, STRIDED, TRANSPOSED)
-        sizes = {name: (mounted.path / name).stat().st_size for name in names}
-        ours = {name: timed(read_direct, mounted.path / name) for name in names}
+        sizes = {name: (mounted() / name).stat().st_size for name in names}
+        ours = {name: timed(lambda name: read_direct(mounted() / name), name) for name in names}
         # torch has a special routine for a whole transposition, so it gets to try that too.
         whole = torch.zeros(matrix.T.shape, dtype=matrix.dtype)
         transposers = {
             "torch, in steps": timed(copy_in_steps, matrix.T),
             "torch, whole": timed(whole.copy_, matrix.T),
         }
-        times = bench.race(ours | transposers | {"torch": timed(copy_in_steps, matrix[:, ::8])})
+        times = bench.race(ours, transposers | {"torch": timed(copy_in_steps, matrix[:, ::8])})
 
     for work, name in (("`.f32`", CONVERTED), ("A band of columns", BAND)):
         raw = times["w"] * sizes[name] / sizes["w"]
@@ -60,18 +60,18 @@ def gathers(bench: Bench, source: Path, matrix: torch.Tensor) -> None:
 def statistics(bench: Bench, source: Path, matrix: torch.Tensor) -> None:
     # A mount computes each result once, so every round needs a new one.
     ours = on_fresh_mount(bench, source, lambda m: (m / "w.stats").read_bytes())
-    times = bench.race({"ours": ours, "torch": timed(statistics_in_chunks, matrix)})
+    times = bench.race({"ours": ours}, {"torch": timed(statistics_in_chunks, matrix)})
     report("`.stats`", times["ours"], "torch", times["torch"], 5, GIB)
 
 
 def checksums(bench: Bench) -> None:
     source = inputs.many_matrices(bench)
     ours = on_fresh_mount(bench, source, lambda m: (m / ".reports/SHA256SUMS").read_bytes())
-    times = bench.race({"ours": ours, "peer": timed(harness.run, "openssl", "sha256", source)})
+    times = bench.race({"ours": ours}, {"peer": timed(harness.run, "openssl", "sha256", source)})
     report("`SHA256SUMS` of 128 tensors", times["ours"], "`openssl`", times["peer"], 1.5, GIB)
 
 
-def memory(bench: Bench, source: Path) -> None:
+def peak_memory(bench: Bench, source: Path) -> float:
     def read_everything(folder: Path) -> None:
         for name in (CONVERTED, BAND, STRIDED, TRANSPOSED, "w.stats", ".reports/SHA256SUMS"):
             read_direct(folder / name)
@@ -83,7 +83,7 @@ def memory(bench: Bench, source: Path) -> None:
         while reader.is_alive():
             peak = max(peak, mounted.anonymous_bytes())
             reader.join(0.002)
-    report_limit("The daemon's memory over these views", peak / MIB, 64, "MiB")
+    return peak / MIB
 
 
 def run(bench: Bench) -> None:
@@ -92,4 +92,5 @@ def run(bench: Bench) -> None:
     gathers(bench, source, matrix)
     statistics(bench, source, matrix)
     checksums(bench)
-    memory(bench, source)
+    memory = bench.on_each_build(partial(peak_memory, bench, source))
+    report_limit("The daemon's memory over these views", memory, 64, "MiB")
