@@ -1,6 +1,7 @@
 """The helper as mount(8) sees it: statuses, the daemon, signals, and what is left afterwards."""
 
 import contextlib
+import fcntl
 import os
 import pty
 import shlex
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from support.models import counting, write_model
-from support.mounts import errno_of, mount_entry, unmount, wait_until
+from support.models import Tensor, counting, write_model
+from support.mounts import Mount, errno_of, mount_entry, unmount, wait_until
 from support.programs import MOUNT, run
 
 W = counting("F32", [4, 4])
@@ -148,6 +149,55 @@ def test_a_mountpoint_that_vanishes_is_made_again(mount, model, tmp_path):
     m = mount(model, wrapper=strace, env={"LSAN_OPTIONS": "detect_leaks=0"})
     assert "INJECTED" in trace.read_text()
     assert m.read("w") == W.data
+
+
+def test_a_device_that_cannot_be_read_is_a_failure(fuse, model, tmp_path):
+    m = Mount(model, tmp_path / "mnt", env={"LSAN_OPTIONS": "detect_leaks=0"})
+    try:
+        with m.traced("-P", "/dev/fuse", "-e", "inject=read:error=EIO"):
+            assert errno_of(m.read, "w")
+            assert m.process.wait(30) == 32
+        assert "/dev/fuse cannot be read: Input/output error" in m.log
+        assert not mount_entry(m.path)
+    finally:
+        m.is_ready = False
+        m.close()
+
+
+def test_the_messages_of_libfuse_go_to_our_log(mount, model):
+    m = mount(model, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    with m.traced("-P", "/dev/fuse", "-e", "inject=read:retval=1:when=1"):
+        wait_until(lambda: errno_of(os.statvfs, m.path) or m.log, "libfuse to complain")
+        m.process.wait(30)
+    m.is_ready = False
+    assert "mount.safetensors: short read on fuse device" in m.log
+
+
+def test_a_failed_start_answers_the_reads_that_have_begun(point, tmp_path):
+    """The daemon is held up at its announcement, by a full pipe, while its parent is killed."""
+    model = write_model(tmp_path / "large.safetensors", {"w": Tensor("U8", [1 << 40])})
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    command = [MOUNT, "-v", model, point]
+    with open(reader, "rb") as output, subprocess.Popen(command, stdout=writer) as parent:
+        os.close(writer)
+        wait_until(lambda: mount_entry(point), "the mount")
+        (daemon,) = set(daemons_on(point)) - {parent.pid}
+        digest = ["dd", f"if={point}/w.sha256", "count=1"]
+        with subprocess.Popen(digest, stderr=subprocess.PIPE) as dd:
+            wait_until(lambda: has_niced_thread(daemon), "the digest to be under way")
+            parent.kill()
+            parent.wait()
+            output.read()
+            assert dd.wait(30) == 1
+    wait_until(lambda: not daemons_on(point), "the daemon to end")
+    # A daemon that crashed would leave the folders that it made.
+    assert not point.parent.exists()
+
+
+def has_niced_thread(pid):
+    priorities = {os.getpriority(os.PRIO_PROCESS, int(t)) for t in os.listdir(f"/proc/{pid}/task")}
+    return len(priorities) > 1
 
 
 def test_wrong_usage_is_status_1(model, point, refusal):

@@ -1,0 +1,43 @@
+"""What is written in several places must agree: the order of the folders, and the options."""
+
+import re
+
+import pytest
+
+from support.programs import CLI, MOUNT, PROJECT, run
+
+
+def test_each_folder_includes_only_those_above_it_in_the_map():
+    table = (PROJECT / "src/README.md").read_text().split("\n## ")[0]
+    order = re.findall(r"^\| `(?:\.\./)?(\w+)` \|", table, re.MULTILINE)
+    folders = [path for path in (PROJECT / "src").iterdir() if path.is_dir()] + [PROJECT / "mount"]
+    assert sorted(order) == sorted(folder.name for folder in folders)
+    for folder in folders:
+        for file in [*folder.rglob("*.h"), *folder.rglob("*.cpp")]:
+            included = set(re.findall(r'#include "(\w+)/', file.read_text()))
+            assert included <= set(order[: order.index(folder.name) + 1]), file
+
+
+def options_of(program):
+    text = re.search(r"\nOptions[^\n]*:\n((?:  [a-z].*\n)+)", run(program, "--help").stdout)[1]
+    return [line.split()[0] for line in text.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern"),
+    [
+        ("mount/doc/mount.safetensors.8.md", "`{}[=`]"),
+        ("src/cli/completions/safetensors-fs.bash", "[ ('\"]{}[= ]|{}$"),
+        ("src/cli/completions/safetensors-fs.zsh", r"['\"*]{}\["),
+    ],
+)
+def test_every_option_is_in_the_manual_and_the_completions(file, pattern):
+    text = (PROJECT / file).read_text()
+    names = [usage.split("=")[0] for usage in options_of(MOUNT)]
+    assert "partial" in names
+    assert [n for n in names if not re.search(pattern.replace("{}", n), text, re.MULTILINE)] == []
+
+
+def test_the_command_has_the_options_that_need_no_mount():
+    mount = options_of(MOUNT)
+    assert options_of(CLI) == mount[: mount.index("direct_io")]
