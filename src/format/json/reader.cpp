@@ -21,10 +21,10 @@ void require(bool valid, simdjson::error_code otherwise) {
   if (!valid) throw simdjson::simdjson_error(otherwise);
 }
 
-// This one message of simdjson's is addressed to programmers.
-const char* explain(const simdjson::simdjson_error& error) {
-  return error.error() == simdjson::SCALAR_DOCUMENT_AS_VALUE ? "it should start with { or ["
-                                                             : error.what();
+std::string explain(const simdjson::simdjson_error& error, std::string_view text) {
+  // This one message of simdjson's is addressed to programmers.
+  if (error.error() == simdjson::SCALAR_DOCUMENT_AS_VALUE) return "it should start with { or [";
+  return find_syntax_error(text).value_or(error.what());
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ void parse(std::string& text, std::string_view path, std::string_view what,
   } catch (const simdjson::simdjson_error& error) {
     if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
     fail_damaged("{}: its {} is not valid JSON ({}); download or save it again", path, what,
-                 find_syntax_error(text).value_or(explain(error)));
+                 explain(error, text));
   }
 }
 
