@@ -24,8 +24,8 @@ void on_getxattr(fuse_req_t request, fuse_ino_t inode, const char* asked, size_t
     // With ENODATA, `ls -l` would go on to ask every file for its ACL and its security label.
     int error = EOPNOTSUPP;
     if (name.starts_with("user.")) {
-      for (const Attribute& attribute : filesystem_of(request).tree.attributes(inode)) {
-        if (attribute.name == name) return reply_sized(request, attribute.value, size);
+      if (const auto value = filesystem_of(request).tree.attribute(inode, name)) {
+        return reply_sized(request, *value, size);
       }
       error = ENODATA;
     }
@@ -39,8 +39,8 @@ void on_listxattr(fuse_req_t request, fuse_ino_t inode, size_t size) {
     std::string names;
     // The kernel checks no permission for a listing, and the root's holds the metadata's keys.
     if (inode != Tree::root || filesystem.access.lets_read(*fuse_req_ctx(request))) {
-      for (const Attribute& attribute : filesystem.tree.attributes(inode)) {
-        names.append(attribute.name).push_back('\0');
+      for (const std::string& name : filesystem.tree.listed_attributes(inode)) {
+        names.append(name).push_back('\0');
       }
     }
     reply_sized(request, names, size);

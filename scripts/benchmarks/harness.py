@@ -27,14 +27,31 @@ def run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
+def anonymous_bytes(pid: int) -> int:
+    """0 once the process has ended."""
+    found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * KIB if found else 0
+
+
+def watch(*command: str | Path) -> tuple[int, float]:
+    """Peak memory and seconds. The kernel's own peak counts the mapped model, so this samples."""
+    peak, start = 0, time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, anonymous_bytes(process.pid))
+            time.sleep(0.001)
+    if process.returncode not in (0, 1):
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return peak, time.perf_counter() - start
+
+
 @dataclass
 class Mounted:
     path: Path
     pid: int
 
     def anonymous_bytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) * KIB
+        return anonymous_bytes(self.pid)
 
 
 class Figure(float):

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 
 namespace stfs {
 namespace {
@@ -53,6 +54,14 @@ Character take_character(std::string_view& text) {
       length > 0 ? Character{text.substr(0, length), code} : Character{text.substr(0, 1)};
   text.remove_prefix(character.bytes.size());
   return character;
+}
+
+std::string utf8_of(char32_t code) {
+  const auto point = static_cast<utf8proc_int32_t>(code);
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length =
+      utf8proc_encode_char(utf8proc_codepoint_valid(point) ? point : 0xFFFD, bytes.data());
+  return {bytes.begin(), bytes.begin() + length};
 }
 
 bool is_utf8(std::string_view text) {

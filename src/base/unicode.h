@@ -18,6 +18,9 @@ struct Character {
 // Removes the first character from `text`, which is not empty.
 Character take_character(std::string_view& text);
 
+// U+FFFD if `code` is no character.
+std::string utf8_of(char32_t code);
+
 bool is_utf8(std::string_view text);
 
 // Replaces each stray byte with U+FFFD.

@@ -11,6 +11,7 @@ inline std::string program() {
   safetensors-fs cat model/ 'embed.weight[42].txt'
   safetensors-fs check hf:openai-community/gpt2
   safetensors-fs diff base/ tuned/
+  safetensors-fs export old/ new/ -o dtype=bf16
 
 SOURCE is a file, an index, a folder, or hf:ORG/NAME[@REVISION] in the local
 Hugging Face cache.
@@ -50,6 +51,13 @@ inline constexpr const char* diff = R"(Examples:
   safetensors-fs diff model/ model/ -b variant=fp16
 
 Exit status: 0 the same, 1 different, 2 could not compare.)";
+
+inline constexpr const char* export_model = R"(Examples:
+  safetensors-fs export old-model/ new-model/
+  safetensors-fs export model/ small/ -o dtype=bf16,tied=once,shard=5GB
+  safetensors-fs export model/ as-bin/ --format pytorch
+
+FOLDER appears whole, or not at all. Its OMITTED.txt names whatever it lacks.)";
 
 inline constexpr const char* gpu_check = R"(Examples:
   safetensors-fs gpu-check

@@ -39,6 +39,7 @@ class Program {
     add_cat();
     add_check();
     add_diff();
+    add_export();
     add_complete();
     add_gpu_check(app_, status_);
     app_.get_subcommand("gpu-check")->footer(help::gpu_check);
@@ -119,6 +120,15 @@ class Program {
     });
   }
 
+  void add_export() {
+    CLI::App* command =
+        add_command("export", "Write the model to a new folder", help::export_model);
+    add_operand(command, "FOLDER", folder_, "It must be missing or empty");
+    command->add_option("--format", format_, "safetensors (the default) or pytorch")
+        ->option_text("FORMAT");
+    command->callback([this] { status_ = run_export(streams_, model_, folder_, format_); });
+  }
+
   void add_complete() {
     CLI::App* command = add_command("complete", "List paths, for a shell", "")->group("");
     command->add_option("START", start_, "What has been typed");
@@ -130,6 +140,8 @@ class Program {
   Operand model_, a_, b_;
   std::vector<std::string> paths_;
   std::string start_;
+  std::string folder_;
+  std::string format_ = "safetensors";
   bool as_json_ = false;
   int status_ = status_fine;
 };

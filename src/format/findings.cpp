@@ -12,15 +12,36 @@ bool has_finding(std::span<const Finding> findings, Severity severity) {
   return std::ranges::find(findings, severity, &Finding::severity) != findings.end();
 }
 
+std::vector<const Finding*> shareable_findings(std::span<const Finding> findings) {
+  static const Finding stand_in{
+      Severity::unused_file,
+      "files are left out in folders that not every reader of this mount could list; "
+      "'safetensors-fs ls' on the source names them"};
+  std::vector<const Finding*> shareable;
+  for (const Finding& finding : findings) {
+    if (!finding.is_private) shareable.push_back(&finding);
+  }
+  if (shareable.size() < findings.size()) shareable.push_back(&stand_in);
+  return shareable;
+}
+
 void Findings::add(Severity severity, fmt::string_view format, fmt::format_args args) {
   if (severity == Severity::damage && !partial_) {
     fail_damaged("{} (-o partial shows what is intact)", fmt::vformat(format, args));
   }
-  constexpr size_t most_of_a_kind = 1000;
-  const size_t uses = severity == Severity::damage ? 0 : ++uses_of_format_[format.data()];
-  if (uses > most_of_a_kind) return;
-  list_.push_back({severity, fmt::vformat(format, args)});
-  if (uses == most_of_a_kind) list_.back().text += " (further warnings like this are not listed)";
+  constexpr size_t most_listed = 1000;
+  constexpr size_t most_kept = 100'000;
+  Kind& kind = kinds_[format.data()];
+  if (++kind.count <= most_listed) {
+    kind.last_listed = list_.size();
+    list_.push_back({severity, fmt::vformat(format, args)});
+    return;
+  }
+  if (severity == Severity::warning && kind.count > most_listed + 1) return;
+  Finding& last = list_[kind.last_listed];
+  if (kind.count == most_listed + 1) last.text += " (further warnings like this are not listed)";
+  if (kind.count <= most_kept) last.details.push_back(fmt::vformat(format, args));
+  if (kind.count == most_kept + 1) last.details.emplace_back("(and more like these)");
 }
 
 }  // namespace stfs

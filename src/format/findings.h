@@ -11,20 +11,42 @@
 namespace stfs {
 
 enum class Severity : uint8_t {
-  warning,   // Something odd, but every tensor of the files that were read is shown.
-  omission,  // A file that was read holds sound tensors that cannot be shown.
-  damage,    // Without `partial`, this would have refused the model.
+  warning,      // Something odd, but nothing is missing.
+  unused_file,  // A file that may hold weights is not a part of what is shown.
+  omission,     // A file that was read holds sound tensors that cannot be shown.
+  damage,       // Without `partial`, this would have refused the model.
 };
 
 struct Finding {
   Severity severity;
   std::string text;
+  // Further lines, too many for a terminal or a log. An export's OMITTED.txt has them.
+  std::vector<std::string> details;
+  std::string file;         // The unused file, if it is about one.
+  bool is_private = false;  // It names something that not every reader of the mount could list.
 
   // For a user who is shown the model all the same.
   std::string as_warning() const;
 };
 
 bool has_finding(std::span<const Finding> findings, Severity severity);
+
+// For files in the mount: one finding that names nothing stands for all private ones.
+std::vector<const Finding*> shareable_findings(std::span<const Finding> findings);
+
+// A file that is whole, but is not weights that we can read, such as a tokenizer's .bin. Alone it
+// is refused like any damage. Beside other weights it is left out.
+class ForeignFile : public Damage {
+ public:
+  // `nature` follows "it is", as in "a TorchScript archive".
+  ForeignFile(std::string_view path, std::string nature, std::string_view advice)
+      : Damage(fmt::format("{} is {}; {}", path, nature, advice)), nature_(std::move(nature)) {}
+
+  const std::string& nature() const { return nature_; }
+
+ private:
+  std::string nature_;
+};
 
 // A tensor is sound, but we cannot show it. Whoever catches this reports an omission.
 class Unsupported : public Error {
@@ -37,7 +59,7 @@ template <class... Args>
   throw Unsupported(fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
-// Adds findings to a list. A message that recurs is listed only so many times.
+// Adds findings to a list. Past 1,000 of one message, the rest become details of the last.
 class Findings {
  public:
   Findings(std::vector<Finding>& list, bool partial) : list_(list), partial_(partial) {}
@@ -58,14 +80,21 @@ class Findings {
     add(Severity::damage, format, fmt::make_format_args(args...));
   }
 
+  void add(Finding finding) { list_.push_back(std::move(finding)); }
+
   bool saw_damage() const { return has_finding(list_, Severity::damage); }
 
  private:
+  struct Kind {
+    size_t count = 0;
+    size_t last_listed = 0;
+  };
+
   void add(Severity severity, fmt::string_view format, fmt::format_args args);
 
   std::vector<Finding>& list_;
   bool partial_;
-  std::map<const char*, size_t> uses_of_format_;
+  std::map<const char*, Kind> kinds_;  // By format string.
 };
 
 }  // namespace stfs

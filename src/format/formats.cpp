@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/writer.h"
 #include "format/safetensors/reader.h"
@@ -17,16 +18,23 @@ constexpr auto pytorch_extensions = std::to_array<std::string_view>({"bin", "pt"
 
 // Safetensors must be asked first: it starts with a length, which can look like any magic number.
 constexpr std::array formats{
-    WeightFormat{"safetensors", safetensors_extensions, recognise_safetensors,
-                 FormatWriter{safetensors_unsupported_reason,
-                              make_safetensors,
-                              {"model.safetensors", "diffusion_pytorch_model.safetensors",
-                               "adapter_model.safetensors", "open_clip_model.safetensors"}}},
+    WeightFormat{
+        "safetensors", safetensors_extensions, recognise_safetensors,
+        FormatWriter{.unsupported_reason = safetensors_unsupported_reason,
+                     .write = make_safetensors,
+                     .header_cost = safetensors_header_cost,
+                     .max_header = max_safetensors_header,
+                     .has_metadata = true,
+                     .file_names = {"model.safetensors", "diffusion_pytorch_model.safetensors",
+                                    "adapter_model.safetensors", "open_clip_model.safetensors"}}},
     WeightFormat{"pytorch", pytorch_extensions, recognise_pytorch,
-                 FormatWriter{pytorch_unsupported_reason,
-                              make_pytorch,
-                              {"pytorch_model.bin", "diffusion_pytorch_model.bin",
-                               "adapter_model.bin", "open_clip_pytorch_model.bin"}}},
+                 FormatWriter{.unsupported_reason = pytorch_unsupported_reason,
+                              .write = make_pytorch,
+                              .header_cost = pytorch_header_cost,
+                              .max_header = max_header_size,
+                              .has_aliases = true,
+                              .file_names = {"pytorch_model.bin", "diffusion_pytorch_model.bin",
+                                             "adapter_model.bin", "open_clip_pytorch_model.bin"}}},
 };
 
 std::string first_bytes(const Source& source) {
@@ -59,16 +67,32 @@ bool is_json_text(const Source& source) {
   return reader_for(start) == nullptr && starts_like_json(start);
 }
 
-WeightFile read_weight_file(SourcePtr source, bool partial) {
+WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve) {
   const std::string start = first_bytes(*source);
   const Reader read = reader_for(start);
   if (read == nullptr) refuse_unrecognised(*source, start);
 
   WeightFile file{std::move(source)};
   Findings findings(file.findings, partial);
-  read(file, findings);
+  read(file, findings, reserve);
   file.source->verify();
   return file;
+}
+
+void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
+                           Findings& findings) {
+  const uint64_t count = source.size() - end;
+  if (count == 0) return;
+  const std::string start = source.read_string(end, std::min(count, KiB));
+  constexpr size_t shortest_file = 10;
+  if (count < shortest_file || reader_for(start) == nullptr) {
+    return findings.warn("{}: ignoring {} after {}", source.path(), plural(count, "byte"), what);
+  }
+  findings.omit(
+      "{}: ignoring {} after {}, where another file of weights starts; shards cannot be joined "
+      "with "
+      "cat, so mount the folder that holds them",
+      source.path(), plural(count, "byte"), what);
 }
 
 }  // namespace stfs

@@ -5,13 +5,14 @@
 #include <optional>
 
 #include "content/content.h"
+#include "format/budget.h"
 #include "format/tensor_list.h"
 #include "format/weight_file.h"
 
 namespace stfs {
 
 // Fills in a file whose source is open. It reads no tensor data, and runs nothing.
-using Reader = void (*)(WeightFile& file, Findings& findings);
+using Reader = void (*)(WeightFile& file, Findings& findings, Reserve& reserve);
 
 // The libraries that load a model's folder. Each looks for file names of its own.
 enum class Library { transformers, diffusers, peft, open_clip };
@@ -22,7 +23,18 @@ struct FormatWriter {
   std::string_view (*unsupported_reason)(std::string_view name, Dtype dtype,
                                          std::span<const uint64_t> shape);
   ContentPtr (*write)(const TensorList& tensors, const MetadataView& metadata);
-  std::array<std::string_view, library_count> file_names;  // By Library.
+  // At most what a tensor adds to the header of a file with `data_size` bytes of tensors.
+  uint64_t (*header_cost)(std::string_view name, std::span<const uint64_t> shape,
+                          uint64_t data_size);
+  uint64_t
+      max_header;  // What every reader of the format accepts. Past it, `write` fails with EFBIG.
+  bool has_metadata;
+  bool has_aliases;
+  std::array<std::string_view, library_count> file_names;
+
+  std::string_view file_name(Library library) const {
+    return file_names[static_cast<size_t>(library)];
+  }
 };
 
 struct WeightFormat {
@@ -41,6 +53,11 @@ const WeightFormat* format_with_extension(std::string_view extension);
 
 // A file is judged by its first bytes, and never by its name.
 bool is_json_text(const Source& source);
-WeightFile read_weight_file(SourcePtr source, bool partial);
+WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
+
+// For a reader that has reached `end`, the end of `what`. Another file there, as `cat` leaves when
+// it joins shards, is an omission. Any other bytes are only odd.
+void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
+                           Findings& findings);
 
 }  // namespace stfs

@@ -19,6 +19,8 @@ struct NamedTensor {
 struct TensorList {
   size_t count;
   std::function<NamedTensor(size_t)> at;
+  // Further names, each with the position of its tensor. Only for a format that `has_aliases`.
+  std::vector<std::pair<std::string_view, size_t>> aliases;
 };
 
 using MetadataView = std::map<std::string_view, std::string_view>;

@@ -14,25 +14,24 @@
 namespace stfs {
 namespace {
 
-struct Foreign {
+struct Signature {
   std::string_view magic;
-  std::string_view explanation;
+  const char* nature;
+  const char* advice;
 };
 
-constexpr std::array<Foreign, 9> foreign_formats{{
-    {"version https://git-lfs",
-     "a Git LFS pointer, not the weights; run 'git lfs pull' in its repository"},
-    {"GGUF", "a GGUF file; use the model's safetensors or PyTorch weights instead"},
-    {"\x89HDF", "an HDF5 file; use the model's safetensors or PyTorch weights instead"},
-    {"\x93NUMPY", "a NumPy array; read it with numpy.load"},
-    {"\x1F\x8B", "compressed with gzip; unpack it first"},
-    {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"},
-    {"\xFD"
-     "7zXZ",
-     "compressed with xz; unpack it first"},
-    {"BZh", "compressed with bzip2; unpack it first"},
-    {"7z\xBC\xAF", "a 7-Zip archive; unpack it first"},
-}};
+constexpr const char* use_other_weights = "use the model's safetensors or PyTorch weights instead";
+
+constexpr auto foreign_formats = std::to_array<Signature>({
+    {"GGUF", "a GGUF file", use_other_weights},
+    {"\x89HDF", "an HDF5 file", use_other_weights},
+    {"\x93NUMPY", "a NumPy array", "read it with numpy.load"},
+    {"\x1F\x8B", "compressed with gzip", "unpack it first"},
+    {"\x28\xB5\x2F\xFD", "compressed with zstd", "unpack it first"},
+    {"\3757zXZ", "compressed with xz", "unpack it first"},
+    {"BZh", "compressed with bzip2", "unpack it first"},
+    {"7z\xBC\xAF", "a 7-Zip archive", "unpack it first"},
+});
 
 // No text starts with a length this small, since that takes zero bytes in a row.
 std::optional<uint64_t> oversized_header(std::string_view start) {
@@ -50,8 +49,12 @@ bool starts_like_json(std::string_view start) {
 void refuse_unrecognised(const Source& source, std::string_view start) {
   const std::string& path = source.path();
   if (start.empty()) fail_damaged("{} is empty; download or save it again", path);
-  for (const auto& [magic, explanation] : foreign_formats) {
-    if (start.starts_with(magic)) fail_damaged("{} is {}", path, explanation);
+  if (start.starts_with("version https://git-lfs")) {
+    fail_damaged("{} is a Git LFS pointer, not the weights; run 'git lfs pull' in its repository",
+                 path);
+  }
+  for (const auto& [magic, nature, advice] : foreign_formats) {
+    if (start.starts_with(magic)) throw ForeignFile(path, nature, advice);
   }
   if (const auto size = oversized_header(start)) check_header_size(path, "header", *size);
 
@@ -68,10 +71,15 @@ void refuse_unrecognised(const Source& source, std::string_view start) {
         "download it again",
         path);
   }
-  fail_damaged(
-      "{} is not a safetensors or PyTorch file, or is cut short: it has {} and starts with {}; "
-      "check that it is the right file, and download it again",
-      path, plural(source.size(), "byte"), quote(printable(start.substr(0, 24))));
+  const std::string advice = fmt::format(
+      "it has {} and starts with {}. Check that it is the right file, and that it is not "
+      "cut short or damaged",
+      plural(source.size(), "byte"), quote(printable(start.substr(0, 24))));
+  const std::string nature = "not a safetensors or PyTorch file";
+  // A download that set its space aside and then stopped is all zeros, and is no foreign format.
+  if (start.find_first_not_of('\0') == start.npos)
+    fail_damaged("{} is {}; {}", path, nature, advice);
+  throw ForeignFile(path, nature, advice);
 }
 
 }  // namespace stfs

@@ -21,6 +21,7 @@ struct StoredTensor {
   const uint64_t* axes = nullptr;  // The shape; then, if it is strided, the strides in elements.
   uint8_t rank = 0;
   Dtype dtype = Dtype::u8;
+  std::optional<Dtype> converted_to;  // If the tensor has another dtype than its stored values.
   Encoding encoding;
   bool is_strided = false;
 
@@ -29,12 +30,24 @@ struct StoredTensor {
 
 using Metadata = std::vector<std::pair<std::string, std::string>>;
 
+// A part of a file, and the CRC-32 that the file gives for it.
+struct Checksum {
+  std::string part;  // Such as "the member 'archive/data/3'".
+  uint32_t crc;
+  const Storage* storage;
+  uint64_t offset;
+  uint64_t size;
+  std::unique_ptr<const Storage> decoded;  // Owns `storage`, unless that is the source.
+};
+
 // No name is repeated in it.
 struct WeightFile {
   SourcePtr source;
   std::vector<std::unique_ptr<const Storage>> decoded;  // Storages other than the source itself.
   Arena arena;                                          // For the tensors' names and axes.
   Metadata metadata;
+  // Null if the format has none. Only `check` wants them, so they are not kept from the first read.
+  std::vector<Checksum> (*list_checksums)(const Source& source) = nullptr;
   // These two move to the catalog when the file joins one.
   std::vector<StoredTensor> tensors;
   std::vector<Finding> findings;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,9 @@ class Folder {
     std::string name;
     Kind kind;
     bool is_link = false;
+    uint64_t size = 0;
+    // The same for every name that leads to one file or folder. Nothing where there are no links.
+    std::optional<std::pair<uint64_t, uint64_t>> identity;
   };
 
   explicit Folder(std::string path) : path_(std::move(path)) {}
@@ -38,16 +42,20 @@ class Folder {
     return (path_ == "/" ? path_ : path_ + '/') + std::string(name);
   }
 
-  // In no order. If it fails, the message is the bare cause, such as "Permission denied".
-  virtual std::vector<Item> list() const = 0;
-  virtual Kind kind_of(std::string_view name) const = 0;
+  // Up to `most` items, in no order. If it fails, the message is the bare cause, such as
+  // "Permission denied".
+  virtual std::vector<Item> list(size_t most) const = 0;
+  std::vector<Item> list() const { return list(SIZE_MAX); }
+
+  virtual Item examine(std::string_view name) const = 0;  // "." is the folder itself.
+  Kind kind_of(std::string_view name) const { return examine(name).kind; }
   bool has(std::string_view name) const { return kind_of(name) != Kind::missing; }
 
   // It never fails: a subfolder that is not there fails when it is used.
   virtual FolderPtr subfolder(std::string_view name) const = 0;
 
-  // Whether every user could list it. The names in a private folder are private too.
-  virtual bool is_public() const = 0;
+  // Whether everyone who is shown `weights` may be shown the names in this folder too.
+  virtual bool is_shareable(std::span<const Source* const> weights) const = 0;
 
   // Opens a file that makes up the model, and so decides who may read the mount.
   virtual SourcePtr open(std::string_view name) const = 0;

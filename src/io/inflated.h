@@ -29,6 +29,9 @@ class Inflated final : public Storage {
 
   const Source& source() const override { return source_; }
   uint64_t size() const override { return stream_.size; }
+  std::optional<uint64_t> offset_in_source(uint64_t /*offset*/) const override {
+    return stream_.offset;
+  }
 
   // Fails with EIO on a damaged stream. The CRC is checked when the last block is decoded.
   void read(uint64_t offset, MutableBytes out) const override;

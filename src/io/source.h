@@ -29,6 +29,7 @@ class Source : public Storage {
   virtual void verify() const = 0;
 
   const Source& source() const final { return *this; }
+  std::optional<uint64_t> offset_in_source(uint64_t offset) const final { return offset; }
 
   // A range that passes the end is Damage, with the code EIO.
   void read(uint64_t offset, MutableBytes out) const final;

@@ -2,6 +2,8 @@
 // Every call is safe from any thread.
 #pragma once
 
+#include <optional>
+
 #include "base/bytes.h"
 
 namespace stfs {
@@ -18,6 +20,11 @@ class Storage {
   // The file that the bytes come from. It is this very object if they lie there unchanged.
   virtual const Source& source() const = 0;
   virtual uint64_t size() const = 0;
+
+  // Where in the source the byte at `offset` is; for compressed bytes, where their stream starts.
+  virtual std::optional<uint64_t> offset_in_source(uint64_t /*offset*/) const {
+    return std::nullopt;
+  }
 
   // Fills all of `out` or fails. The bytes can be trusted once `source().verify()` has passed
   // afterwards, which is left to the caller so that many reads can share one check.

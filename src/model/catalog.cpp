@@ -29,6 +29,13 @@ Totals Catalog::add_up() const {
   return totals;
 }
 
+std::vector<const Source*> Catalog::sources() const {
+  std::vector<const Source*> all;
+  all.reserve(files.size());
+  for (const WeightFile& file : files) all.push_back(file.source.get());
+  return all;
+}
+
 timespec Catalog::modified() const {
   timespec newest = files.front().source->modified();
   for (const WeightFile& file : files) newest = later_of(newest, file.source->modified());

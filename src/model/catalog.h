@@ -34,6 +34,7 @@ struct Catalog {
   std::vector<Entry> entries;  // No name is repeated within a component.
   std::list<Derived> derived;  // For the entries that point to one.
   std::vector<Finding> findings;
+  timespec edited_at{};
 
   // A tensor is known by its position.
   uint32_t size() const { return entries.size(); }
@@ -54,7 +55,13 @@ struct Catalog {
   std::string full_name(const Entry& entry) const;
 
   Totals add_up() const;
+  std::vector<const Source*> sources() const;
   timespec modified() const;  // Of the newest file.
+
+  // An edited tensor is new, so that rsync does not keep an older copy of the same size.
+  timespec modified(const Entry& entry) const {
+    return entry.is_edited() ? edited_at : entry.source().modified();
+  }
 };
 
 }  // namespace stfs

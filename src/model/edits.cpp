@@ -102,6 +102,7 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 }  // namespace
 
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
+  std::timespec_get(&catalog.edited_at, TIME_UTC);
   if (options.filters()) catalog = filter(std::move(catalog), options);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);

@@ -26,8 +26,15 @@ class Entry {
   uint64_t count() const { return element_count(shape()).value(); }
   uint64_t bytes() const { return byte_count(dtype_, shape()).value(); }
   const Source& source() const;  // The file that holds most of its data.
-  timespec modified() const;
   Tensor tensor() const;
+  Tensor uncast_tensor() const;  // As it was before `show_as`.
+
+  // Whether an edit has changed its bytes.
+  bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }
+
+  // Whether both are the same view of the same stored values. Equal ones have equal hashes.
+  bool is_identical_to(const Entry& other) const;
+  uint64_t identity_hash() const;
 
   void rename(std::string_view name) { name_ = name; }
 
@@ -47,8 +54,9 @@ class Entry {
   uint16_t component_;
   uint8_t rank_;
   Form form_;
-  Dtype dtype_;
-  Dtype stored_dtype_ = dtype_;
+  Dtype stored_dtype_;
+  Dtype own_dtype_;  // As its file or its Derived gives it.
+  Dtype dtype_ = own_dtype_;
   Encoding encoding_;
 };
 

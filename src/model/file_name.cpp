@@ -92,4 +92,16 @@ std::optional<FileName> classify(std::string_view name, std::string_view extra_v
   return is_trainer_state(file.stem) ? std::nullopt : std::optional(std::move(file));
 }
 
+std::string family_of(std::string_view stem) {
+  for (const std::string_view ending : {"pytorch_model", "tf_model", "flax_model", "rust_model"}) {
+    if (stem.ends_with(ending))
+      return std::string(stem.substr(0, stem.size() - ending.size())) + "model";
+  }
+  return std::string(stem);
+}
+
+bool is_distcp(std::string_view name) {
+  return lower_case(name).ends_with(".distcp");
+}
+
 }  // namespace stfs

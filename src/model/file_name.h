@@ -34,4 +34,14 @@ struct FileName {
 // variant beside the usual ones.
 std::optional<FileName> classify(std::string_view name, std::string_view extra_variant);
 
+// What is left of a stem without the framework's name, so that the files of one model agree:
+// "pytorch_model", "tf_model" and "model" all give "model".
+std::string family_of(std::string_view stem);
+
+// A part of a checkpoint that torch.distributed.checkpoint wrote.
+bool is_distcp(std::string_view name);
+
+// PEFT's name for an adapter's weights, without the extension.
+inline constexpr std::string_view adapter_stem = "adapter_model";
+
 }  // namespace stfs

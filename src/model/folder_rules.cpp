@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/formats.h"
 #include "format/limits.h"
 #include "model/file_name.h"
 
@@ -23,25 +24,6 @@ struct Listing {
   std::vector<std::string> subfolders;
   std::optional<Error> error;
 };
-
-Listing list_folder(FolderPtr folder, std::string name, const ReadOptions& options) {
-  Listing listing{std::move(folder), std::move(name)};
-  std::vector<Folder::Item> items;
-  try {
-    items = listing.folder->list();
-  } catch (const Error& error) {
-    listing.error = error;
-  }
-  std::ranges::sort(items, natural_less, &Folder::Item::name);
-  for (const Folder::Item& item : items) {
-    if (item.kind == Folder::Kind::folder) {
-      if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
-    } else if (std::optional<FileName> file = classify(item.name, options.variant)) {
-      listing.weights.push_back(std::move(*file));
-    }
-  }
-  return listing;
-}
 
 void require_readable(const Listing& listing) {
   if (!listing.error) return;
@@ -73,112 +55,91 @@ const FileName* first_index(const std::vector<FileName>& files) {
   return first;
 }
 
+// Only an extension says that it is weights: not the format's own, nor a name that loaders use.
+bool may_be_foreign(const FileName& file) {
+  return file.format->name != "safetensors" && !file.numbering && !file.stem.ends_with("_model");
+}
+
 class FolderRules {
  public:
-  FolderRules(const ReadOptions& options, Findings& findings)
-      : options_(options), findings_(findings) {}
+  FolderRules(const ReadOptions& options, const std::set<std::string>& ignored, Findings& findings)
+      : options_(options), ignored_(ignored), findings_(findings) {}
 
-  std::vector<Selection> select(const FolderPtr& location) {
-    const Listing top = list_folder(location, "", options_);
+  std::vector<Selection> select(const FolderPtr& folder) {
+    const Listing top = list_folder(folder, "");
     require_readable(top);
-    const Folder& folder = *location;
-    std::vector<Listing> below = list_subfolders_with_weights(top);
-
-    if (!below.empty() && (folder.has("model_index.json") || top.weights.empty())) {
-      for (const FileName& file : top.weights) {
-        findings_.warn(
-            "{} is left out, as it is at the top of a pipeline; mount it by its own path",
-            folder.path_of(file.name));
-      }
-      for (const Listing& listing : below) add(listing);
-    } else if (top.weights.empty()) {
-      refuse_empty(folder);
-    } else {
+    if (top.weights.empty() || folder->has("model_index.json")) {
+      // One that cannot be listed is reported with the other files that are left out.
+      for (const std::string& name : top.subfolders)
+        add(list_folder(folder->subfolder(name), name));
+    }
+    if (selections_.empty() && !top.weights.empty()) {
       add(top);
-      add_modules(folder);
-      warn_of_unused(folder, below);
+      add_modules(*folder);
     }
     if (!options_.variant.empty() && !found_variant_) {
-      findings_.warn("{} has no weights of the variant {}; using the others", folder.path(),
+      findings_.warn("{} has no weights of the variant {}; using the others", folder->path(),
                      quote(options_.variant));
     }
     return std::move(selections_);
   }
 
  private:
-  std::vector<Listing> list_subfolders_with_weights(const Listing& top) {
-    std::vector<Listing> listings;
-    for (const std::string& name : top.subfolders) {
-      Listing listing = list_folder(top.folder->subfolder(name), name, options_);
-      if (listing.error && name != "lost+found") {
-        findings_.warn("{} is left out: {}", listing.folder->path(), listing.error->what());
-      } else if (!listing.weights.empty()) {
-        listings.push_back(std::move(listing));
+  Listing list_folder(FolderPtr folder, std::string name) const {
+    Listing listing{std::move(folder), std::move(name)};
+    std::vector<Folder::Item> items;
+    try {
+      items = listing.folder->list();
+    } catch (const Error& error) {
+      listing.error = error;
+    }
+    std::ranges::sort(items, natural_less, &Folder::Item::name);
+    for (const Folder::Item& item : items) {
+      if (item.kind == Folder::Kind::folder) {
+        if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
+      } else if (std::optional<FileName> file = classify(item.name, options_.variant)) {
+        if (!ignored_.contains(listing.folder->path_of(item.name)))
+          listing.weights.push_back(std::move(*file));
       }
     }
-    return listings;
-  }
-
-  [[noreturn]] static void refuse_empty(const Folder& folder) {
-    if (folder.has("data.pkl")) {
-      fail(ENOENT, "{} is a PyTorch checkpoint that was unpacked; use the file that it came from",
-           folder.path());
+    // Megatron keeps a distributed checkpoint's settings in common.pt.
+    if (std::ranges::any_of(items, is_distcp, &Folder::Item::name)) {
+      std::erase_if(listing.weights, [](const FileName& file) { return file.name == "common.pt"; });
     }
-    fail(ENOENT,
-         "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth or .ckpt file is in it or in "
-         "its direct subfolders; name the model's own folder, or the file itself",
-         folder.path());
+    return listing;
   }
 
   void add_modules(const Folder& folder) {
     if (!folder.has("modules.json")) return;
     std::vector<std::string> named;
     try {
-      named = read_module_folders(*folder.open("modules.json"));
+      named = read_module_folders(folder);
     } catch (const Damage& error) {
       findings_.damage("{}", error.what());
     }
     for (const std::string& name : std::set(named.begin(), named.end())) {
       if (!folder.has(name)) continue;
-      const Listing listing = list_folder(folder.subfolder(name), name, options_);
+      const Listing listing = list_folder(folder.subfolder(name), name);
       require_readable(listing);
-      if (!listing.weights.empty()) add(listing);
+      add(listing);
     }
-  }
-
-  void warn_of_unused(const Folder& folder, const std::vector<Listing>& below) {
-    std::set<fs::path> used;
-    for (const Selection& selection : selections_) {
-      for (const FileSet& set : selection.sets) {
-        for (const std::string& name : set.files) {
-          used.insert(fs::path(selection.component.folder->path_of(name)).parent_path());
-        }
-      }
-    }
-    std::string names;
-    for (const Listing& listing : below) {
-      if (used.contains(listing.folder->path())) continue;
-      names += (names.empty() ? "" : ", ") + quote(listing.name);
-    }
-    if (names.empty()) return;
-    findings_.warn("{}: the weights in {} are left out; mount a subfolder by its own path",
-                   folder.path(), names);
   }
 
   void add(const Listing& listing) {
-    Selection selection = choose(*listing.folder, listing.weights);
+    if (listing.weights.empty()) return;
+    Selection selection = choose(listing.folder, listing.weights);
     selection.component = {listing.name, listing.folder};
     for (const FileSet& set : selection.sets) shard_count_ += set.files.size();
     check_shard_count(listing.folder->path(), shard_count_);
     selections_.push_back(std::move(selection));
   }
 
-  Selection choose(const Folder& folder, std::vector<FileName> candidates) {
+  Selection choose(const FolderPtr& folder, std::vector<FileName> candidates) {
     while (true) {
       const std::vector<FileName> files = preferred(candidates, options_);
       for (const FileName& file : files) found_variant_ |= file.variant == options_.variant;
       const FileName* index = first_index(files);
-      if (index == nullptr) return choose_without_index(folder, files);
+      if (index == nullptr) return choose_without_index(*folder, files);
       if (auto selection = choose_by_index(folder, *index, candidates))
         return std::move(*selection);
       std::erase_if(candidates, [&](const FileName& file) { return file.name == index->name; });
@@ -186,8 +147,9 @@ class FolderRules {
   }
 
   // Gives nothing if the index is of no use and there are other weights.
-  std::optional<Selection> choose_by_index(const Folder& folder, const FileName& name,
+  std::optional<Selection> choose_by_index(const FolderPtr& location, const FileName& name,
                                            const std::vector<FileName>& candidates) {
+    const Folder& folder = *location;
     const std::string path = folder.path_of(name.name);
     const bool has_others = std::any_of(candidates.begin(), candidates.end(),
                                         [](const FileName& file) { return !file.is_index; });
@@ -202,20 +164,29 @@ class FolderRules {
       return std::nullopt;
     }
 
-    const std::set<std::string> shards(index->shards().begin(), index->shards().end());
-    if (has_others && std::none_of(shards.begin(), shards.end(),
-                                   [&](const std::string& shard) { return folder.has(shard); })) {
+    Selection selection = select_by_index(location, std::move(*index));
+    const std::vector<std::string>& shards = selection.sets[0].files;
+    if (has_others &&
+        std::ranges::none_of(shards, [&](const std::string& shard) { return folder.has(shard); })) {
       findings_.warn("{} is ignored: none of the files that it names is there", path);
       return std::nullopt;
     }
-    for (const FileName& file : candidates) {
-      if (!file.is_index && file.format == name.format && file.variant == name.variant &&
-          !shards.contains(file.name)) {
-        findings_.warn("{} is left out, as {} does not name it; mount it by its own path",
-                       folder.path_of(file.name), name.name);
-      }
-    }
-    return select_by_index(nullptr, std::move(*index));
+    return selection;
+  }
+
+  // Mistral publishes each model twice in one folder, under other tensor names.
+  void warn_if_twice(const Folder& folder, const std::vector<FileName>& files) {
+    const auto first_with = [&](std::string_view start) {
+      return std::ranges::find_if(files, [&](const FileName& file) {
+        return split(family_of(file.stem), '.')[0] == start;
+      });
+    };
+    const auto original = first_with("consolidated");
+    const auto converted = first_with("model");
+    if (original == files.end() || converted == files.end()) return;
+    findings_.warn(
+        "{} and {} seem to be one model twice, and both are shown; mount one by its own path",
+        folder.path_of(original->name), folder.path_of(converted->name));
   }
 
   Selection choose_without_index(const Folder& folder, std::vector<FileName> files) {
@@ -226,6 +197,8 @@ class FolderRules {
     if (std::any_of(files.begin(), files.end(), is_main_bin)) {
       std::erase_if(files, std::not_fn(is_main_bin));
     }
+
+    warn_if_twice(folder, files);
 
     // The files of one set differ only in their own number.
     std::map<std::string, std::vector<const FileName*>> members;
@@ -247,6 +220,7 @@ class FolderRules {
       const bool is_usable = !name.empty() && sets_with_name[name] == 1;
       FileSet& added = selection.sets.emplace_back(FileSet{is_usable ? name : long_name});
       for (const FileName* file : set) added.files.push_back(file->name);
+      added.may_be_foreign = may_be_foreign(*set[0]);
       if (set[0]->numbering) check_numbering(folder, set);
     }
     return selection;
@@ -273,6 +247,7 @@ class FolderRules {
   }
 
   const ReadOptions& options_;
+  const std::set<std::string>& ignored_;
   Findings& findings_;
   std::vector<Selection> selections_;
   uint64_t shard_count_ = 0;
@@ -282,12 +257,14 @@ class FolderRules {
 }  // namespace
 
 std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
-                                      Findings& findings) {
-  return FolderRules(options, findings).select(folder);
+                                      const std::set<std::string>& ignored, Findings& findings) {
+  return FolderRules(options, ignored, findings).select(folder);
 }
 
 Selection select_by_index(FolderPtr folder, ShardIndex index) {
-  FileSet set{"", index.shards()};
+  FileSet set;
+  for (const std::string& shard : index.shards())
+    set.files.push_back(local_spelling(*folder, shard, index.path()));
   return {{"", std::move(folder)}, std::move(index), {std::move(set)}};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ namespace stfs {
 struct FileSet {
   std::string name;                // Of its component, should it need to be one.
   std::vector<std::string> files;  // Relative to the component's folder.
+  // Nothing but an extension such as .bin says that it is weights, so it may well be something
+  // else.
+  bool may_be_foreign = false;
 };
 
 // The chosen weights of one folder. With an index there is one set, in the order of its shards.
@@ -25,9 +29,9 @@ struct Selection {
   std::vector<FileSet> sets;
 };
 
-// Fails with ENOENT if the folder holds no weights.
+// Gives none if the folder holds no weights. `ignored` has paths that are known not to be any.
 std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
-                                      Findings& findings);
+                                      const std::set<std::string>& ignored, Findings& findings);
 
 Selection select_by_index(FolderPtr folder, ShardIndex index);
 

@@ -32,13 +32,32 @@ fs::path home() {
   return home.empty() ? home_of(getpwuid(getuid())) : fs::path(home);
 }
 
+// As huggingface_hub does: "~" or "~USER" first, then $NAME and ${NAME} where those are set.
+std::string expanded(std::string path) {
+  if (path.starts_with('~')) {
+    const std::string user = path.substr(1, path.find('/') - 1);
+    const passwd* entry = user.empty() ? nullptr : getpwnam(user.c_str());
+    if (user.empty() || entry != nullptr)
+      path.replace(0, 1 + user.size(), user.empty() ? home() : home_of(entry));
+  }
+  for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
+    const size_t brace = path[at + 1] == '{' ? 1 : 0;
+    size_t end = at + 1 + brace;
+    while (std::isalnum(static_cast<unsigned char>(path[end])) != 0 || path[end] == '_') ++end;
+    const char* value = std::getenv(path.substr(at + 1 + brace, end - at - 1 - brace).c_str());
+    const bool is_set = value != nullptr && (brace == 0 || path[end] == '}');
+    if (is_set) path.replace(at, end + brace - at, value);
+    at += is_set ? std::strlen(value) : 1;
+  }
+  return path;
+}
+
 std::vector<fs::path> cache_folders() {
   for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", ""},
                                         {"HUGGINGFACE_HUB_CACHE", ""},
                                         {"HF_HOME", "hub"},
                                         {"XDG_CACHE_HOME", "huggingface/hub"}}) {
-    const std::string value = environment(variable);
-    if (value.starts_with("~/")) return {home() / value.substr(2) / below};
+    const std::string value = expanded(environment(variable));
     if (!value.empty()) return {fs::path(value) / below};
   }
   constexpr std::string_view usual = ".cache/huggingface/hub";
@@ -75,12 +94,22 @@ fs::path choose_snapshot(const fs::path& repository, std::string_view revision) 
   }
   if (matches.size() == 1) return matches[0];
   fail(ENOENT,
-       "{} has no single snapshot for the revision {}; it has {}. Download it, or add @REVISION",
+       "{} has no single snapshot for the revision {}; it has {}. Download it, or name one as "
+       "hf:ORG/NAME@REVISION or by its own path",
        repository.string(), quote(revision.empty() ? "main" : revision),
        all.empty() ? "none" : all);
 }
 
 }  // namespace
+
+std::optional<std::string> main_snapshot_of(const std::string& folder) {
+  const fs::path path = folder;
+  std::error_code ignored;
+  const bool is_repository =
+      fs::is_directory(path / "snapshots", ignored) &&
+      (path.filename().native().starts_with("models--") || fs::exists(path / "refs/main", ignored));
+  return is_repository ? std::optional(choose_snapshot(path, "")) : std::nullopt;
+}
 
 std::string find_hub_snapshot(std::string_view model) {
   const size_t at = model.find('@');

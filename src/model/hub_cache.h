@@ -1,6 +1,7 @@
 // Finds a model in the local Hugging Face cache. Nothing is downloaded.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,5 +9,8 @@ namespace stfs {
 
 // The snapshot folder of "ORG/NAME[@REVISION]".
 std::string find_hub_snapshot(std::string_view model);
+
+// If `folder` is a cache's models--ORG--NAME, the snapshot that "hf:ORG/NAME" would give.
+std::optional<std::string> main_snapshot_of(const std::string& folder);
 
 }  // namespace stfs

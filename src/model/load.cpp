@@ -1,5 +1,6 @@
 #include "model/load.h"
 
+#include "base/text.h"
 #include "format/formats.h"
 #include "model/folder_rules.h"
 #include "model/merge.h"
@@ -7,15 +8,65 @@
 namespace stfs {
 namespace {
 
-void load_file(Catalog& catalog, Location location, bool partial, Findings& findings) {
+[[noreturn]] void refuse_distributed(const std::string& part, const Folder& folder) {
+  fail(ENOTSUP,
+       "{} is a part of a distributed checkpoint, whose tensors are cut up between files; make one "
+       "file of it with: python -m torch.distributed.checkpoint.format_utils dcp_to_torch {} "
+       "model.pt",
+       part, shell_word(folder.path()));
+}
+
+void load_file(Catalog& catalog, Location location, Loading& loading) {
+  if (is_distcp(catalog.path)) refuse_distributed(catalog.path, *location.folder);
   if (is_json_text(*location.file)) {
     if (std::optional<ShardIndex> index = ShardIndex::read(*location.file)) {
-      const Selection selection = select_by_index(location.folder, std::move(*index));
-      return merge_selection(catalog, selection, partial, findings);
+      return merge_selection(catalog, select_by_index(location.folder, std::move(*index)), loading);
     }
   }
-  WeightFile file = read_weight_file(std::move(location.file), partial);
+  WeightFile file = read_weight_file(std::move(location.file), loading.partial, loading.reserve);
   add_component(catalog, {"", location.folder}, {&file, 1});
+}
+
+// For a folder that gave no tensors. Returns if there is nothing better to say than that.
+void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const FileUse& use) {
+  std::string example;
+  for (const SearchedFolder& searched : search.folders) {
+    for (const FoundFile& file : searched.files) {
+      const std::string path = searched.folder->path_of(file.item.name);
+      if (is_distcp(path)) refuse_distributed(path, *searched.folder);
+      if (!example.empty()) continue;
+      example = file.foreign_format.empty()
+                    ? ", such as " + path
+                    : fmt::format(" ({} is there, but {} files cannot be mounted)", path,
+                                  file.foreign_format);
+    }
+  }
+  if (!use.foreign.empty()) throw Damage(use.foreign.begin()->second.what());
+  if (!use.chosen.empty()) return;
+  if (catalog.folder->has("data.pkl")) {
+    fail(ENOENT, "{} is a PyTorch checkpoint that was unpacked; use the file that it came from",
+         catalog.path);
+  }
+  fail(ENOENT,
+       "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth or .ckpt file is in it or in "
+       "its direct subfolders; name the model's own folder, or the file itself{}",
+       catalog.path, example);
+}
+
+void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading) {
+  // If all that was chosen proves foreign, the rules get another try without it.
+  std::set<std::string> ignored;
+  do {
+    for (const auto& [path, foreign] : loading.use.foreign) ignored.insert(path);
+    for (const Selection& selection :
+         select_weights(catalog.folder, options, ignored, loading.findings)) {
+      merge_selection(catalog, selection, loading);
+    }
+  } while (loading.use.chosen.empty() && loading.use.foreign.size() > ignored.size());
+
+  const WeightSearch search = search_for_weights(catalog.folder, options.variant);
+  if (catalog.entries.empty()) explain_emptiness(catalog, search, loading.use);
+  report_unused_files(catalog, search, loading.use);
 }
 
 }  // namespace
@@ -23,15 +74,14 @@ void load_file(Catalog& catalog, Location location, bool partial, Findings& find
 Catalog load_catalog(Location location, const ReadOptions& options) {
   Catalog catalog;
   Findings findings(catalog.findings, options.partial);
+  Loading loading{options.partial, findings};
   if (location.file) {
     catalog.path = location.file->path();
-    load_file(catalog, std::move(location), options.partial, findings);
+    load_file(catalog, std::move(location), loading);
   } else {
     catalog.path = location.folder->path();
     catalog.folder = location.folder;
-    for (const Selection& selection : select_weights(catalog.folder, options, findings)) {
-      merge_selection(catalog, selection, options.partial, findings);
-    }
+    load_folder(catalog, options, loading);
   }
 
   if (catalog.entries.empty() && findings.saw_damage()) {

@@ -27,8 +27,10 @@ fs::path absolute_path(const fs::path& path) {
 }  // namespace
 
 Location locate(const std::string& source, IoMode io) {
-  const fs::path path =
+  fs::path path =
       absolute_path(source.starts_with("hf:") ? find_hub_snapshot(source.substr(3)) : source);
+  if (const std::optional<std::string> snapshot = main_snapshot_of(path))
+    path = absolute_path(*snapshot);
   if (fs::is_directory(path)) return {std::make_shared<LocalFolder>(path, io)};
   return {std::make_shared<LocalFolder>(path.parent_path(), io),
           std::make_unique<LocalSource>(path, io)};

@@ -12,7 +12,7 @@
 namespace stfs {
 namespace {
 
-// A file that could not be read, which `partial` allows, has no source.
+// A file that is foreign, or is damaged and excused by `partial`, has no source.
 using Files = std::vector<WeightFile>;
 
 // Headers are fetched side by side even on few cores, since on a network each one is a wait.
@@ -35,34 +35,47 @@ SourcePtr open_shard(const Folder& folder, const std::string& name) {
 
 // `partial` excuses only Damage. A failed read or a limit says nothing about the shard's bytes, and
 // leaving the shard out for that would show less than the model has.
-Files read_files(const Selection& selection, bool partial, Findings& findings,
-                 uint64_t tensors_so_far) {
+Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_so_far) {
   const Folder& folder = *selection.component.folder;
   std::vector<std::string> names;
+  std::vector<const FileSet*> sets;
   for (const FileSet& set : selection.sets) {
     names.insert(names.end(), set.files.begin(), set.files.end());
+    sets.resize(names.size(), &set);
   }
   Files files(names.size());
   std::vector<std::string> failures(names.size());
+  std::vector<std::optional<ForeignFile>> foreign(names.size());
   std::atomic<uint64_t> tensor_count = tensors_so_far;
   parallel_for(names.size(), reading_threads, [&](size_t i) {
     const std::string path = folder.path_of(names[i]);
     try {
       if (SourcePtr source = open_shard(folder, names[i])) {
-        files[i] = read_weight_file(std::move(source), partial);
+        files[i] = read_weight_file(std::move(source), loading.partial, loading.reserve);
       } else {
         failures[i] = fmt::format(
             "{} is missing: {}; download it", path,
             selection.index ? selection.index->path() + " names it" : "its symlink leads nowhere");
       }
     } catch (const Damage& damage) {
-      if (!partial) throw;
-      failures[i] = damage.what();
+      const auto* other_kind = dynamic_cast<const ForeignFile*>(&damage);
+      if (other_kind != nullptr && sets[i]->may_be_foreign) {
+        foreign[i] = *other_kind;
+      } else if (loading.partial) {
+        failures[i] = damage.what();
+      } else {
+        throw;
+      }
     }
     check_tensor_count(path, tensor_count += files[i].tensors.size());
   });
-  for (const std::string& failure : failures) {
-    if (!failure.empty()) findings.damage("{}", failure);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!failures[i].empty()) loading.findings.damage("{}", failures[i]);
+    if (foreign[i]) {
+      loading.use.foreign.emplace(folder.path_of(names[i]), *foreign[i]);
+    } else {
+      loading.use.chosen.insert(folder.path_of(names[i]));
+    }
   }
   return files;
 }
@@ -183,10 +196,11 @@ bool names_clash(Files& files) {
 
 }  // namespace
 
-void merge_selection(Catalog& catalog, const Selection& selection, bool partial,
-                     Findings& findings) {
-  Files files = read_files(selection, partial, findings, catalog.size());
+void merge_selection(Catalog& catalog, const Selection& selection, Loading& loading) {
+  Findings& findings = loading.findings;
+  Files files = read_files(selection, loading, catalog.size());
   if (selection.index) {
+    loading.use.chosen.insert(selection.index->path());
     catalog.is_public &= selection.index->is_public();
     follow_index(*selection.index, files, findings);
     return add_component(catalog, selection.component, files);
@@ -210,6 +224,8 @@ void merge_selection(Catalog& catalog, const Selection& selection, bool partial,
 }
 
 void add_component(Catalog& catalog, Component component, std::span<WeightFile> files) {
+  if (std::ranges::none_of(files, [](const WeightFile& file) { return file.source != nullptr; }))
+    return;
   check_shard_count(catalog.path, catalog.components.size() + 1);
   const auto number = static_cast<uint16_t>(catalog.components.size());
   if (number == 0) {

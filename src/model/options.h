@@ -23,6 +23,7 @@ struct EditOptions {
   std::optional<Dtype> dtype;
 
   bool filters() const { return !include.empty() || !exclude.empty(); }
+  bool is_empty() const { return !filters() && strip.empty() && !dtype; }
 };
 
 }  // namespace stfs

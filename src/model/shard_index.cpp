@@ -24,13 +24,17 @@ void parse_file(const Source& source, std::string_view what, FunctionRef<void(Va
   json::parse(text, source.path(), what, read);
 }
 
+[[noreturn]] void refuse_path(std::string_view path, std::string_view named_in) {
+  fail_damaged("{}: the path {} should be relative, without '..'; correct or remove that file",
+               named_in, quote(path));
+}
+
 // Judged by its text alone: in a download cache, every file is a symlink that leaves the folder.
 std::string clean_relative_path(std::string_view path, std::string_view named_in) {
   std::string cleaned;
   for (const std::string_view part : split(path, '/')) {
     if (path.starts_with('/') || part == ".." || part.find('\0') != part.npos) {
-      fail_damaged("{}: the path {} should be relative, without '..'; correct or remove that file",
-                   named_in, quote(path));
+      refuse_path(path, named_in);
     }
     if (part.empty() || part == ".") continue;
     if (!cleaned.empty()) cleaned += '/';
@@ -108,10 +112,20 @@ uint32_t ShardIndex::shard_number(std::string_view spelling) {
   return shards_.size() - 1;
 }
 
-std::vector<std::string> read_module_folders(const Source& source) {
-  const std::string& path = source.path();
+std::string local_spelling(const Folder& folder, const std::string& path,
+                           std::string_view named_in) {
+  if (path.find('\\') == path.npos || folder.has(path)) return path;
+  if (path.substr(1).starts_with(":\\")) refuse_path(path, named_in);
+  std::string with_slashes = path;
+  std::ranges::replace(with_slashes, '\\', '/');
+  return clean_relative_path(with_slashes, named_in);
+}
+
+std::vector<std::string> read_module_folders(const Folder& folder) {
+  const SourcePtr source = folder.open("modules.json");
+  const std::string& path = source->path();
   std::vector<std::string> folders;
-  parse_file(source, "list of modules", [&](Value top) {
+  parse_file(*source, "list of modules", [&](Value top) {
     if (top.type() != Type::array) return json::skip(top, path, 0);
     for (Value entry : top.get_array()) {
       if (entry.type() != Type::object) {
@@ -120,8 +134,9 @@ std::vector<std::string> read_module_folders(const Source& source) {
       }
       json::for_each_field(entry, [&](std::string_view key, Value value) {
         if (key != "path" || value.type() != Type::string) return json::skip(value, path, 2);
-        std::string folder = clean_relative_path(value.get_string(), path);
-        if (!folder.empty()) folders.push_back(std::move(folder));
+        std::string name =
+            local_spelling(folder, clean_relative_path(value.get_string(), path), path);
+        if (!name.empty()) folders.push_back(std::move(name));
         check_shard_count(path, folders.size());
       });
     }

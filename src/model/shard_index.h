@@ -7,7 +7,7 @@
 
 #include "base/arena.h"
 #include "base/hash_index.h"
-#include "io/source.h"
+#include "io/folder.h"
 
 namespace stfs {
 
@@ -42,7 +42,12 @@ class ShardIndex {
   HashIndex entry_by_name_;
 };
 
-// The subfolders that a `modules.json` names, under the same rule for paths.
-std::vector<std::string> read_module_folders(const Source& source);
+// A path that was written on Windows has backslashes. They become slashes, unless `folder` has a
+// file with that very name.
+std::string local_spelling(const Folder& folder, const std::string& path,
+                           std::string_view named_in);
+
+// The subfolders that the folder's `modules.json` names, under the same rules for paths.
+std::vector<std::string> read_module_folders(const Folder& folder);
 
 }  // namespace stfs

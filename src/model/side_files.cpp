@@ -6,8 +6,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/formats.h"
 #include "format/limits.h"
+#include "model/edits.h"
 #include "model/file_name.h"
+#include "model/load.h"
 #include "model/shard_index.h"
 
 namespace stfs {
@@ -39,7 +42,7 @@ std::vector<Folder::Item> sorted_items(const Folder& folder) {
   }
 }
 
-// Relative to the top: the components' own, a pipeline's schedulers and tokenizers, and modules.
+// Relative to the top: the components' own, a pipeline's schedulers, tokenizers, and modules.
 std::set<fs::path> folders_of(const Catalog& catalog) {
   const Folder& top = *catalog.folder;
   std::set<fs::path> folders{"", "additional_chat_templates"};
@@ -49,12 +52,14 @@ std::set<fs::path> folders_of(const Catalog& catalog) {
   for (const Component& component : catalog.components) {
     add(fs::path(component.folder->path()).lexically_relative(top.path()));
   }
-  if (top.has("model_index.json")) {
-    for (const Folder::Item& item : sorted_items(top)) add(item.name);
+  const bool is_pipeline = top.has("model_index.json");
+  for (const Folder::Item& item : sorted_items(top)) {
+    // A processor saves each further tokenizer under its attribute's name, as in qformer_tokenizer.
+    if (is_pipeline || lower_case(item.name).find("tokenizer") != item.name.npos) add(item.name);
   }
   if (top.kind_of("modules.json") != Folder::Kind::file) return folders;
   try {
-    for (const std::string& name : read_module_folders(*top.open("modules.json"))) add(name);
+    for (const std::string& name : read_module_folders(top)) add(name);
   } catch (const Error&) {
     // Had the model needed it, loading would have failed already.
   }
@@ -76,19 +81,51 @@ SourcePtr open_side_file(const Folder& folder, const std::string& name,
   return source;
 }
 
+// Null if the folder has no adapter that can be exported. Its file is then among the unused ones.
+std::shared_ptr<const Catalog> load_adapter(const FolderPtr& folder, const EditOptions& edits,
+                                            std::span<const Source* const> weights) {
+  const std::string start = folder->path_of(adapter_stem);
+  if (std::ranges::any_of(weights,
+                          [&](const Source* each) { return each->path().starts_with(start); })) {
+    return nullptr;  // The catalog has it already.
+  }
+  for (const WeightFormat& format : weight_formats()) {
+    if (!format.writer) continue;
+    try {
+      SourcePtr file = folder->open_if_shareable(format.writer->file_name(Library::peft), weights);
+      if (!file) continue;
+      return std::make_shared<Catalog>(
+          apply_edits(load_catalog({folder, std::move(file)}, {}), edits));
+    } catch (const Error&) {
+      // It is damaged, or a filter keeps none of it.
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-SideFiles open_side_files(const Catalog& catalog) {
+SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
   SideFiles side;
   if (!catalog.folder) return side;
-  std::vector<const Source*> weights;
-  for (const WeightFile& file : catalog.files) weights.push_back(file.source.get());
-
+  const std::vector<const Source*> weights = catalog.sources();
   for (const fs::path& place : folders_of(catalog)) {
     const FolderPtr folder =
         place.empty() ? catalog.folder : catalog.folder->subfolder(place.native());
-    for (const auto& [name, kind, is_link] : sorted_items(*folder)) {
-      if (!is_side_file_name(name) || (kind == Folder::Kind::folder && !is_link)) continue;
+    const auto omit = [&](const std::string& name, std::string_view reason) {
+      const fs::path shown = place / (folder->is_shareable(weights) ? name : "*");
+      side.omissions.insert(fmt::format("{}: {}", shown.string(), reason));
+    };
+    if (auto adapter = load_adapter(folder, edits, weights))
+      side.adapters.push_back({place, std::move(adapter)});
+
+    for (const Folder::Item& item : sorted_items(*folder)) {
+      const std::string& name = item.name;
+      if (item.kind == Folder::Kind::folder && !item.is_link) continue;
+      if (name.ends_with(".py") && !name.starts_with('.')) {
+        omit(name, "Python code is never exported; copy it if the model needs trust_remote_code");
+      }
+      if (!is_side_file_name(name)) continue;
       if (side.files.size() == most_side_files) {
         side.omissions.insert(fmt::format("side files after the first {}", most_side_files));
         return side;
@@ -96,8 +133,7 @@ SideFiles open_side_files(const Catalog& catalog) {
       try {
         side.files.push_back({place / name, open_side_file(*folder, name, weights)});
       } catch (const Error& error) {
-        const fs::path shown = place / (folder->is_public() ? name : "*");
-        side.omissions.insert(fmt::format("{}: {}", shown.string(), error.what()));
+        omit(name, error.what());
       }
     }
   }

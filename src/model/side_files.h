@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/catalog.h"
+#include "model/options.h"
 
 namespace stfs {
 
@@ -15,13 +16,20 @@ struct SideFile {
   std::shared_ptr<const Source> source;
 };
 
+// An adapter's weights that lie beside the model's, where the folder rules left them out.
+struct SideAdapter {
+  std::string folder;  // Relative to the model's.
+  std::shared_ptr<const Catalog> catalog;
+};
+
 struct SideFiles {
+  std::vector<SideAdapter> adapters;
   std::vector<SideFile> files;
   std::set<std::string> omissions;  // Lines about those that are left out.
 };
 
-// Opens those of a folder's that everyone who can read the mount may be shown. A file that cannot
-// be opened is left out, and never refuses the model.
-SideFiles open_side_files(const Catalog& catalog);
+// Opens those files of the catalog's folder that everyone who can read the mount may be shown. A
+// file that cannot be opened is left out, and never refuses the model.
+SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits);
 
 }  // namespace stfs

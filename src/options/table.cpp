@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace stfs {
 namespace {
@@ -23,6 +25,38 @@ std::chrono::seconds parse_seconds(const Option& option) {
   const uint32_t seconds = parse_number(option, 10, 1'000'000, expected);
   if (seconds == 0) option.reject_value(expected);
   return std::chrono::seconds(seconds);
+}
+
+// As transformers reads max_shard_size: GB counts in thousands, and GiB in 1024s.
+uint64_t parse_size(const Option& option) {
+  constexpr auto units = std::to_array<std::pair<std::string_view, double>>({{"", 1},
+                                                                             {"b", 1},
+                                                                             {"kb", 1e3},
+                                                                             {"mb", 1e6},
+                                                                             {"gb", 1e9},
+                                                                             {"tb", 1e12},
+                                                                             {"kib", 0x1p10},
+                                                                             {"mib", 0x1p20},
+                                                                             {"gib", 0x1p30},
+                                                                             {"tib", 0x1p40}});
+  const std::string& text = option.required_value();
+  double number = 0;
+  const char* end =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed).ptr;
+  for (const auto& [unit, bytes] : units) {
+    const double size = std::round(number * bytes);
+    if (lower_case(trim(end)) == unit && size >= 1 && size < 0x1p63)
+      return static_cast<uint64_t>(size);
+  }
+  option.reject_value("a size such as 5GB, 500MB or 2GiB");
+}
+
+std::pair<std::string, std::string> parse_key_and_value(const Option& option) {
+  const std::string& text = option.required_value();
+  const size_t colon = text.find(':');
+  if (colon == 0 || colon == text.npos || !is_utf8(text))
+    option.reject_value("KEY:VALUE, in UTF-8");
+  return {text.substr(0, colon), text.substr(colon + 1)};
 }
 
 // The meaning of the option's value, among these words.
@@ -65,6 +99,16 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) {
        to.tree.edit.dtype = conversion_target(lower_case(o.required_value()));
        if (!to.tree.edit.dtype) o.reject_value("f16, bf16, f32 or f64");
+     }},
+    {"shard=SIZE", "cut exports into shards, such as 5GB",
+     [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o); }},
+    {"tied=copies|once", "how exports hold a tensor that has several names",
+     [](Options& to, const Option& o) {
+       to.tree.exports.tied_once = parse_choice<bool>(o, {{"copies", false}, {"once", true}});
+     }},
+    {"metadata=KEY:VALUE", "set or remove a key of the exports; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.exports.metadata.push_back(parse_key_and_value(o));
      }},
     {"layout=flat|nested", "with nested, dots in names make folders",
      [](Options& to, const Option& o) {

@@ -14,6 +14,7 @@ struct View {
   Format format = Format::raw;
   std::string_view name;  // Of the tensor that it was made from.
   std::string key;        // For `Results`.
+  timespec modified{};
 };
 
 // Reads no data. Fails with EINVAL if the dtype does not have the format, or with EFBIG.

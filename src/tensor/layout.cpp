@@ -8,8 +8,9 @@
 namespace stfs {
 namespace {
 
-// Joins multiply the runs of an axis; this keeps a 255-byte name from costing more than 32 MiB.
-constexpr size_t max_runs = size_t{1} << 20;
+// A join of joins multiplies the runs of an axis, and every open file holds its own. This keeps an
+// axis of a 255-byte name within 256 KiB.
+constexpr size_t spare_runs = 4096;
 
 uint64_t magnitude(int64_t value) {
   return value < 0 ? -static_cast<uint64_t>(value) : value;
@@ -67,7 +68,6 @@ void Axis::append(Run run) {
       return;
     }
   }
-  if (pieces_.size() == max_runs) fail(EFBIG, "an axis would be in over {} pieces", max_runs);
   pieces_.push_back({run, end});
 }
 
@@ -109,6 +109,7 @@ void Layout::pick(size_t axis, uint64_t position) {
 
 void Layout::select(size_t axis, std::span<const Run> positions) {
   const Axis& whole = axes_[axis];
+  const size_t most_runs = std::max({spare_runs, whole.run_count(), positions.size()});
   Axis selected;
   for (const Run& wanted : positions) {
     const uint64_t pace = magnitude(wanted.step);
@@ -120,6 +121,8 @@ void Layout::select(size_t axis, std::span<const Run> positions) {
       selected.append({ahead.start, count, count > 1 ? ahead.step * wanted.step : 1});
       position += count * static_cast<uint64_t>(wanted.step);
       left -= count;
+      if (selected.run_count() > most_runs)
+        fail(EFBIG, "an axis would be in over {} pieces", most_runs);
     }
   }
   Shape result = shape();

@@ -39,7 +39,7 @@ class Axis {
   // How many positions of that run come before it.
   uint64_t distance_into_run(uint64_t position) const;
 
-  // Fails with EFBIG if the axis would be too long, or in too many pieces.
+  // Fails with EFBIG if the axis would be too long.
   void append(Run run);
 
  private:
@@ -65,7 +65,8 @@ class Layout {
 
   // Keeps one position of an axis, and drops the axis.
   void pick(size_t axis, uint64_t position);
-  // Keeps these runs of positions of an axis, in this order. Fails with EFBIG on overflow.
+  // Keeps these runs of positions of an axis, in this order. Fails with EFBIG on overflow, or if
+  // the axis would be in far more pieces than there are `positions`.
   void select(size_t axis, std::span<const Run> positions);
   void reverse_axes();
 

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "base/checked.h"
 #include "base/text.h"
 #include "format/npy/writer.h"
 
@@ -22,19 +23,30 @@ Attributes attributes_of(const View& view) {
   return attributes;
 }
 
+// ext4 keeps a file's attributes in one block of 4 KiB, each with 16 bytes before it. Some room is
+// left for the block's header, and for the copy's own security label and access lists.
+std::vector<std::string> names_to_list(const Attributes& attributes) {
+  uint64_t room = 3584;
+  std::vector<std::string> names;
+  for (const auto& [name, value] : attributes) {
+    const uint64_t size = 16 + round_up(name.size(), 4) + round_up(value.size(), 4);
+    if (size > room) continue;
+    room -= size;
+    names.push_back(name);
+  }
+  return names;
+}
+
 Attributes metadata_attributes(const Catalog& catalog) {
   Attributes attributes;
   std::set<std::string_view> keys;
-  size_t list_size = 0;
   for (const WeightFile& file : catalog.files) {
     for (const auto& [key, value] : file.metadata) {
       std::string name = "user.metadata." + key;
       if (name.size() > XATTR_NAME_MAX || name.find('\0') != name.npos ||
-          value.size() > XATTR_SIZE_MAX || list_size + name.size() + 1 > XATTR_LIST_MAX ||
-          !keys.insert(key).second) {
+          value.size() > XATTR_SIZE_MAX || !keys.insert(key).second) {
         continue;
       }
-      list_size += name.size() + 1;
       attributes.push_back({std::move(name), value});
     }
   }

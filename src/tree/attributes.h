@@ -1,4 +1,4 @@
-// Extended attributes. All of those given here fit the kernel's limits, singly and as a list.
+// Extended attributes. Each one given here fits the kernel's limits.
 #pragma once
 
 #include <string>
@@ -17,6 +17,9 @@ struct Attribute {
 using Attributes = std::vector<Attribute>;
 
 Attributes attributes_of(const View& view);
+
+// The names to list: as many as fit on an ordinary disk, so that `cp -a` and `rsync -X` work.
+std::vector<std::string> names_to_list(const Attributes& attributes);
 
 // For the root. Where shards disagree about a key, the first one's value counts.
 Attributes metadata_attributes(const Catalog& catalog);

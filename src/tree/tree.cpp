@@ -1,5 +1,7 @@
 #include "tree/tree.h"
 
+#include <linux/limits.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -39,7 +41,7 @@ Tree::Tree(Catalog catalog, TreeOptions options)
       totals_(catalog_.add_up()),
       hierarchy_(catalog_, options_.nested),
       tensors_at_top_(hierarchy_.counts(Hierarchy::root)),
-      modified_(catalog_.modified()),
+      modified_(options_.shapes_exports() ? catalog_.edited_at : catalog_.modified()),
       root_attributes_([this] { return metadata_attributes(catalog_); }) {
   add_model_files(model_, generated_);
   add_reports(model_, generated_);
@@ -111,9 +113,9 @@ Status Tree::status_of(const Place& place, Inode inode) const {
   const Node& node = hierarchy_[place.node];
   if (place.view) {
     status.size = render(*place.view, results_)->size();
-    status.modified = place.view->tensor.modified();
+    status.modified = place.view->modified;
   } else if (node.kind == NodeKind::tensor) {
-    status.modified = catalog_[node.item].modified();
+    status.modified = catalog_.modified(catalog_[node.item]);
     status.size = place.in_slices ? 0 : catalog_[node.item].bytes();
     status.links = place.in_slices ? link_count(0) : 1;
   } else if (node.kind == NodeKind::generated) {
@@ -144,13 +146,32 @@ Status Tree::status(Inode inode) const {
   return status_of(locate(inode), inode);
 }
 
-Attributes Tree::attributes(Inode inode) const {
+// The root's may be megabytes, so they are kept and never copied. Any other's are put in `made`.
+const Attributes& Tree::attributes(Inode inode, Attributes& made) const {
   if (inode == root) return root_attributes_.get();
   const Place place = locate(inode);
-  if (place.view) return attributes_of(*place.view);
   const Node& node = hierarchy_[place.node];
-  if (place.in_slices || node.kind != NodeKind::tensor) return {};
-  return attributes_of(whole_view(catalog_, node.item));
+  if (place.view) {
+    made = attributes_of(*place.view);
+  } else if (!place.in_slices && node.kind == NodeKind::tensor) {
+    made = attributes_of(whole_view(catalog_, node.item));
+    const std::optional<std::string_view> first = model_.tied_to(node.item);
+    if (first && first->size() <= XATTR_SIZE_MAX)
+      made.push_back({"user.tied", std::string(*first)});
+  }
+  return made;
+}
+
+std::vector<std::string> Tree::listed_attributes(Inode inode) const {
+  Attributes made;
+  return names_to_list(attributes(inode, made));
+}
+
+std::optional<std::string> Tree::attribute(Inode inode, std::string_view name) const {
+  Attributes made;
+  const Attributes& all = attributes(inode, made);
+  const auto found = std::ranges::find(all, name, &Attribute::name);
+  return found == all.end() ? std::nullopt : std::optional(found->value);
 }
 
 std::string Tree::link_target(Inode inode) const {

@@ -52,7 +52,8 @@ class Tree {
   size_t remembered_views() const { return views_.size(); }
 
   Status status(Inode inode) const;
-  Attributes attributes(Inode inode) const;
+  std::vector<std::string> listed_attributes(Inode inode) const;
+  std::optional<std::string> attribute(Inode inode, std::string_view name) const;  // Listed or not.
   std::string link_target(Inode inode) const;
 
   // Visits the entries from position `first` on, "." and ".." among them, while `visit` agrees.
@@ -78,14 +79,16 @@ class Tree {
   static Inode inode_of(const Place& place);
   FileType type_of(const Place& place) const;
   Status status_of(const Place& place, Inode inode) const;
+  const Attributes& attributes(Inode inode, Attributes& made) const;
   OpenFile open_place(const Place& place) const;
 
   Catalog catalog_;
   TreeOptions options_;
   Totals totals_;
   Hierarchy hierarchy_;
+  Lazy<Ties> ties_{[this] { return find_ties(catalog_); }};
   mutable Results results_;
-  Model model_{catalog_, options_, totals_, hierarchy_, results_};
+  Model model_{catalog_, options_, totals_, hierarchy_, ties_, results_};
   GeneratedFiles generated_;
   Hierarchy::Counts tensors_at_top_;  // The root, without the names that start with a dot.
   NodeId virtual_folder_;

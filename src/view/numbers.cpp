@@ -36,4 +36,12 @@ Shape position_of_number(uint64_t index, const Tensor& tensor) {
   return position_of(is_complex ? index / 2 : index, tensor.layout.shape());
 }
 
+uint64_t number_at(const Shape& position, const Tensor& tensor) {
+  uint64_t index = 0;
+  for (size_t axis = 0; axis < position.size(); ++axis) {
+    index = index * tensor.layout.axes()[axis].size() + position[axis];
+  }
+  return kind_of(tensor.dtype()) == DtypeKind::complex ? 2 * index : index;
+}
+
 }  // namespace stfs

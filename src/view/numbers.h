@@ -33,4 +33,7 @@ class Numbers {
 // The position, such as {5, 7}, of the element to which this one of a tensor's numbers belongs.
 Shape position_of_number(uint64_t index, const Tensor& tensor);
 
+// The other way: the index of the first number of the element at this position.
+uint64_t number_at(const Shape& position, const Tensor& tensor);
+
 }  // namespace stfs

@@ -2,13 +2,39 @@
 
 #include <algorithm>
 
-#include "base/checked.h"
 #include "base/parallel.h"
 #include "base/scratch.h"
 #include "base/sha256.h"
+#include "view/numbers.h"
+#include "view/repeats.h"
+#include "view/survey.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
+
+namespace {
+
+Statistics measure_all(const Tensor& tensor, const std::stop_token& stop) {
+  const Numbers numbers(tensor);
+  const auto measure_part = [&](const SurveyPart& part) {
+    const Scratch buffer(numbers.per_read() * width_of(numbers.dtype()));
+    Statistics statistics;
+    for (uint64_t done = 0; done < part.count; done += numbers.per_read()) {
+      check_stop(stop);
+      const uint64_t count = std::min(numbers.per_read(), part.count - done);
+      const Bytes piece = numbers.read(part.first + done, count, buffer.bytes());
+      statistics.append(measure(numbers.dtype(), piece.data(), count));
+    }
+    return statistics;
+  };
+  Statistics total;
+  survey<Statistics>(
+      1, [&](size_t) { return numbers.count(); }, measure_part,
+      [&](size_t, const Statistics& result) { total = result; });
+  return total;
+}
+
+}  // namespace
 
 void scan(const Content& content, uint64_t offset, uint64_t length, const std::stop_token& stop,
           FunctionRef<void(Bytes)> visit) {
@@ -30,25 +56,23 @@ std::string sha256_of(const Tensor& tensor, const std::stop_token& stop) {
   return hash.finish_hex();
 }
 
-Statistics statistics_of(Tensor tensor, const std::stop_token& stop, const Progress& progress) {
-  constexpr uint64_t part_size = 16 * MiB;
-  constexpr uint64_t parts_at_once = 256;
+bool repeats_elements(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.layout.axes(), is_broadcast) || stored_range(tensor);
+}
 
-  if (is_packed(tensor.dtype())) tensor.convert_to(Dtype::bf16);
-  const Dtype dtype = tensor.dtype();
-  const TensorContent content(std::move(tensor));
-  Statistics total;
-  for (uint64_t done = 0; done < content.size(); done += part_size * parts_at_once) {
-    std::vector<Statistics> parts(
-        std::min(parts_at_once, divide_up(content.size() - done, part_size)));
-    parallel_for(parts.size(), useful_cores(), [&](size_t i) {
-      const uint64_t offset = done + i * part_size;
-      scan(content, offset, std::min(part_size, content.size() - offset), stop, [&](Bytes piece) {
-        parts[i].append(measure(dtype, piece.data(), piece.size() / width_of(dtype)));
-      });
-      if (progress) progress(parts[i].count);
-    });
-    for (const Statistics& part : parts) total.append(part);
+Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop) {
+  if (tensor.layout.count() == 0) return {};
+  Tensor distinct = tensor;
+  uint64_t repeats = 1;
+  for (size_t axis = 0; axis < tensor.layout.rank(); ++axis) {
+    if (is_broadcast(tensor.layout.axes()[axis])) repeats *= collapse_axis(distinct.layout, axis);
+  }
+  const std::optional<Tensor> range = stored_range(distinct);
+  Statistics total =
+      range ? statistics_by_weight(distinct, *range, stop) : measure_all(distinct, stop);
+  total.repeat(repeats);
+  if (total.first_nonfinite) {
+    total.first_nonfinite = number_at(position_of_number(*total.first_nonfinite, distinct), tensor);
   }
   return total;
 }

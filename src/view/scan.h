@@ -1,7 +1,6 @@
 // Passes over all of a tensor, in bounded memory. Each fails with EINTR soon after a stop.
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "base/function_ref.h"
@@ -17,11 +16,13 @@ void scan(const Content& content, uint64_t offset, uint64_t length, const std::s
 
 std::string sha256_of(const Tensor& tensor, const std::stop_token& stop);
 
-// Told, from any thread, how many more elements are done.
-using Progress = std::function<void(uint64_t)>;
+// Whether the tensor shows each stored element so often that `statistics_of` is far cheaper than
+// reading it through.
+bool repeats_elements(const Tensor& tensor);
 
-// For a real dtype. It works in parallel, and the result does not depend on the number of threads.
-Statistics statistics_of(Tensor tensor, const std::stop_token& stop, const Progress& progress = {});
+// Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
+// threads.
+Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop);
 
 // The position, such as {5, 7}, of the element with this row-major index.
 Shape position_of(uint64_t index, Shape shape);

@@ -26,7 +26,7 @@ template <class Result>
 void survey(size_t item_count, FunctionRef<uint64_t(size_t)> size_of,
             FunctionRef<Result(const SurveyPart&)> measure,
             FunctionRef<void(size_t, const Result&)> finish) {
-  constexpr uint64_t part_size = uint64_t{1} << 24;
+  constexpr uint64_t part_size = uint64_t{1} << 23;
   constexpr size_t parts_at_once = 4096;
 
   std::vector<SurveyPart> parts;

@@ -11,12 +11,6 @@ uint64_t Tensor::size() const {
   return *bytes;
 }
 
-timespec Tensor::modified() const {
-  timespec newest = source().modified();
-  for (const Source* each : elements->sources()) newest = later_of(newest, each->modified());
-  return newest;
-}
-
 std::optional<uint64_t> Tensor::source_offset() const {
   const std::optional<Elements::Placement> place = elements->placement();
   if (!place || place->storage != &source() || !is_unchanged()) return std::nullopt;

@@ -21,7 +21,6 @@ struct Tensor {
   uint64_t size() const;
 
   const Source& source() const { return *elements->sources().front(); }
-  timespec modified() const;  // Of its newest source.
 
   // Whether each element comes out as `elements` gives it.
   bool is_unchanged() const { return conversions.empty() && !swaps_bytes(); }

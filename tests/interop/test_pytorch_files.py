@@ -5,12 +5,15 @@ import collections
 import json
 import zipfile
 
+import dill
+import ml_dtypes
 import numpy
 import pytest
 import torch
 
 from support.checkpoint_reference import CODES, assert_shows, random_tensor
 from support.checkpoints import Storage, as_tar, view, write
+from support.programs import CLI, run
 
 FORMATS = ["zip", "deflated", "stream"]
 Pair = collections.namedtuple("Pair", "first second")
@@ -151,3 +154,40 @@ def test_partial_reads_a_download_that_stopped(mount, tmp_path):
     data = save(tensors, tmp_path / "m.pt").read_bytes()
     m = mount(write(tmp_path / "cut.pt", data[:-10_000]), "partial")
     assert_shows(m, {name: tensors[name] for name in "0123"})
+
+
+@pytest.mark.parametrize("wrap", [torch.compile, torch.fx.symbolic_trace])
+def test_a_wrapped_module(mount, tmp_path, wrap):
+    net = wrap(torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3)))
+    torch.save(net, tmp_path / "m.pt")
+    m = mount(tmp_path / "m.pt")
+    assert_shows(m, net.state_dict())
+    assert m.log == ""
+
+
+@pytest.mark.parametrize("more", [{}, {"pickle_module": dill}, {"pickle_protocol": 5}])
+def test_what_numpy_and_its_kin_pickle(mount, tmp_path, more):
+    values = numpy.arange(4, dtype="f4")
+    value = {
+        numpy.int64(7): values,
+        numpy.str_("bf16"): values.astype(ml_dtypes.bfloat16),
+        "fp8": values.astype(ml_dtypes.float8_e4m3fn),
+        "masked": numpy.ma.masked_less(values, 1),
+    }
+    torch.save(value, tmp_path / "m.pt", **more)
+    m, expected = mount(tmp_path / "m.pt"), torch.arange(4.0)
+    assert_shows(
+        m, {"7": expected, "bf16": expected.bfloat16(), "fp8": expected.to(torch.float8_e4m3fn)}
+    )
+    (line,) = m.log.splitlines()
+    assert "'masked' is left out" in line
+
+
+@pytest.mark.parametrize("has_crcs", [True, False])
+def test_check_accepts_the_crcs_that_torch_writes(tmp_path, has_crcs):
+    torch.serialization.set_crc32_options(has_crcs)
+    try:
+        torch.save({"w": torch.ones(3), "empty": torch.ones(0)}, tmp_path / "m.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    run(CLI, "check", tmp_path / "m.pt")

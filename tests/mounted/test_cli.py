@@ -62,7 +62,7 @@ def test_a_model_with_no_tensors(tmp_path):
     assert run(CLI, "ls", empty).stdout.startswith("0 tensors")
     assert json.loads(run(CLI, "ls", empty, "--json").stdout) == []
     assert json.loads(run(CLI, "check", empty, "--json").stdout)["ok"]
-    assert json.loads(run(CLI, "diff", empty, empty, "--json").stdout)["same"]
+    assert not json.loads(run(CLI, "diff", empty, empty, "--json", status=2).stdout)["same"]
 
 
 def test_options_are_those_of_the_mount(model):

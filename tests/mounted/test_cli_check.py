@@ -151,3 +151,9 @@ def test_long_work_shows_progress_on_a_terminal(tmp_path, command):
             os.close(ours)
             os.close(theirs)
     assert " TiB" in shown and "B/s" in shown and " left" in shown
+
+
+def test_damage_that_recurs_is_listed_only_so_often(tmp_path):
+    source = write_model(tmp_path / "m.sft", {"w": W}, dict.fromkeys(map(str, range(5000)), 1))
+    damage = check(source, status=1)["damage"]
+    assert len(damage) == 1000 and "not listed" in damage[-1]

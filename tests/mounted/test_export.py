@@ -1,5 +1,6 @@
 """The files under .export."""
 
+import hashlib
 import json
 import os
 import random
@@ -11,26 +12,12 @@ import zlib
 import pytest
 
 from support.checkpoints import Storage, as_zip, saved, view, write
+from support.exports import PYTORCH, SAFETENSORS, contents, files_in, header_of
 from support.models import BITS, Tensor, counting, pack, random_tensor, write_model, write_shards
 from support.mounts import errno_of, read_direct
-from support.programs import run
+from support.programs import CLI, run
 
 W = counting("F32", [2, 3])
-SAFETENSORS = ".export/safetensors/model.safetensors"
-PYTORCH = ".export/pytorch/pytorch_model.bin"
-
-
-def header_of(data):
-    return json.loads(data[8 : 8 + struct.unpack_from("<Q", data)[0]])
-
-
-def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-
-
-def contents(m):
-    tensors = json.loads(m.text(".model/tensors.json"))
-    return {t["path"]: (t["dtype"], t["shape"], m.read(t["path"])) for t in tensors}
 
 
 def add_files(folder, *names):
@@ -170,9 +157,13 @@ def test_a_whole_folder_brings_its_side_files_and_metadata(mount, tmp_path):
     assert header_of(m.read(SAFETENSORS))["__metadata__"] == {"format": "pt", "licence": "MIT"}
 
     filtered = mount(folder, "include=a")
-    assert header_of(filtered.read(SAFETENSORS))["__metadata__"] == {"format": "pt"}
-    for alone in [filtered, mount(folder / "model-00002-of-00002.safetensors")]:
-        assert alone.names(".export/safetensors") == ["model.safetensors"]
+    assert header_of(filtered.read(SAFETENSORS))["__metadata__"] == {
+        "format": "pt",
+        "licence": "MIT",
+    }
+    assert files_in(filtered / ".export/safetensors") == sorted([*wanted, "model.safetensors"])
+    alone = mount(folder / "model-00002-of-00002.safetensors")
+    assert alone.names(".export/safetensors") == ["model.safetensors"]
 
 
 def test_a_pipeline_keeps_the_names_that_its_loaders_look_for(mount, tmp_path):
@@ -191,10 +182,22 @@ def test_a_pipeline_keeps_the_names_that_its_loaders_look_for(mount, tmp_path):
     )
 
 
-def test_an_adapter_beside_its_model_does_not_name_the_export(mount, tmp_path):
-    write_model(tmp_path / "m/adapter_model.safetensors", {"lora": W})
-    write_model(tmp_path / "m/model.safetensors", {"w": W})
-    assert files_in(mount(tmp_path / "m") / ".export/safetensors") == ["model.safetensors"]
+@pytest.mark.parametrize(
+    ("export", "digest"),
+    [
+        (SAFETENSORS, "c2693398ccd7a10a5de6d4e004b71b16"),
+        (PYTORCH, "fe4cdd3823310cf67edeaff02d791ff5"),
+    ],
+)
+def test_version_1_keeps_its_bytes(tmp_path, export, digest):
+    """The digests are those of the first release's exports."""
+    name = 'é"\\\n\x7f\x9b/\u2028'
+    tensors = {name: W, "n": counting("U16", [300]), "": counting("BF16", [])}
+    source = write_model(tmp_path / "m.sft", tensors, {name: "\t"})
+    assert (
+        hashlib.sha256(run(CLI, "cat", source, export, text=False).stdout).hexdigest()[:32]
+        == digest
+    )
 
 
 def test_modules_bring_their_files_with_or_without_weights(mount, tmp_path):

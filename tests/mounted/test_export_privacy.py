@@ -76,6 +76,33 @@ def test_a_private_hub_cache_is_exported_whole(mount, weights, tmp_path):
     assert mount(weights.parent).read(CONFIG) == b"secret"
 
 
+@pytest.mark.parametrize(
+    ("target", "owner", "is_shown"),
+    [
+        ("hub/models--a--b/blobs/1", ALICE, True),
+        ("hub/blobs/cd/2", ALICE, True),
+        ("hub/blobs/cd/2", BOB, False),
+        ("hub/models--c--d/blobs/1", ALICE, False),
+        ("token", ALICE, False),
+    ],
+)
+def test_a_private_hub_cache_with_shared_blobs(mount, weights, tmp_path, target, owner, is_shown):
+    home = tmp_path / "home"
+    blob = write(home / "hub/blobs/ab/1", weights.read_bytes())
+    os.chown(blob, ALICE, ALICE)
+    repository = home / "hub/models--a--b"
+    for link, to in {
+        "blobs/large": blob,
+        "snapshots/abc/model.safetensors": "../../blobs/large",
+        "snapshots/abc/config.json": secret(home / target, owner),
+    }.items():
+        (repository / link).parent.mkdir(parents=True, exist_ok=True)
+        (repository / link).symlink_to(to)
+    home.chmod(0o700)
+    m = mount(repository, f"uid={ALICE}")
+    assert (can_read(ALICE, m / CONFIG), can_read(BOB, m / CONFIG)) == (is_shown, False)
+
+
 def test_the_names_in_a_private_folder_stay_private(mount, tmp_path):
     write_model(tmp_path / "m/unet/model.safetensors", {"w": counting("U8", [4])})
     write(tmp_path / "m/model_index.json", b"{}")

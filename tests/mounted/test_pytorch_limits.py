@@ -1,5 +1,8 @@
 """Each limit just under and just over, and small files that ask for much."""
 
+import json
+import math
+import random
 import resource
 import struct
 import sys
@@ -21,8 +24,8 @@ from support.checkpoints import (
     zip_members,
     zipped,
 )
-from support.models import counting
-from support.programs import IS_SANITIZED, MOUNT, run
+from support.models import counting, pack
+from support.programs import CLI, IS_SANITIZED, MOUNT, run
 
 W = counting("U8", [1])
 PICKLE_LIMIT = 256 << 20
@@ -131,6 +134,57 @@ def test_the_size_of_a_zipped_pickle(check, excess, status, words):
 @pytest.mark.parametrize("instructions", [b"]", b"N0", b"(", b"\x94", b"\x80\x02"], ids=repr)
 def test_a_deflate_bomb_of_instructions(check, instructions):
     assert "unfolds to more than" in check(deflated_pickle(b"N" + instructions * (32 << 20)), 32)
+
+
+@pytest.mark.parametrize("padding_in", ["a member", "the pickle"])
+def test_padding_buys_a_bomb_little(check, padding_in):
+    noise, bomb = random.Random(1).randbytes(25 << 20), b"]" * (64 << 20)
+    members = {"data.pkl": bomb, "padding": noise}
+    if padding_in == "the pickle":
+        members = {"data.pkl": b"B" + struct.pack("<I", len(noise)) + noise + bomb}
+    assert "unfolds to more than" in check(zipped(members, zipfile.ZIP_DEFLATED), 32)
+
+
+@pytest.mark.parametrize(
+    "waste", [b"]" * 200_000, b"B" + struct.pack("<I", 150 << 20) + bytes(150 << 20)], ids=len
+)
+def test_shards_share_one_budget(check, tmp_path, waste):
+    shard = deflated_pickle(waste + b"].")
+    for number in range(64):
+        write(tmp_path / f"model/m-{number}-of-64.bin", shard)
+    assert "0 tensors" in check(shard, 0)
+    assert "unfolds to more than" in check(tmp_path / "model", 32)
+
+
+@pytest.mark.parametrize(("shape", "strides"), [([2**19] * 2, [0, 1]), ([2] * 38, [1] * 38)])
+def test_a_vast_tensor_costs_what_is_stored(tmp_path, shape, strides):
+    values = [1.0] * (sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1)
+    values[-1] = math.nan
+    source = write(
+        tmp_path / "m.pt", as_zip(view(Storage("F32", pack("F32", values)), shape, strides))
+    )
+
+    def answer(*arguments, status=0):
+        return json.loads(run(CLI, *arguments, status=status, preexec_fn=cap_resources).stdout)
+
+    first = [(n - 1) * step for n, step in zip(shape, strides, strict=True)]
+    expected = {"nan": shape[0] if strides[0] == 0 else 1, "first_nonfinite": first}
+    assert answer("check", source, "--json", status=1)["nonfinite"][0].items() >= expected.items()
+    assert answer("cat", source, "tensor.stats").items() >= (expected | {"count": 2**38}).items()
+    assert answer("diff", source, source, "--json")["same"]
+
+
+def test_a_difference_in_an_expanded_tensor_counts_every_position(tmp_path):
+    a, b = (
+        write(
+            tmp_path / f"{x}.pt",
+            as_zip(view(Storage("U8", bytes([1, x])), [2**30, 2, 4], [0, 1, 0])),
+        )
+        for x in (2, 5)
+    )
+    result = run(CLI, "diff", a, b, "--json", status=1, preexec_fn=cap_resources)
+    values = json.loads(result.stdout)["changed"][0]["values"]
+    assert (values["differing"], values["max_at"]) == (2**32, [0, 1, 0])
 
 
 def test_a_deflate_bomb_of_data_costs_only_what_is_read(mount, tmp_path):

@@ -92,3 +92,9 @@ def test_a_far_offset_costs_only_its_own_bytes(mount):
     for view in ["w.T", "w[:,::1000]", "w[::-1].f16", "w.csv"]:
         assert read_direct(m / view, 9_999_999, 64)
     assert m.daemon_figure("io", "rchar") - before < 256 * 1024
+
+
+def test_joins_of_joins_meet_a_limit(mount):
+    m = mount({"w": counting("U8", [2])})
+    assert m.read("w[1:2]" + "[:and:and:and:]" * 6) == b"\1" * 4096
+    assert errno_of(m.read, "w[1:2]" + "[:and:and:and:]" * 7) == "EFBIG"

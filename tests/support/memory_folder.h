@@ -16,7 +16,8 @@ struct MemoryFile {
   int read_error = 0;
 };
 
-// By path below the top. A folder is there if a file is below it.
+// By path below the top. A folder is there if a file is below it, and is private if it is
+// called "private".
 using MemoryFiles = std::map<std::string, MemoryFile>;
 
 class MemorySource final : public Source {
@@ -43,25 +44,29 @@ class MemoryFolder final : public Folder {
   explicit MemoryFolder(MemoryFiles files, std::string name = "/m")
       : Folder(std::move(name)), files_(std::move(files)) {}
 
-  std::vector<Item> list() const override {
+  std::vector<Item> list(size_t most) const override {
     std::set<std::string, std::greater<>> names;  // Backwards, since callers must sort.
     for (const auto& [name, file] : files_) names.insert(name.substr(0, name.find('/')));
     std::vector<Item> items;
-    items.reserve(names.size());
-    for (const std::string& name : names) items.push_back({name, kind_of(name)});
+    for (const std::string& name : names) {
+      if (items.size() < most) items.push_back(examine(name));
+    }
     return items;
   }
 
-  Kind kind_of(std::string_view name) const override {
-    if (files_.contains(std::string(name))) return Kind::file;
-    return files_below(name).empty() ? Kind::missing : Kind::folder;
+  Item examine(std::string_view name) const override {
+    const std::string key(name);
+    if (files_.contains(key)) return {key, Kind::file, false, files_.at(key).bytes.size()};
+    return {key, name != "." && files_below(name).empty() ? Kind::missing : Kind::folder};
   }
 
   FolderPtr subfolder(std::string_view name) const override {
     return std::make_shared<MemoryFolder>(files_below(name), path_of(name));
   }
 
-  bool is_public() const override { return true; }
+  bool is_shareable(std::span<const Source* const> /*weights*/) const override {
+    return !path().ends_with("private");
+  }
 
   SourcePtr open(std::string_view name) const override {
     if (kind_of(name) != Kind::file) fail(ENOENT, "cannot open {}", path_of(name));
@@ -78,8 +83,9 @@ class MemoryFolder final : public Folder {
   MemoryFiles files_below(std::string_view folder) const {
     const std::string prefix = std::string(folder) + '/';
     MemoryFiles below;
-    for (const auto& [name, file] : files_) {
-      if (name.starts_with(prefix)) below[name.substr(prefix.size())] = file;
+    for (auto i = files_.lower_bound(prefix); i != files_.end() && i->first.starts_with(prefix);
+         ++i) {
+      below[i->first.substr(prefix.size())] = i->second;
     }
     return below;
   }

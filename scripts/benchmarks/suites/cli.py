@@ -1,30 +1,18 @@
 """The anonymous memory of `check` and `diff`."""
 
-import re
-import subprocess
-import time
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.harness import KIB, MIB, Bench, beside_baseline, figure_of, rate, report_limit
-
-
-def anonymous_bytes(pid: int) -> int:
-    """0 once the process has ended."""
-    found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * KIB if found else 0
-
-
-def watch(*command: str | Path) -> tuple[int, float]:
-    """Peak memory and seconds. The kernel's own peak counts the mapped model, so this samples."""
-    peak, start = 0, time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peak = max(peak, anonymous_bytes(process.pid))
-            time.sleep(0.001)
-    if process.returncode not in (0, 1):
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return peak, time.perf_counter() - start
+from benchmarks.harness import (
+    KIB,
+    MIB,
+    Bench,
+    beside_baseline,
+    figure_of,
+    rate,
+    report_limit,
+    watch,
+)
 
 
 def measure(bench: Bench, work: str, command: str, sources: list[Path], *options: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import harness, inputs
-from benchmarks.harness import MIB, Bench, Contestant, report, report_limit, seconds_of
+from benchmarks.harness import MIB, Bench, Contestant, report, report_limit, seconds_of, watch
 
 LIST_IN_PYTHON = """
 import sys, torch
@@ -95,6 +95,22 @@ def memory_of_copy(race: Race, source: Path, options: str, export: str) -> float
     return race.bench.on_each_build(measure)
 
 
+def exporting(race: Race, source: Path) -> None:
+    """Against the copy alone, from a fresh mount that is there already."""
+    program = race.bench.build / "safetensors-fs"
+    for work, options in [("", "ro"), (" as BF16", "dtype=bf16")]:
+        command = (program, "export", source, race.output, "-o", options)
+
+        def copy(options: str = options) -> float:
+            with race.bench.mount(source, options) as mounted:
+                return race.timed("cp", "-r", mounted.path / ".export/safetensors", race.output)()
+
+        times = race.bench.race({}, {"ours": race.timed(*command), "cp": copy})
+        report(f"`export` it{work}", times["ours"], "`cp` from the mount", times["cp"], 1)
+        report_limit("Its anonymous memory meanwhile", watch(*command)[0] / MIB, 64, "MiB")
+        shutil.rmtree(race.output)
+
+
 def run(bench: Bench) -> None:
     race, source = Race(bench), checkpoint(bench)
     listing = race.mounted(source, "ro", 'cat "$2/.model/tensors.txt"')
@@ -108,6 +124,8 @@ def run(bench: Bench) -> None:
         race.report(f"Convert it to safetensors{work}", ours, "`torch.load`, `save_file`", peer, 2)
         memory = memory_of_copy(race, source, options, "safetensors")
         report_limit("The daemon's anonymous memory meanwhile", memory, 64, "MiB")
+
+    exporting(race, source)
 
     source = inputs.many_matrices(bench)
     ours = race.mounted(source, "ro", 'cp -r "$2/.export/pytorch" "$3"')

@@ -4,11 +4,14 @@
 #include <array>
 
 #include "base/text.h"
+#include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
 #include "cli/terminal/table.h"
 #include "format/json/writer.h"
 #include "model/edits.h"
+#include "tree/hierarchy.h"
+#include "tree/options.h"
 #include "view/numbers.h"
 
 namespace stfs {
@@ -24,9 +27,11 @@ class CheckReport {
       (finding.severity == Severity::damage ? damage_ : warnings_).push_back(finding.text);
     }
     hierarchy_.emplace(*catalog_, options.nested);
-    Inspection found = inspect(*catalog_, *hierarchy_, progress_fd);
+    Inspection found = inspect(*catalog_, hierarchy_->tensors_in_order(), progress_fd);
     odd_ = std::move(found.odd);
     damage_.insert(damage_.end(), found.damage.begin(), found.damage.end());
+    std::ranges::move(verify_checksums(*catalog_, found.unreadable, progress_fd),
+                      std::back_inserter(damage_));
   }
 
   bool is_ok() const { return damage_.empty() && count(Oddity::nonfinite) == 0; }

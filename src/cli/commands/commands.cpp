@@ -20,11 +20,13 @@ TreeOptions Operand::options() const {
   return options.tree;
 }
 
-void Streams::warn_about(const Catalog& catalog) const {
-  // A warning that cannot be written is no reason to stop.
-  for (const Finding& finding : catalog.findings) {
-    dprintf(messages, "safetensors-fs: warning: %s\n", printable(finding.as_warning()).c_str());
-  }
+// A warning that cannot be written is no reason to stop.
+void Streams::warn(std::string_view text) const {
+  dprintf(messages, "safetensors-fs: warning: %s\n", printable(text).c_str());
+}
+
+void Streams::warn_about(std::span<const Finding> findings) const {
+  for (const Finding& finding : findings) warn(finding.as_warning());
 }
 
 }  // namespace stfs

@@ -27,13 +27,16 @@ struct Streams {
   Output& out;
   int messages;  // The descriptor for warnings and progress.
 
-  void warn_about(const Catalog& catalog) const;
+  void warn(std::string_view text) const;
+  void warn_about(std::span<const Finding> findings) const;
 };
 
 int run_ls(const Streams& streams, const Operand& model, bool as_json);
 int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths);
 int run_check(const Streams& streams, const Operand& model, bool as_json);
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json);
+int run_export(const Streams& streams, const Operand& model, const std::string& folder,
+               std::string_view format_name);
 
 // For the shells' completions: the paths that go on from `start`, one on each line.
 int run_complete(const Streams& streams, const Operand& model, std::string_view start);

@@ -8,6 +8,8 @@
 #include "cli/terminal/progress_bar.h"
 #include "tensor/kernels/difference.h"
 #include "view/numbers.h"
+#include "view/repeats.h"
+#include "view/scan.h"
 #include "view/survey.h"
 
 namespace stfs {
@@ -59,6 +61,32 @@ bool is_comparable(const Pair& pair, const Catalog& a, const Catalog& b) {
          (kind_of(from) == DtypeKind::complex && kind_of(to) == DtypeKind::complex);
 }
 
+// Two tensors of one shape, less what both only repeat, so that comparing costs what is stored.
+struct Operands {
+  Operands(Tensor whole_a, Tensor whole_b) : a(std::move(whole_a)), b(std::move(whole_b)) {
+    for (size_t axis = 0; axis < a.layout.rank() && a.layout.count() > 0; ++axis) {
+      if (!is_broadcast(a.layout.axes()[axis]) || !is_broadcast(b.layout.axes()[axis])) continue;
+      repeats *= collapse_axis(a.layout, axis);
+      collapse_axis(b.layout, axis);
+    }
+  }
+
+  // For strides that overlap: whether both go the same way over the same bytes.
+  bool are_plainly_identical() const {
+    const std::optional<Tensor> a_range = stored_range(a);
+    const std::optional<Tensor> b_range = a_range ? stored_range(b) : std::nullopt;
+    const auto step = [](const Axis& axis) { return axis.run(0).step; };
+    if (!b_range || a.dtype() != b.dtype() || is_packed(a.dtype()) ||
+        !std::ranges::equal(a.layout.axes(), b.layout.axes(), {}, step, step)) {
+      return false;
+    }
+    return sha256_of(*a_range, {}) == sha256_of(*b_range, {});
+  }
+
+  Tensor a, b;
+  uint64_t repeats = 1;
+};
+
 Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& part,
                         ProgressBar& progress) {
   const uint64_t per_read = std::max(a.per_read(), b.per_read());
@@ -88,13 +116,17 @@ Comparison compare(const Model& a, const Model& b, int progress_fd) {
   }
 
   ProgressBar progress(progress_fd, bytes);
-  const auto size_of = [&](size_t i) {
-    return Numbers(a.catalog[*to_read[i]->a].tensor()).count();
+  const auto operands_of = [&](size_t i) {
+    return Operands(a.catalog[*to_read[i]->a].tensor(), b.catalog[*to_read[i]->b].tensor());
+  };
+  const auto size_of = [&](size_t i) -> uint64_t {
+    const Operands operands = operands_of(i);
+    return operands.are_plainly_identical() ? 0 : Numbers(operands.a).count();
   };
   const auto measure = [&](const SurveyPart& part) {
-    const Pair& pair = *to_read[part.item];
-    return compare_part(Numbers(a.catalog[*pair.a].tensor()), Numbers(b.catalog[*pair.b].tensor()),
-                        part, progress);
+    Operands operands = operands_of(part.item);
+    return compare_part(Numbers(std::move(operands.a)), Numbers(std::move(operands.b)), part,
+                        progress);
   };
   const auto finish = [&](size_t i, const Difference& found) {
     Pair& pair = *to_read[i];
@@ -102,8 +134,13 @@ Comparison compare(const Model& a, const Model& b, int progress_fd) {
     const bool has_values = kind_of(a.catalog[*pair.a].dtype()) != DtypeKind::opaque;
     if (pair.change == Change::identical || !has_values) return;
     pair.distance = result.distances.size();
-    result.distances.push_back({found.largest, found.largest_index, found.differing,
-                                found.nonfinite, found.cosine().value_or(NAN)});
+    const Operands operands = operands_of(i);
+    const uint64_t largest_index =
+        found.largest == 0 ? 0
+                           : number_at(position_of_number(found.largest_index, operands.a),
+                                       a.catalog[*pair.a].tensor());
+    result.distances.push_back({found.largest, largest_index, found.differing * operands.repeats,
+                                found.nonfinite * operands.repeats, found.cosine().value_or(NAN)});
   };
   survey<Difference>(to_read.size(), size_of, measure, finish);
   return result;

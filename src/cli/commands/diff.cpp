@@ -50,17 +50,35 @@ std::optional<json::Raw> json_side(const Model& model, std::optional<uint32_t> t
       .take_raw();
 }
 
+// Why finding no difference would prove nothing; empty if it would.
+std::string doubt_about(const Catalog& a, const Catalog& b) {
+  if (a.size() == 0 && b.size() == 0)
+    return fmt::format("neither {} nor {} holds a tensor", a.path, b.path);
+  for (const Catalog* side : {&a, &b}) {
+    if (has_finding(side->findings, Severity::omission) ||
+        has_finding(side->findings, Severity::damage)) {
+      return fmt::format(
+          "no tensor that can be shown differs, but {} holds others, which the warnings name",
+          side->path);
+    }
+  }
+  return "";
+}
+
 class DiffReport {
  public:
   DiffReport(const Model& a, const Model& b, int progress_fd)
       : a_(a), b_(b), found_(compare(a, b, progress_fd)) {
     identical_ = std::erase_if(found_.pairs,
                                [](const Pair& pair) { return pair.change == Change::identical; });
+    if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
   }
 
-  bool is_same() const { return found_.pairs.empty(); }
+  bool is_same() const { return found_.pairs.empty() && doubt_.empty(); }
+  const std::string& doubt() const { return doubt_; }
 
   void print_text(Output& out) const {
+    if (!doubt_.empty()) return;
     constexpr std::array<Column, 5> columns{{{"change", ColumnKind::label},
                                              {"tensor", ColumnKind::text},
                                              {"how", ColumnKind::text},
@@ -80,6 +98,7 @@ class DiffReport {
   void print_json(Output& out) const {
     json::IndentedWriter json;
     json.begin_object().field("same", is_same()).field("identical", identical_);
+    if (!doubt_.empty()) json.field("undecided", doubt_);
     for (const Label& label : labels) {
       if (label.change == Change::identical) continue;
       json.key(label.word).begin_array();
@@ -172,21 +191,26 @@ class DiffReport {
   const Model& b_;
   Comparison found_;
   size_t identical_;
+  std::string doubt_;
 };
 
 }  // namespace
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json) {
   const Tree tree_a(a.source, a.options());
-  streams.warn_about(tree_a.catalog());
+  streams.warn_about(tree_a.catalog().findings);
   const Tree tree_b(b.source, b.options());
-  streams.warn_about(tree_b.catalog());
+  streams.warn_about(tree_b.catalog().findings);
 
   const DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
   if (as_json) {
     report.print_json(streams.out);
   } else {
     report.print_text(streams.out);
+  }
+  if (!report.doubt().empty()) {
+    streams.out.flush();
+    fail(ENOTSUP, "cannot tell whether the models differ: {}", report.doubt());
   }
   return report.is_same() ? status_fine : status_found;
 }

@@ -1,5 +1,6 @@
 #include "cli/commands/inspection.h"
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/scratch.h"
 #include "base/text.h"
@@ -7,6 +8,7 @@
 #include "model/load.h"
 #include "tensor/kernels/statistics.h"
 #include "view/numbers.h"
+#include "view/scan.h"
 #include "view/survey.h"
 
 namespace stfs {
@@ -22,11 +24,16 @@ struct Reading {
   }
 };
 
+// A tensor that repeats its elements has one part of no numbers, and is measured whole.
 Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& progress) {
   const Numbers numbers(tensor);
   const Scratch buffer(numbers.per_read() * width_of(numbers.dtype()));
   Reading reading;
   try {
+    if (repeats_elements(tensor)) {
+      reading.statistics = statistics_of(tensor, {});
+      progress.advance(tensor.size());
+    }
     for (uint64_t done = 0; done < part.count; done += numbers.per_read()) {
       const uint64_t count = std::min(numbers.per_read(), part.count - done);
       const Bytes piece = numbers.read(part.first + done, count, buffer.bytes());
@@ -53,17 +60,23 @@ Salvage salvage(const std::string& source, ReadOptions options) {
   }
 }
 
-Inspection inspect(const Catalog& catalog, const Hierarchy& hierarchy, int progress_fd) {
-  const std::vector<uint32_t>& tensors = hierarchy.tensors_in_order();
-  ProgressBar progress(progress_fd, catalog.add_up().bytes);
+Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, int progress_fd) {
+  uint64_t bytes = 0;
+  for (const uint32_t i : tensors)
+    bytes = checked_add(bytes, catalog[i].bytes()).value_or(max_size);
+  ProgressBar progress(progress_fd, bytes);
   Inspection result;
-  const auto size_of = [&](size_t i) { return Numbers(catalog[tensors[i]].tensor()).count(); };
+  const auto size_of = [&](size_t i) -> uint64_t {
+    Tensor tensor = catalog[tensors[i]].tensor();
+    return repeats_elements(tensor) ? 0 : Numbers(std::move(tensor)).count();
+  };
   const auto measure = [&](const SurveyPart& part) {
     return read_part(catalog[tensors[part.item]].tensor(), part, progress);
   };
   const auto finish = [&](size_t i, const Reading& reading) {
     const Statistics& found = reading.statistics;
     if (!reading.failure.empty()) {
+      result.unreadable.push_back(tensors[i]);
       result.damage.push_back(fmt::format("tensor {} cannot be read: {}",
                                           quote(catalog.full_name(catalog[tensors[i]])),
                                           reading.failure));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "model/catalog.h"
 #include "model/options.h"
-#include "tree/hierarchy.h"
 
 namespace stfs {
 
@@ -30,11 +30,12 @@ struct OddTensor {
 };
 
 struct Inspection {
-  std::deque<OddTensor> odd;        // In the order of the listing.
-  std::vector<std::string> damage;  // Tensors that could not be read.
+  std::deque<OddTensor> odd;  // In the order asked for.
+  std::vector<uint32_t> unreadable;
+  std::vector<std::string> damage;  // A sentence for each of those.
 };
 
-// Reads the whole model, and shows its progress on `progress_fd`.
-Inspection inspect(const Catalog& catalog, const Hierarchy& hierarchy, int progress_fd);
+// Reads these tensors, and shows its progress on `progress_fd`.
+Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, int progress_fd);
 
 }  // namespace stfs

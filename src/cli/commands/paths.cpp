@@ -28,17 +28,6 @@ std::optional<Inode> find_folder(const Tree& tree, std::string_view path) {
   return folder;
 }
 
-// The files of `.model`, the reports and the exports.
-void offer_generated(const Tree& tree, const std::string& start, NearestNames& nearest) {
-  for (const std::string& path : paths_starting_with(tree, start)) {
-    if (!path.ends_with('/')) {
-      nearest.offer(path);
-    } else if (path != slices_prefix) {
-      offer_generated(tree, path, nearest);
-    }
-  }
-}
-
 // Where the steps and the format begin, in a path whose tensor is unknown.
 size_t start_of_view(std::string_view path) {
   const size_t name = path.rfind('/') + 1;
@@ -82,6 +71,18 @@ std::vector<std::string> paths_starting_with(const Tree& tree, std::string_view 
   return paths;
 }
 
+std::vector<std::string> files_below(const Tree& tree, const std::string& folder) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths_starting_with(tree, folder)) {
+    if (!path.ends_with('/')) {
+      files.push_back(path);
+    } else if (path != slices_prefix) {
+      std::ranges::move(files_below(tree, path), std::back_inserter(files));
+    }
+  }
+  return files;
+}
+
 std::vector<std::string> nearest_paths(const Tree& tree, std::string_view path) {
   while (path.starts_with("./")) path.remove_prefix(2);
   const std::string_view before = path.starts_with(slices_prefix) ? slices_prefix : "";
@@ -94,7 +95,7 @@ std::vector<std::string> nearest_paths(const Tree& tree, std::string_view path) 
   }
   if (paths.empty()) {
     NearestNames nearest(path);
-    offer_generated(tree, ".", nearest);
+    for (const std::string& generated : files_below(tree, ".")) nearest.offer(generated);
     paths = nearest.names();
   }
   // If the tensor's name is right, it is the view that is wrong.

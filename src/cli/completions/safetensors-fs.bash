@@ -67,7 +67,7 @@ _safetensors_fs_offer_words() {
 _safetensors_fs_offer_options() {
   local before=${current%"${current##*,}"}
   local options=(include= exclude= strip= variant= partial 'layout='{flat,nested}
-    'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} "$@")
+    'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} shard= tied=once tied=copies metadata= "$@")
   _safetensors_fs_offer_words "${options[@]/#/"$before"}"
   compopt -o nospace
 }
@@ -92,13 +92,16 @@ _safetensors_fs() {
   done
 
   if ((${#words[@]} == 2)); then
-    _safetensors_fs_offer_words ls cat check diff gpu-check --help --version
+    _safetensors_fs_offer_words ls cat check diff export gpu-check --help --version
   elif [[ $previous == -[oab] ]]; then
     _safetensors_fs_offer_options
+  elif [[ $previous == --format ]]; then
+    _safetensors_fs_offer_words safetensors pytorch
   elif [[ $current == -* ]]; then
     case $command in
       ls | check) _safetensors_fs_offer_words -o --json --help ;;
       cat) _safetensors_fs_offer_words -o --help ;;
+      export) _safetensors_fs_offer_words -o --format --help ;;
       diff) _safetensors_fs_offer_words -o -a -b --json --help ;;
       gpu-check) _safetensors_fs_offer_words --json --device --size --no-mount --help ;;
     esac

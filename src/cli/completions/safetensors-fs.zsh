@@ -9,6 +9,9 @@ _safetensors_fs_options() {
     'layout[whether dots in names make folders]:layout:(flat nested)'
     'variant[prefer *.NAME.* weights]:variant: '
     'dtype[show floating-point tensors as this]:dtype:(f16 bf16 f32 f64)'
+    'shard[cut exports into shards]:size, such as 5GB: '
+    'tied[how exports hold a tensor that has several names]:how:(copies once)'
+    '*metadata[set or remove a key of the exports]:key and value: '
     'partial[use what is intact in a damaged checkpoint]'
     'io[how sources are read]:method:(auto mmap pread)'
   )
@@ -47,6 +50,10 @@ _safetensors_fs_command() {
         '*-a+[options for A alone]: :_safetensors_fs_options' \
         '*-b+[options for B alone]: :_safetensors_fs_options'
       ;;
+    export)
+      _arguments -S $help $options '--format=[what to write]:format:(safetensors pytorch)' \
+        ':source:_files' ':new folder:_directories'
+      ;;
     gpu-check)
       _arguments $help $json '--device=[which GPU]:ordinal: ' '--size=[how much to time]:MiB: ' \
         '--no-mount[do without FUSE]'
@@ -67,5 +74,6 @@ else
     cat\:"write out tensors, views or exports"
     check\:"look for damage, NaN and infinity"
     diff\:"compare two models"
+    export\:"write the model to a new folder"
     gpu-check\:"test and time the GPU path"))'
 fi

@@ -82,14 +82,14 @@ void append_key(std::string& name, Value key, bool is_top) {
   }
 }
 
-Value module_attributes(Value value) {
-  const auto dicts = value.is(Kind::object) ? attribute_dicts(value.object()->state) : std::nullopt;
-  if (!dicts) return {};
-  const Value attributes = (*dicts)[0];
-  for (const std::string_view name : {"_parameters", "_buffers", "_modules"}) {
-    if (!attributes.find(name).is(Kind::object)) return {};
-  }
-  return attributes;
+bool has_key_without_name(Value container) {
+  return !std::ranges::all_of(entries_of(container), can_be_spelled, &Entry::key);
+}
+
+Value first_attribute_dict(Value instance) {
+  const auto dicts =
+      instance.is(Kind::object) ? attribute_dicts(instance.object()->state) : std::nullopt;
+  return dicts ? (*dicts)[0] : Value();
 }
 
 uint64_t breadth_of(Value container) {
@@ -98,6 +98,10 @@ uint64_t breadth_of(Value container) {
     const Value state = object->state;
     breadth += object->arguments.items().size() + state.items().size() + entries_of(state).size() +
                entries_of(state[0]).size() + entries_of(state[1]).size();
+    // Some modules have their attributes among their arguments.
+    if (object->callable.global().starts_with("torch.fx.")) {
+      breadth += entries_of(object->arguments[0]).size() + entries_of(object->arguments[1]).size();
+    }
   }
   return breadth;
 }

@@ -15,8 +15,11 @@ void for_each_child(Value container, ChildVisitor visit);
 // Adds a key to a dotted name. At the top there is no dot before it.
 void append_key(std::string& name, Value key, bool is_top);
 
-// The attributes of an instance of torch.nn.Module, or a missing value for anything else.
-Value module_attributes(Value value);
+// Whether `for_each_child` replaces any of its keys with a position.
+bool has_key_without_name(Value container);
+
+// An instance's __dict__, or a missing value.
+Value first_attribute_dict(Value instance);
 
 // The most steps that these functions take over a container, besides the visits.
 uint64_t breadth_of(Value container);

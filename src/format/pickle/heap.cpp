@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "format/pickle/numpy_types.h"
 
 namespace stfs::pickle {
 namespace {
@@ -41,6 +42,15 @@ Value Heap::call(Value callable, Value arguments) {
     if (first.is(Kind::bytes) && arguments.items().size() == 1) return first;
     if (first.is(Kind::text) && is_one_of(arguments[1].string(), {"latin1", "latin-1"})) {
       return bytes_from_latin1(first.string());
+    }
+  }
+  // As plain values, NumPy's scalars can be keys, and are named by their value.
+  if (numpy_core_function(callable) == "multiarray.scalar" && arguments[1].is(Kind::bytes)) {
+    budget_.spend(arguments[1].string().size());
+    std::string text;
+    if (const std::optional<Value> plain = numpy_scalar(first, arguments[1].string(), text)) {
+      const bool has_text = plain->is_string() || plain->is(Kind::long_integer);
+      return has_text ? string(plain->kind(), text) : *plain;
     }
   }
   // Protocol 1 makes an instance from its class, its built-in base and that base's contents.

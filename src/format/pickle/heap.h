@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "base/arena.h"
-#include "format/pickle/budget.h"
+#include "format/budget.h"
 #include "format/pickle/value.h"
 
 namespace stfs::pickle {
@@ -22,7 +22,7 @@ class Heap {
   Object& object();
 
   // The record of a call; or, for the calls by which Python spells its own bytes and containers,
-  // the value that is meant.
+  // and NumPy its scalars, the value that is meant.
   Value call(Value callable, Value arguments);
 
  private:

@@ -192,7 +192,10 @@ class Machine {
 
   Value string(Kind kind, uint64_t length) {
     constexpr uint64_t longest_short = 4 * KiB;
-    if (length <= input_.remaining()) check_size(length);
+    if (length <= input_.remaining()) {
+      check_size(length);
+      budget_.spend_on_string(length);
+    }
     if (length <= longest_short) return heap_.string(kind, input_.take(length));
     return heap_.long_string(kind, input_.take_copy(length));
   }
@@ -204,6 +207,7 @@ class Machine {
       if (text.size() == longest) refuse("a name or number that does not end");
       text += c;
     }
+    budget_.spend(text.size());
     return text;
   }
 
@@ -355,7 +359,10 @@ class Machine {
 }  // namespace
 
 Value Unpickler::load(Cursor& input) {
-  return Machine(input, heap_, budget_, persistent_ids_).run();
+  const uint64_t start = input.position();
+  const Value value = Machine(input, heap_, budget_, persistent_ids_).run();
+  bytes_read_ += input.position() - start;
+  return value;
 }
 
 }  // namespace stfs::pickle

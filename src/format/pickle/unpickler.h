@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "format/pickle/budget.h"
+#include "format/budget.h"
 #include "format/pickle/heap.h"
 #include "io/cursor.h"
 
@@ -13,7 +13,9 @@ namespace stfs::pickle {
 // One for each file. Its values last as long as it does.
 class Unpickler {
  public:
-  explicit Unpickler(const Source& source) : budget_(source) {}
+  // The arguments are those of its Budget.
+  Unpickler(const Source& source, uint64_t stored_size, Reserve& reserve)
+      : budget_(source, stored_size, reserve) {}
 
   // Reads one pickle, and leaves `input` just after it. Throws Damage if it is malformed.
   Value load(Cursor& input);
@@ -21,12 +23,14 @@ class Unpickler {
   // Every reference to something outside the pickles, wherever in them it was.
   const std::vector<Value>& persistent_ids() const { return persistent_ids_; }
 
+  uint64_t bytes_read() const { return bytes_read_; }
   Budget& budget() { return budget_; }
 
  private:
   Budget budget_;
   Heap heap_{budget_};
   std::vector<Value> persistent_ids_;
+  uint64_t bytes_read_ = 0;
 };
 
 }  // namespace stfs::pickle

@@ -87,6 +87,7 @@ struct Object {
   Value state;
   std::vector<Value> items;
   std::vector<Entry> entries;
+  bool is_accounted_for = false;  // For whoever reads the graph: it is shown, or was reported.
 };
 
 // As Python's repr() gives it.

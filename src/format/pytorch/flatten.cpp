@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "format/limits.h"
 #include "format/pickle/children.h"
+#include "format/pytorch/modules.h"
+#include "format/pytorch/unshown.h"
 
 namespace stfs {
 namespace {
@@ -71,6 +73,13 @@ class Outliner {
             path(), quote(name()));
       }
       return &outlines_.emplace_back(Outline{.tensor = &tensor, .tensors = 1});
+    } catch (const DistributedShard& shard) {
+      budget_.spend(KiB);
+      findings_.damage(
+          "{}: tensor {} {}, so this is one rank's part of a distributed checkpoint; merge the "
+          "ranks "
+          "with the trainer's own tool, or save each tensor's full_tensor()",
+          path(), quote(name()), shard.what());
     } catch (const Unsupported& error) {
       leave_out(error.what());
     } catch (const Damage& error) {
@@ -88,8 +97,11 @@ class Outliner {
     const auto add = [&](Value key, Value child) { add_branch(outline, key, child); };
     if (const Value attributes = module_attributes(container); attributes.is(Kind::object)) {
       for_each_in_state_dict(attributes, add);
+    } else if (const Value original = compiled_module(container); original.is_container()) {
+      add({Kind::text, compiled_module_key}, original);
     } else {
       for_each_child(container, add);
+      if (outline.tensors > 0 && has_key_without_name(container)) warn_of_numbered_keys();
     }
     return outline.tensors > 0 ? &outlines_.emplace_back(std::move(outline)) : nullptr;
   }
@@ -125,10 +137,10 @@ class Outliner {
       if (!rebuilder_.is_tensor(child)) return;
       keys_.push_back(key);
       leave_out("is not in its module's state_dict()");
-      count_as_seen(child);
+      rebuilder_.account_for(child);
       keys_.pop_back();
     };
-    for (const std::string_view group : {"_parameters", "_buffers", "_modules"}) {
+    for (const std::string_view group : module_groups) {
       const Value members = attributes.find(group);
       pay_for(members);
       for_each_child(members, [&](Value key, Value child) {
@@ -139,15 +151,12 @@ class Outliner {
     for_each_child(attributes, pass_over);
   }
 
-  // Marks the tensor's storage as used, so that `unused_storages` does not report it a second time.
-  void count_as_seen(Value tensor) {
-    try {
-      rebuilder_.rebuild(tensor);
-    } catch (const Unsupported&) {
-      // It is left out either way.
-    } catch (const Damage&) {
-      // Nothing that is shown depends on it.
-    }
+  void warn_of_numbered_keys() {
+    budget_.spend(KiB);
+    findings_.warn(
+        "{}: some keys {} are objects that have no name, so the numbers in their place are only "
+        "their positions",
+        path(), keys_.empty() ? "at the top" : "in " + quote(name()));
   }
 
   void leave_out(std::string_view reason) {
@@ -243,10 +252,11 @@ void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
   if (findings.saw_damage()) return;
 
   std::string omission = outliner.first_omission();
+  const std::string hidden = report_unshown(top, rebuilder, budget, path, findings);
+  if (omission.empty()) omission = hidden;
   if (const uint64_t unused = rebuilder.unused_storages(); unused > 0) {
     const std::string rest =
-        fmt::format("it has {} where no name leads, such as in a list inside a module{}",
-                    plural(unused, "more tensor"),
+        fmt::format("it has {} where no name leads{}", plural(unused, "more tensor"),
                     omission.empty() ? "" : ", or inside a tensor that is left out");
     findings.omit("{}: something is left out: {}", path, rest);
     if (omission.empty()) omission = rest;

@@ -1,62 +1,29 @@
 #include "format/pytorch/numpy_pickle.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "format/pickle/numpy_types.h"
 #include "io/held_bytes.h"
-#include "tensor/kernels/convert.h"
 
 namespace stfs {
 namespace {
 
 using pickle::Value;
 
-// NumPy 2 renamed numpy.core to numpy._core.
-std::string_view core_function(Value callable) {
-  for (const std::string_view core : {"numpy.core.", "numpy._core."}) {
-    if (callable.global().starts_with(core)) return callable.global().substr(core.size());
-  }
-  return {};
+using pickle::numpy_core_function;
+
+constexpr std::string_view reconstruct = "multiarray._reconstruct";
+constexpr std::string_view masked_array = "numpy.ma.core._mareconstruct";
+
+// dill and JAX pickle an array as a call of their own, with (_reconstruct, its arguments, state).
+bool is_wrapped(const pickle::Object& array) {
+  return numpy_core_function(array.arguments[0]) == reconstruct &&
+         array.arguments[2].is(pickle::Kind::tuple);
 }
-
-// It is pickled as dtype('f4', ...), with the byte order second in its state.
-struct NumpyDtype {
-  explicit NumpyDtype(Value value) {
-    if (const pickle::Object* object = value.object()) {
-      code = object->arguments[0].string();
-      big_endian = object->state[1].string() == ">";
-    }
-  }
-
-  std::optional<Dtype> dtype() const {
-    using enum Dtype;
-    constexpr auto codes = std::to_array<std::pair<std::string_view, Dtype>>({{"b1", boolean},
-                                                                              {"i1", i8},
-                                                                              {"i2", i16},
-                                                                              {"i4", i32},
-                                                                              {"i8", i64},
-                                                                              {"u1", u8},
-                                                                              {"u2", u16},
-                                                                              {"u4", u32},
-                                                                              {"u8", u64},
-                                                                              {"f2", f16},
-                                                                              {"f4", f32},
-                                                                              {"f8", f64},
-                                                                              {"c8", c64},
-                                                                              {"c16", c128}});
-    for (const auto& [known, ours] : codes) {
-      if (code == known) return ours;
-    }
-    return std::nullopt;
-  }
-
-  std::string_view code;
-  bool big_endian = false;
-};
 
 struct ArrayParts {
   Value data;
@@ -67,11 +34,11 @@ struct ArrayParts {
 };
 
 ArrayParts parts_of(const pickle::Object& array) {
-  if (core_function(array.callable) == "numeric._frombuffer") {
+  if (numpy_core_function(array.callable) == "numeric._frombuffer") {
     const Value& given = array.arguments;
     return {given[0], given[1], given[2], given[3].string() == "F", given[4]};
   }
-  const Value& state = array.state;
+  const Value state = is_wrapped(array) ? array.arguments[2] : array.state;
   const size_t skipped = state.items().size() == 4 ? 0 : 1;  // The oldest have no version first.
   return {state[skipped + 3], state[skipped + 1], state[skipped], state[skipped + 2].number() != 0};
 }
@@ -102,13 +69,19 @@ void transpose(TorchTensor& tensor, const Shape& order) {
 
 }  // namespace
 
-bool is_numpy_array(Value callable) {
-  return is_one_of(core_function(callable), {"multiarray._reconstruct", "numeric._frombuffer"});
+bool is_numpy_array(const pickle::Object& object) {
+  return is_one_of(numpy_core_function(object.callable), {reconstruct, "numeric._frombuffer"}) ||
+         is_wrapped(object) || object.callable.global() == masked_array;
 }
 
 TorchTensor rebuild_numpy_array(const pickle::Object& array, WeightFile& file, Budget& budget) {
+  if (array.callable.global() == masked_array) {
+    fail_unsupported(
+        "is a masked NumPy array, whose values would mislead without the mask; save its filled() "
+        "instead");
+  }
   const ArrayParts parts = parts_of(array);
-  const NumpyDtype type(parts.dtype);
+  const pickle::NumpyDtype type(parts.dtype);
   const std::optional<Dtype> dtype = type.dtype();
   if (!dtype)
     fail_unsupported("is a NumPy array of dtype {}, which has no code here", quote(type.code));
@@ -129,32 +102,6 @@ TorchTensor rebuild_numpy_array(const pickle::Object& array, WeightFile& file, B
   tensor.storage = {file.decoded.back().get(), 0, data.size(), torch_dtype_for(*dtype),
                     type.big_endian};
   return tensor;
-}
-
-std::optional<std::string> numpy_scalar(Value value) {
-  const pickle::Object* call = value.object();
-  if (call == nullptr || core_function(call->callable) != "multiarray.scalar") return std::nullopt;
-  const NumpyDtype type(call->arguments[0]);
-  const std::optional<Dtype> dtype = type.dtype();
-  const std::string_view stored = call->arguments[1].string();
-  if (!dtype || !is_real(*dtype) || stored.size() != width_of(*dtype)) return std::nullopt;
-
-  std::array<std::byte, sizeof(uint64_t)> bytes{};
-  std::copy_n(bytes_of(stored).data(), stored.size(), bytes.data());
-  if (type.big_endian) swap_bytes(*dtype, MutableBytes(bytes).first(stored.size()));
-  const auto bits = load<uint64_t>(bytes.data());
-  const unsigned unused = 64 - bits_of(*dtype);
-  switch (kind_of(*dtype)) {
-    case DtypeKind::boolean: return bits != 0 ? "True" : "False";
-    case DtypeKind::unsigned_integer: return std::to_string(bits);
-    case DtypeKind::signed_integer:
-      return std::to_string(static_cast<int64_t>(bits << unused) >> unused);
-    default: break;
-  }
-  if (*dtype == Dtype::f64) return pickle::real_to_string(load<double>(bytes.data()));
-  std::array<std::byte, sizeof(double)> widened;
-  convert(*dtype, bytes.data(), Dtype::f64, widened.data(), 1);
-  return pickle::real_to_string(load<double>(widened.data()));
 }
 
 }  // namespace stfs

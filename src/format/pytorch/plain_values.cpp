@@ -6,7 +6,7 @@
 
 #include "base/unicode.h"
 #include "format/pickle/children.h"
-#include "format/pytorch/numpy_pickle.h"
+#include "format/pytorch/modules.h"
 
 namespace stfs {
 namespace {
@@ -17,10 +17,15 @@ constexpr uint64_t cost_of_entry = 64;
 
 class Collector {
  public:
-  Collector(const Rebuilder& rebuilder, WeightFile& file)
+  // The file earns some of the budget by its size. The rest is borrowed from the model's pool.
+  Collector(const Rebuilder& rebuilder, WeightFile& file, Pool& pool)
       : rebuilder_(rebuilder),
         metadata_(file.metadata),
-        budget_(std::min(1 * MiB + 64 * std::min(file.source->size(), MiB), 8 * MiB)) {}
+        pool_(pool),
+        borrowed_(pool.take(MiB)),
+        budget_(std::min(borrowed_ + 64 * std::min(file.source->size(), MiB), 8 * MiB)) {}
+
+  ~Collector() { pool_.give_back(std::min(borrowed_, budget_)); }
 
   // Returns whether everything fitted.
   bool collect(Value top) {
@@ -29,7 +34,7 @@ class Collector {
     for (size_t next = 0; next < containers_.size();) {
       const Container& container = containers_[next++];
       if (!pay(breadth_of(container.value))) continue;
-      if (module_attributes(container.value).is_container()) continue;
+      if (is_module(container.value)) continue;
       for_each_child(container.value,
                      [&](Value key, Value child) { consider(&container, key, child); });
     }
@@ -54,8 +59,6 @@ class Collector {
       budget_ = 0;  // Making the name was work too.
     } else if (value.is_plain()) {
       if (pay(value.string().size())) record(std::move(name), value.to_string());
-    } else if (std::optional<std::string> scalar = numpy_scalar(value)) {
-      record(std::move(name), std::move(*scalar));
     } else if (!is_inside(value, parent)) {
       containers_.push_back({value, parent, std::move(name), depth});
     }
@@ -83,6 +86,8 @@ class Collector {
 
   const Rebuilder& rebuilder_;
   Metadata& metadata_;
+  Pool& pool_;
+  const uint64_t borrowed_;
   uint64_t budget_;
   bool is_complete_ = true;
   std::deque<Container> containers_;
@@ -92,8 +97,8 @@ class Collector {
 }  // namespace
 
 void collect_plain_values(Value top, const Rebuilder& rebuilder, WeightFile& file,
-                          Findings& findings) {
-  if (Collector(rebuilder, file).collect(top)) return;
+                          Findings& findings, Pool& pool) {
+  if (Collector(rebuilder, file, pool).collect(top)) return;
   findings.warn(
       "{}: it is too large to search for every plain value; metadata.json has the "
       "shallowest",

@@ -9,6 +9,6 @@ namespace stfs {
 // Fills in the file's metadata. The shallowest come first, and are the ones kept if there are too
 // many.
 void collect_plain_values(pickle::Value top, const Rebuilder& rebuilder, WeightFile& file,
-                          Findings& findings);
+                          Findings& findings, Pool& pool);
 
 }  // namespace stfs

@@ -43,9 +43,18 @@ bool is_old_tensor(const Object& object) {
          object.state.items().size() == 4 && object.state[0].is(Kind::persistent);
 }
 
-bool wraps_first_argument(std::string_view function) {
-  return is_one_of(function, {"parameter", "parameter_with_state", "xla_tensor",
-                              "device_tensor_from_numpy", "device_tensor_from_cpu_tensor"});
+bool is_parameter(std::string_view function) {
+  return is_one_of(function, {"parameter", "parameter_with_state"});
+}
+
+// These take (values on the host, dtype, device). NumPy has no BF16, so XLA saves that as F32.
+bool is_device_tensor(std::string_view function) {
+  return is_one_of(function,
+                   {"xla_tensor", "device_tensor_from_numpy", "device_tensor_from_cpu_tensor"});
+}
+
+bool is_distributed(Value type) {
+  return type.global().starts_with("torch.distributed.");
 }
 
 TorchTensor with_flags(TorchTensor tensor, Value flags, Budget& budget) {
@@ -82,16 +91,24 @@ bool Rebuilder::is_tensor(Value value) const {
   if (object == nullptr || !object->callable.is(Kind::global)) return false;
   const Value callable = object->callable;
   return !rebuild_function(callable).empty() || is_old_wrapper(callable) ||
-         is_old_tensor(*object) || is_numpy_array(callable) ||
+         is_old_tensor(*object) || is_numpy_array(*object) ||
          callable.global() == "torch.storage._load_from_bytes";
 }
 
 TorchTensor Rebuilder::rebuild(Value tensor) {
+  const TorchDtype* converted_to = nullptr;
+  TorchTensor result = unwrap(tensor, converted_to);
+  result.converted_to = converted_to;
+  return result;
+}
+
+TorchTensor Rebuilder::unwrap(Value tensor, const TorchDtype*& converted_to) {
   for (size_t wrappers = 0; wrappers < most_wrappers; ++wrappers) {
     if (!is_tensor(tensor)) fail_unsupported("wraps something that is not known as a tensor");
     if (tensor.is(Kind::persistent)) return load(tensor);
-    const Object& object = *tensor.object();
-    if (is_numpy_array(object.callable)) {
+    Object& object = *tensor.object();
+    object.is_accounted_for = true;
+    if (is_numpy_array(object)) {
       return rebuild_numpy_array(object, file_, unpickler_.budget());
     }
     if (is_old_tensor(object)) return strided(object.state);
@@ -99,12 +116,16 @@ TorchTensor Rebuilder::rebuild(Value tensor) {
     std::string_view function = rebuild_function(object.callable);
     Value arguments = object.arguments;
     if (function == "from_type" || function == "from_type_v2") {
+      if (is_distributed(arguments[1])) throw DistributedShard(arguments[1].global());
       function = rebuild_function(arguments[0]);
       arguments = arguments[2];
     }
     if (is_old_wrapper(object.callable)) {
       tensor = object.state.items().size() == 5 ? object.state[0] : arguments[0];
-    } else if (wraps_first_argument(function)) {
+    } else if (is_parameter(function)) {
+      tensor = arguments[0];
+    } else if (is_device_tensor(function)) {
+      if (converted_to == nullptr) converted_to = dtype_named(arguments[1]);
       tensor = arguments[0];
     } else {
       return call(function, arguments);
@@ -140,6 +161,31 @@ TorchTensor Rebuilder::strided(Value arguments) {
 TorchTensor Rebuilder::load(Value persistent) {
   is_used_[persistent.number()] = true;
   return load_(unpickler_.persistent_ids()[persistent.number()]);
+}
+
+bool Rebuilder::is_accounted_for(Value tensor) const {
+  return tensor.is(Kind::persistent) ? is_used_[tensor.number()]
+                                     : tensor.object()->is_accounted_for;
+}
+
+void Rebuilder::account_for(Value tensor) {
+  try {
+    rebuild(tensor);
+  } catch (const Unsupported&) {
+    // It is left out either way.
+  } catch (const Damage&) {
+    // Nothing that is shown depends on it.
+  }
+}
+
+Value Rebuilder::attributes_of(Value tensor) {
+  const Object* call = tensor.object();
+  if (call == nullptr) return {};
+  const std::string_view function = rebuild_function(call->callable);
+  const bool has_attributes = function.starts_with("from_type") ||
+                              function == "parameter_with_state" ||
+                              call->callable.global().starts_with("dill.");
+  return has_attributes ? call->arguments[3] : Value();
 }
 
 uint64_t Rebuilder::unused_storages() const {

@@ -12,6 +12,13 @@ namespace stfs {
 // its elements.
 using PersistentLoad = FunctionRef<TorchTensor(pickle::Value id)>;
 
+// One rank's share of a tensor that training spread over several files.
+class DistributedShard : public Unsupported {
+ public:
+  explicit DistributedShard(std::string_view type)
+      : Unsupported(fmt::format("is a {}", type.substr(type.rfind('.') + 1).substr(0, 80))) {}
+};
+
 class Rebuilder {
  public:
   // The unpickler has read all that it will.
@@ -26,10 +33,19 @@ class Rebuilder {
 
   TorchTensor rebuild(pickle::Value tensor);
 
+  // Whether this tensor was rebuilt, or an attempt was made.
+  bool is_accounted_for(pickle::Value tensor) const;
+  // For a tensor that is reported and not shown, so that its storage is not reported again.
+  void account_for(pickle::Value tensor);
+
+  // What Python code has attached to a tensor, or a missing value.
+  static pickle::Value attributes_of(pickle::Value tensor);
+
   // References to stored data that no rebuilt tensor has used.
   uint64_t unused_storages() const;
 
  private:
+  TorchTensor unwrap(pickle::Value tensor, const TorchDtype*& converted_to);
   TorchTensor load(pickle::Value persistent);
   TorchTensor strided(pickle::Value arguments);
   TorchTensor call(std::string_view function, pickle::Value arguments);

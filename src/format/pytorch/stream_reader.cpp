@@ -17,8 +17,11 @@ constexpr uint64_t format_version = 1001;
 
 class StreamReader {
  public:
-  StreamReader(WeightFile& file, Findings& findings)
-      : file_(file), findings_(findings), source_(*file.source) {}
+  StreamReader(WeightFile& file, Findings& findings, Reserve& reserve)
+      : file_(file),
+        findings_(findings),
+        source_(*file.source),
+        unpickler_(source_, source_.size(), reserve) {}
 
   void read() {
     read_preamble();
@@ -46,10 +49,10 @@ class StreamReader {
   void read_preamble() {
     const Value magic = unpickler_.load(input_);
     if (!magic.is(pickle::Kind::long_integer) || magic.to_string() != magic_number) {
-      fail_damaged(
-          "{} is a Python pickle, but not a PyTorch checkpoint: it lacks torch's magic number; "
-          "save its tensors with torch.save",
-          source_.path());
+      throw ForeignFile(
+          source_.path(),
+          "a Python pickle, but not a PyTorch checkpoint: it lacks torch's magic number",
+          "save its tensors with torch.save");
     }
     if (const Value version = unpickler_.load(input_); version.natural() != format_version) {
       fail_damaged("{}: its format version should be {}, not {}; download or save it again",
@@ -88,9 +91,7 @@ class StreamReader {
       record.offset = input_.position() + sizeof count;
       input_.skip(sizeof count + record.size);
     }
-    if (input_.remaining() == 0) return;
-    findings_.warn("{}: ignoring {} after the last tensor", source_.path(),
-                   plural(input_.remaining(), "byte"));
+    report_trailing_bytes(source_, input_.position(), "the last tensor", findings_);
   }
 
   TorchStorage find_storage(Value persistent_id) const {
@@ -108,15 +109,15 @@ class StreamReader {
   Findings& findings_;
   const Source& source_;
   Cursor input_{source_, 0, source_.size()};
-  pickle::Unpickler unpickler_{source_};
+  pickle::Unpickler unpickler_;
   std::map<std::string, Record> records_;
   bool is_cut_ = false;
 };
 
 }  // namespace
 
-void read_pytorch_stream(WeightFile& file, Findings& findings) {
-  StreamReader(file, findings).read();
+void read_pytorch_stream(WeightFile& file, Findings& findings, Reserve& reserve) {
+  StreamReader(file, findings, reserve).read();
 }
 
 }  // namespace stfs

@@ -17,8 +17,11 @@ using pickle::Value;
 
 class TarReader {
  public:
-  TarReader(WeightFile& file, Findings& findings)
-      : file_(file), findings_(findings), source_(*file.source) {}
+  TarReader(WeightFile& file, Findings& findings, Reserve& reserve)
+      : file_(file),
+        findings_(findings),
+        source_(*file.source),
+        unpickler_(source_, source_.size(), reserve) {}
 
   void read() {
     for_each_tar_member(source_, [&](const TarMember& member) { return note(member); });
@@ -153,7 +156,7 @@ class TarReader {
   WeightFile& file_;
   Findings& findings_;
   const Source& source_;
-  pickle::Unpickler unpickler_{source_};
+  pickle::Unpickler unpickler_;
   std::map<std::string, Range> members_;
   std::map<std::string, TensorRecord> tensors_;
   std::map<std::string, TorchStorage> storages_;
@@ -161,8 +164,8 @@ class TarReader {
 
 }  // namespace
 
-void read_pytorch_tar(WeightFile& file, Findings& findings) {
-  TarReader(file, findings).read();
+void read_pytorch_tar(WeightFile& file, Findings& findings, Reserve& reserve) {
+  TarReader(file, findings, reserve).read();
 }
 
 }  // namespace stfs

@@ -159,6 +159,14 @@ StoredTensor place(TorchTensor tensor, Arena& axes) {
   }
 
   StoredTensor stored;
+  if (tensor.converted_to != nullptr && tensor.converted_to->dtype != dtype) {
+    stored.converted_to = tensor.converted_to->dtype;
+    if (!stored.converted_to || !is_conversion_target(*stored.converted_to) || !is_real(*dtype) ||
+        !byte_count(*stored.converted_to, tensor.shape)) {
+      fail_unsupported("is stored as {}, and is to be loaded as {}", code_of(*dtype),
+                       tensor.converted_to->name);
+    }
+  }
   stored.storage = storage.bytes;
   stored.offset = storage.offset + (is_empty ? 0 : tensor.first * storage.dtype->width);
   stored.rank = static_cast<uint8_t>(tensor.shape.size());

@@ -32,6 +32,7 @@ struct TorchTensor {
   bool negated = false;
   bool conjugated = false;
   bool is_quantised = false;
+  const TorchDtype* converted_to = nullptr;  // What torch would cast it to on loading.
 };
 
 // The persistent id ('storage', type, key, device, count), with a view after it in legacy files.

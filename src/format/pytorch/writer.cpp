@@ -9,6 +9,7 @@
 #include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
+#include "format/limits.h"
 #include "format/pickle/opcode.h"
 #include "format/pytorch/torch_dtype.h"
 #include "format/zip/writer.h"
@@ -99,11 +100,18 @@ std::string pickled_item(const NamedTensor& named, size_t key) {
 }
 
 ContentPtr make_pickle(const TensorList& tensors) {
-  return make_joined({
+  const auto item = [tensors](size_t i) {
+    if (i < tensors.count) return pickled_item(tensors.at(i), i);
+    const auto [name, key] = tensors.aliases[i - tensors.count];
+    return pickled_item({name, tensors.at(key).tensor}, key);
+  };
+  ContentPtr pickle = make_joined({
       make_literal(Pickler().start().op(Opcode::empty_dict).bytes()),
-      make_lines(tensors.count, [at = tensors.at](size_t i) { return pickled_item(at(i), i); }),
+      make_lines(tensors.count + tensors.aliases.size(), item),
       make_literal(Pickler().op(Opcode::stop).bytes()),
   });
+  check_header_size("the export", "pickle", pickle->size());
+  return pickle;
 }
 
 }  // namespace
@@ -116,6 +124,14 @@ std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
   }
   if (element_count(shape) == 0 && !row_major_strides(shape)) return "its strides would overflow";
   return is_utf8(name) ? "" : "its name is not UTF-8";
+}
+
+uint64_t pytorch_header_cost(std::string_view name, std::span<const uint64_t> shape,
+                             uint64_t /*data_size*/) {
+  // The longest spelling of a scalar has 184 bytes, and an axis adds a size and a stride.
+  constexpr uint64_t longest_frame = 184;
+  const bool is_vast = element_count(shape).value_or(0) - 1 >= INT32_MAX;
+  return longest_frame + name.size() + shape.size() * (is_vast ? 20 : 10);
 }
 
 ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& /*metadata*/) {

@@ -10,7 +10,11 @@ namespace stfs {
 std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
                                             std::span<const uint64_t> shape);
 
-// The format can hold every tensor, and each gets a storage of its own. It holds no metadata.
+uint64_t pytorch_header_cost(std::string_view name, std::span<const uint64_t> shape,
+                             uint64_t data_size);
+
+// The format can hold every tensor, and each gets a storage of its own, which its aliases share. It
+// holds no metadata.
 ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& metadata);
 
 }  // namespace stfs

@@ -29,7 +29,7 @@ std::optional<std::string_view> root_of(std::string_view name) {
 // The sizes that a cut archive lacks. Torch writes the pickle first, and that gives the others.
 class LostSizes {
  public:
-  explicit LostSizes(const Source& source) : source_(source) {}
+  LostSizes(const Source& source, Reserve& reserve) : source_(source), reserve_(reserve) {}
 
   std::optional<uint64_t> size_of(std::string_view name, uint64_t offset) {
     if (const std::optional<std::string_view> root = root_of(name); root && !saw_pickle_) {
@@ -42,7 +42,7 @@ class LostSizes {
  private:
   uint64_t measure_pickle(std::string_view root, uint64_t offset) {
     saw_pickle_ = true;
-    pickle::Unpickler unpickler(source_);
+    pickle::Unpickler unpickler(source_, source_.size(), reserve_);
     Cursor input(source_, offset, source_.size());
     unpickler.load(input);
     for (const Value& id : unpickler.persistent_ids()) {
@@ -60,36 +60,65 @@ class LostSizes {
   }
 
   const Source& source_;
+  Reserve& reserve_;
   bool saw_pickle_ = false;
   std::map<std::string, uint64_t, std::less<>> sizes_;
 };
 
-ZipArchive open_archive(const Source& source, Findings& findings) {
-  LostSizes lost(source);
+ZipArchive open_archive(const Source& source, Findings& findings, Reserve& reserve) {
+  LostSizes lost(source, reserve);
   return {source, findings,
           [&](std::string_view name, uint64_t offset) { return lost.size_of(name, offset); }};
 }
 
+std::vector<Checksum> list_checksums(const Source& source) {
+  std::vector<Finding> reported_at_loading;
+  Findings findings(reported_at_loading, true);
+  Reserve reserve;
+  const ZipArchive archive = open_archive(source, findings, reserve);
+  std::vector<Checksum> checksums;
+  for (const ZipMember& member : archive.members()) {
+    if (member.crc == 0) continue;
+    Checksum checksum{"the member " + quote(member.name), member.crc, &source, 0, member.size};
+    try {
+      checksum.offset = archive.data_offset(member);
+    } catch (const Damage&) {
+      continue;  // If a tensor needs this member, loading has reported it.
+    }
+    if (member.is_deflated()) {
+      const DeflateStream stream{std::exchange(checksum.offset, 0), member.stored_size,
+                                 member.size};
+      checksum.decoded = std::make_unique<Inflated>(source, stream);
+      checksum.storage = checksum.decoded.get();
+    }
+    checksums.push_back(std::move(checksum));
+  }
+  return checksums;
+}
+
 class ZipReader {
  public:
-  ZipReader(WeightFile& file, Findings& findings)
-      : file_(file), findings_(findings), archive_(open_archive(*file.source, findings)) {}
+  ZipReader(WeightFile& file, Findings& findings, Reserve& reserve)
+      : file_(file),
+        findings_(findings),
+        archive_(open_archive(*file.source, findings, reserve)),
+        root_(find_root()),
+        pickled_(*archive_.find(std::string(root_).append(pickle_name))),
+        unpickler_(*file.source, pickled_.stored_size, reserve) {}
 
   void read() {
-    root_ = find_root();
     if (member("constants.pkl") != nullptr) {
-      fail_damaged(
-          "{} is a TorchScript archive, which is a program and not a checkpoint; save "
-          "torch.jit.load(FILE).state_dict() with torch.save, and use that",
-          path());
+      throw ForeignFile(path(), "a TorchScript archive, which is a program and not a checkpoint",
+                        "use the checkpoint that it was made from, or load it with the version of "
+                        "torch that wrote it, and save its state_dict() with torch.save");
     }
     big_endian_ = is_big_endian();
 
-    const ZipMember& pickled = *member(pickle_name);
-    check_header_size(path(), "pickle", pickled.size);
-    Cursor input = cursor_over(pickled);
+    check_header_size(path(), "pickle", pickled_.size);
+    Cursor input = cursor_over(pickled_);
     const Value saved = unpickler_.load(input);
-    check_crc(pickled);
+    check_crc(pickled_);
+    file_.list_checksums = list_checksums;
     read_saved_object(
         saved, unpickler_, [&](Value id) { return whole_storage(find_storage(id)); }, file_,
         findings_);
@@ -114,11 +143,11 @@ class ZipReader {
     if (findings_.saw_damage()) {
       fail_damaged("{} is cut short, and its data.pkl is lost; download or copy it again", path());
     }
-    fail_damaged(
-        "{} is a zip archive, but not a PyTorch checkpoint: it has no data.pkl{}; if the model is "
-        "inside it, unzip it first",
-        path(),
-        archive_.members().empty() ? "" : ", and starts with " + quote(archive_.members()[0].name));
+    const std::vector<ZipMember>& members = archive_.members();
+    throw ForeignFile(path(),
+                      "a zip archive, but not a PyTorch checkpoint: it has no data.pkl" +
+                          (members.empty() ? "" : ", and starts with " + quote(members[0].name)),
+                      "if the model is inside it, unzip it first");
   }
 
   bool is_big_endian() {
@@ -194,15 +223,16 @@ class ZipReader {
   Findings& findings_;
   const ZipArchive archive_;
   std::vector<Location> locations_{archive_.members().size()};
-  pickle::Unpickler unpickler_{*file_.source};
-  std::string_view root_;
+  const std::string_view root_;
+  const ZipMember& pickled_;
+  pickle::Unpickler unpickler_;
   bool big_endian_ = false;
 };
 
 }  // namespace
 
-void read_pytorch_zip(WeightFile& file, Findings& findings) {
-  ZipReader(file, findings).read();
+void read_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve) {
+  ZipReader(file, findings, reserve).read();
 }
 
 }  // namespace stfs

@@ -236,8 +236,7 @@ class HeaderReader {
       }
     }
     if (covered < available) {
-      findings_.warn("{}: ignoring {} after the last tensor", path_,
-                     plural(available - covered, "byte"));
+      report_trailing_bytes(*file_.source, data_start_ + covered, "the last tensor", findings_);
     }
   }
 
@@ -264,7 +263,8 @@ std::optional<uint64_t> claimed_header_size(std::string_view start) {
 Reader recognise_safetensors(std::string_view start) {
   const std::optional<uint64_t> header_size = claimed_header_size(start);
   if (!header_size || *header_size > max_header_size) return nullptr;
-  return [](WeightFile& file, Findings& findings) { HeaderReader(file, findings).read(); };
+  return
+      [](WeightFile& file, Findings& findings, Reserve&) { HeaderReader(file, findings).read(); };
 }
 
 }  // namespace stfs

@@ -14,11 +14,21 @@
 namespace stfs {
 namespace {
 
+bool needs_no_escape(std::string_view text) {
+  return std::ranges::all_of(text,
+                             [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+}
+
+uint64_t digit_count(uint64_t number) {
+  uint64_t digits = 1;
+  for (; number >= 10; number /= 10) ++digits;
+  return digits;
+}
+
 // A JSON string. An export's bytes never change between releases, so no library spells this:
 // RapidJSON would write a line end as \n, where version 1 has \u000a.
 std::string header_string(std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(text, is_plain)) return fmt::format("\"{}\"", text);
+  if (needs_no_escape(text)) return fmt::format("\"{}\"", text);
   std::string result = "\"";
   while (!text.empty()) {
     const Character character = take_character(text);
@@ -105,6 +115,14 @@ std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dty
   return is_utf8(name) ? "" : "its name is not UTF-8";
 }
 
+uint64_t safetensors_header_cost(std::string_view name, std::span<const uint64_t> shape,
+                                 uint64_t data_size) {
+  constexpr std::string_view frame = R"(,"":{"dtype":"F8_E4M3FNUZ","shape":[],"data_offsets":[,]})";
+  uint64_t cost = frame.size() + 2 * digit_count(data_size);
+  for (const uint64_t length : shape) cost += digit_count(length) + 1;
+  return cost + (needs_no_escape(name) ? name.size() : header_string(name).size());
+}
+
 ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metadata) {
   const auto data = std::make_shared<const Data>(in_file_order(tensors));
   const std::string opening = "{" + metadata_entry(metadata);
@@ -114,6 +132,12 @@ ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metad
       });
   const uint64_t unclosed = opening.size() + entries->size();
   const uint64_t header_size = round_up(unclosed + 1, 8);
+  if (header_size > max_safetensors_header) {
+    fail(EFBIG,
+         "its header would have {} bytes, but the safetensors library reads at most {}; leave out "
+         "the largest names or metadata",
+         header_size, max_safetensors_header);
+  }
   std::string closing = "}";
   closing.resize(header_size - unclosed, ' ');
   std::string length;

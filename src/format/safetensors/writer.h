@@ -12,6 +12,12 @@ namespace stfs {
 std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype,
                                                 std::span<const uint64_t> shape);
 
+// The reference library refuses a larger header.
+inline constexpr uint64_t max_safetensors_header = 100'000'000;
+
+uint64_t safetensors_header_cost(std::string_view name, std::span<const uint64_t> shape,
+                                 uint64_t data_size);
+
 // The format can hold every tensor, and the metadata is UTF-8. A range inside one tensor is
 // still served from its mapping.
 ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metadata);

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "format/formats.h"
 #include "format/limits.h"
 #include "io/cursor.h"
 #include "io/inflated.h"
@@ -20,30 +21,50 @@ std::optional<Record> record_at(const Source& source, uint64_t offset) {
   return record.signature == Record::magic ? std::optional(record) : std::nullopt;
 }
 
+// An archive, as one end record describes it.
 struct Directory {
-  uint64_t offset;
+  uint64_t offset;  // From the archive's start.
   uint64_t size;
+  uint64_t archive_start;
   uint64_t archive_end;
 };
 
-// An end record counts only if its directory ends where the end records begin. That rules out the
-// end record of a zip that is stored inside this one, which a cut file may happen to end with.
+// The directory ends where the end records begin, which tells where the archive starts.
 std::optional<Directory> directory_of(const Source& source, const zip::End& end, uint64_t offset) {
-  Directory directory{end.directory_offset, end.directory_size,
+  Directory directory{end.directory_offset, end.directory_size, 0,
                       offset + sizeof end + end.comment_length};
   if (const auto locator =
           record_at<zip::End64Locator>(source, offset - sizeof(zip::End64Locator))) {
-    offset = locator->offset;
+    // The locator's own offset counts from the archive's start, so the usual place is tried first.
+    offset -= sizeof(zip::End64Locator) + sizeof(zip::End64);
+    if (!record_at<zip::End64>(source, offset)) offset = locator->offset;
     const auto end64 = record_at<zip::End64>(source, offset);
     if (!end64) return std::nullopt;
     directory.offset = end64->directory_offset;
     directory.size = end64->directory_size;
   }
-  if (checked_add(directory.offset, directory.size) != offset) return std::nullopt;
+  if (!fits_inside(directory.offset, directory.size, offset)) return std::nullopt;
+  directory.archive_start = offset - directory.offset - directory.size;
   return directory;
 }
 
+// Walks back through archives that lie end to end. One that is stored inside another, as a cut file
+// may happen to end with, follows no end record, and gives nothing.
+std::optional<Directory> first_of_joined(const Source& source, Directory last) {
+  constexpr size_t most_joined = 100'000;
+  for (size_t i = 0; i < most_joined && last.archive_start > 0; ++i) {
+    const uint64_t offset = last.archive_start - sizeof(zip::End);
+    const auto end = record_at<zip::End>(source, offset);
+    const auto earlier = end ? directory_of(source, *end, offset) : std::nullopt;
+    if (!earlier || earlier->archive_start > offset) return std::nullopt;
+    last = *earlier;
+  }
+  return last.archive_start == 0 ? std::optional(last) : std::nullopt;
+}
+
+// Of the archive that starts the file.
 std::optional<Directory> find_directory(const Source& source) {
+  bool has_walked_back = false;
   // A comment may follow the end record, but seldom does.
   for (const uint64_t reach : {sizeof(zip::End), sizeof(zip::End) + UINT16_MAX}) {
     const uint64_t start = source.size() - std::min(source.size(), reach);
@@ -52,7 +73,10 @@ std::optional<Directory> find_directory(const Source& source) {
       const size_t at = after - sizeof(zip::End);
       const auto end = load<zip::End>(&tail[at]);
       if (end.signature != zip::End::magic) continue;
-      if (const auto directory = directory_of(source, end, start + at)) return directory;
+      const std::optional<Directory> found = directory_of(source, end, start + at);
+      if (found && found->archive_start == 0) return found;
+      if (!found || std::exchange(has_walked_back, true)) continue;
+      if (const auto first = first_of_joined(source, *found)) return first;
     }
   }
   return std::nullopt;
@@ -109,8 +133,7 @@ ZipArchive::ZipArchive(const Source& source, Findings& findings, SizeOf size_of)
     return;
   }
   if (directory->archive_end < source.size()) {
-    findings.warn("{}: ignoring {} after the end of the archive", source.path(),
-                  plural(source.size() - directory->archive_end, "byte"));
+    report_trailing_bytes(source, directory->archive_end, "the end of the archive", findings);
   }
   read_directory(directory->offset, directory->size);
   index_members(directory->offset);

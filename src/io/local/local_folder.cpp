@@ -16,15 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Folder::Kind kind_for(fs::file_type type) {
-  switch (type) {
-    case fs::file_type::not_found: return Folder::Kind::missing;
-    case fs::file_type::regular: return Folder::Kind::file;
-    case fs::file_type::directory: return Folder::Kind::folder;
-    default: return Folder::Kind::other;
-  }
-}
-
 // Root can read anything, so whoever owns a model could plant a link to a stranger's file in it,
 // and be shown that file by a mount with `uid=` or `umask=`.
 void refuse_planted_link(const LocalSource& source, const std::string& folder) {
@@ -42,47 +33,78 @@ void refuse_planted_link(const LocalSource& source, const std::string& folder) {
   }
 }
 
-// Whoever is shown a user's private weights may be shown that user's private `file` too. Root can
-// open anything, so it follows a symlink only to where the weights' own symlinks lead.
-bool may_come_along(const LocalSource& file, const LocalSource& weights) {
-  if (weights.is_public() || weights.owner() != file.owner()) return false;
-  if (geteuid() != 0 || !file.is_linked()) return true;
-  return weights.is_linked() &&
-         fs::path(weights.real_path()).parent_path() == fs::path(file.real_path()).parent_path();
+// Whoever is shown a user's private weights stands in for that user, and for nobody else.
+bool stands_in_for(uid_t owner, const Source* weights) {
+  const auto* local = dynamic_cast<const LocalSource*>(weights);
+  return local != nullptr && !local->is_public() && local->owner() == owner;
+}
+
+// The CACHE/models--ORG--NAME that has this path among its snapshots, or an empty path.
+fs::path hub_repository_of(fs::path path) {
+  for (; path.has_relative_path(); path = path.parent_path()) {
+    if (path.filename() == "snapshots" &&
+        path.parent_path().filename().native().starts_with("models--")) {
+      return path.parent_path();
+    }
+  }
+  return {};
+}
+
+// Root can open anything, so it follows a side file's symlink only to where such weights keep their
+// own data. huggingface_hub has two such places: the repository's blobs, and CACHE/blobs/XX for
+// large files.
+bool leads_beside(const Source& file, const Source& weights) {
+  const fs::path home = fs::path(file.real_path()).parent_path();
+  if (weights.real_path() == weights.path()) return false;
+  if (home == fs::path(weights.real_path()).parent_path()) return true;
+  const fs::path repository = hub_repository_of(weights.path());
+  return !repository.empty() && repository == hub_repository_of(file.path()) &&
+         (home == repository / "blobs" || home.parent_path() == repository.parent_path() / "blobs");
 }
 
 }  // namespace
 
-std::vector<Folder::Item> LocalFolder::list() const {
+std::vector<Folder::Item> LocalFolder::list(size_t most) const {
   std::error_code error;
-  std::vector<std::string> names = names_in(path(), error);
+  const std::vector<std::string> names = names_in(path(), error, most);
   if (error) fail(error.value(), "{}", error.message());
   std::vector<Item> items;
-  for (std::string& name : names) {
-    const fs::file_type type = fs::symlink_status(path_of(name), error).type();
-    const bool is_link = type == fs::file_type::symlink;
-    const Kind kind = is_link ? kind_of(name) : kind_for(type);
-    items.push_back({std::move(name), kind, is_link});
-  }
+  items.reserve(names.size());
+  for (const std::string& name : names) items.push_back(examine(name));
   return items;
 }
 
-Folder::Kind LocalFolder::kind_of(std::string_view name) const {
-  std::error_code unknown;
-  return kind_for(fs::status(path_of(name), unknown).type());
+Folder::Item LocalFolder::examine(std::string_view name) const {
+  const std::string place = path_of(name);
+  struct stat status {};
+  bool is_known = lstat(place.c_str(), &status) == 0;
+  const bool is_link = is_known && S_ISLNK(status.st_mode);
+  if (is_link) is_known = stat(place.c_str(), &status) == 0;
+  if (!is_known) {
+    const Kind kind = errno == ENOENT || errno == ENOTDIR ? Kind::missing : Kind::other;
+    return {std::string(name), kind, is_link};
+  }
+  const Kind kind = S_ISREG(status.st_mode)   ? Kind::file
+                    : S_ISDIR(status.st_mode) ? Kind::folder
+                                              : Kind::other;
+  return {std::string(name), kind, is_link, static_cast<uint64_t>(status.st_size),
+          std::pair(status.st_dev, status.st_ino)};
 }
 
 FolderPtr LocalFolder::subfolder(std::string_view name) const {
   return std::make_shared<LocalFolder>(path_of(name), io_);
 }
 
-bool LocalFolder::is_public() const {
+bool LocalFolder::is_shareable(std::span<const Source* const> weights) const {
   std::error_code error;
   const fs::path real = fs::canonical(path(), error);
   const Descriptor fd(::open(real.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct stat status {};
-  return fd && fstat(fd.get(), &status) == 0 && everyone_can_read(fd.get(), status) &&
-         everyone_can_reach(real);
+  if (!fd || fstat(fd.get(), &status) != 0) return false;
+  if (everyone_can_read(fd.get(), status) && everyone_can_reach(real / ".")) return true;
+  if (geteuid() == 0 && real != path()) return false;
+  return std::ranges::any_of(
+      weights, [&](const Source* each) { return stands_in_for(status.st_uid, each); });
 }
 
 SourcePtr LocalFolder::open(std::string_view name) const {
@@ -102,12 +124,12 @@ SourcePtr LocalFolder::open_if_shareable(std::string_view name,
     if (error.code() == EACCES) return nullptr;
     throw;
   }
-  const bool is_shareable =
+  const bool may_be_shown =
       file->is_public() || std::ranges::any_of(weights, [&](const Source* each) {
-        const auto* local = dynamic_cast<const LocalSource*>(each);
-        return local != nullptr && may_come_along(*file, *local);
+        return stands_in_for(file->owner(), each) &&
+               (geteuid() != 0 || !file->is_linked() || leads_beside(*file, *each));
       });
-  return is_shareable ? std::move(file) : nullptr;
+  return may_be_shown ? std::move(file) : nullptr;
 }
 
 }  // namespace stfs

@@ -9,10 +9,10 @@ class LocalFolder final : public Folder {
  public:
   LocalFolder(std::string absolute_path, IoMode io) : Folder(std::move(absolute_path)), io_(io) {}
 
-  std::vector<Item> list() const override;
-  Kind kind_of(std::string_view name) const override;
+  std::vector<Item> list(size_t most) const override;
+  Item examine(std::string_view name) const override;
   FolderPtr subfolder(std::string_view name) const override;
-  bool is_public() const override;
+  bool is_shareable(std::span<const Source* const> weights) const override;
   SourcePtr open(std::string_view name) const override;
   SourcePtr open_if_shareable(std::string_view name,
                               std::span<const Source* const> weights) const override;

@@ -7,13 +7,13 @@
 
 namespace stfs {
 
-std::vector<std::string> names_in(const std::string& folder, std::error_code& error) {
+std::vector<std::string> names_in(const std::string& folder, std::error_code& error, size_t most) {
   std::vector<std::string> names;
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
   while (listing) {
     errno = 0;
     const dirent* entry = readdir(listing.get());
-    if (entry == nullptr) break;
+    if (entry == nullptr || names.size() == most) break;
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }

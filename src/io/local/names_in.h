@@ -1,6 +1,7 @@
 // Lists a folder. libstdc++'s directory_iterator ends the process when an allocation fails.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -8,6 +9,7 @@
 namespace stfs {
 
 // In no order, and without "." and "..". After an error there are none.
-std::vector<std::string> names_in(const std::string& folder, std::error_code& error);
+std::vector<std::string> names_in(const std::string& folder, std::error_code& error,
+                                  size_t most = SIZE_MAX);
 
 }  // namespace stfs

@@ -11,6 +11,7 @@ struct Encoding {
   bool negated : 1 = false;
   bool conjugated : 1 = false;
 
+  bool operator==(const Encoding&) const = default;
   bool is_plain() const { return !big_endian && !negated && !conjugated; }
 };
 

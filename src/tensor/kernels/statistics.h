@@ -27,6 +27,12 @@ struct Statistics {
 
   // Takes in the run that follows this one.
   void append(const Statistics& next);
+
+  // As if each element were there this many times. It leaves `first_nonfinite` to the caller.
+  void repeat(uint64_t times) {
+    for (uint64_t* counter : {&count, &nan, &inf, &zeros}) *counter *= times;
+    squared_deviations *= times;
+  }
 };
 
 // `dtype` is real, and at least a byte wide.

@@ -1,19 +1,13 @@
 #include "tree/generated/exports.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <array>
 #include <filesystem>
 #include <map>
 #include <set>
 
-#include "base/text.h"
 #include "base/unicode.h"
 #include "content/joined.h"
-#include "format/formats.h"
-#include "model/file_name.h"
-#include "model/side_files.h"
+#include "tree/generated/export_config.h"
+#include "tree/generated/export_weights.h"
 #include "view/stored_elements.h"
 #include "view/tensor_content.h"
 
@@ -22,83 +16,45 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What goes into one file of weights: the catalog's tensors in one folder of the mount.
-struct Part {
-  std::string folder;
-  const Component* component;
-  std::vector<uint32_t> tensors;
-};
-using PartPtr = std::shared_ptr<const Part>;
-
-std::vector<PartPtr> parts_of(const Catalog& catalog) {
-  const std::vector<Component>& components = catalog.components;
-  std::map<std::string, Part> by_folder;
-  std::vector<Part*> by_component(components.size());
-  for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const uint16_t component = catalog[i].component();
-    Part*& part = by_component[component];
-    if (part == nullptr) part = &by_folder[components[component].path];
-    part->component = &components[component];
-    part->tensors.push_back(i);
-  }
-  if (by_folder.empty()) by_folder[""].component = &components.front();
-
-  std::vector<PartPtr> parts;
-  for (auto& [folder, part] : by_folder) {
-    part.folder = folder;
-    parts.push_back(std::make_shared<const Part>(std::move(part)));
-  }
-  return parts;
-}
-
-// A folder's own file names tell which library it is for, if they agree.
-Library library_of(const Model& model, const Part& part) {
-  std::set<std::string> stems;
-  for (const WeightFile& file : model.catalog.files_of(*part.component)) {
-    const std::string name = fs::path(file.source->path()).filename();
-    const std::optional<FileName> source = classify(name, model.options.read.variant);
-    stems.insert(source ? source->stem : "");
-  }
-  if (!model.catalog.folder || stems.size() != 1) return Library::transformers;
-  for (const WeightFormat& format : weight_formats()) {
-    for (size_t i = 0; format.writer && i < library_count; ++i) {
-      if (stems.contains(fs::path(format.writer->file_names[i]).stem()))
-        return static_cast<Library>(i);
-    }
-  }
-  return Library::transformers;
-}
-
-// The first file to have a key decides its value.
-MetadataView metadata_of(const Model& model, const Part& part) {
-  MetadataView metadata;
-  for (const WeightFile& file : model.catalog.files_of(*part.component)) {
-    if (!model.options.edit.filters()) metadata.insert(file.metadata.begin(), file.metadata.end());
-  }
-  // transformers wants to be told, and the others mean that the tensors are laid out differently.
-  if (!is_one_of(metadata["format"], {"tf", "flax", "mlx"})) metadata["format"] = "pt";
-  return metadata;
-}
-
-std::string_view unsupported_reason(const Entry& entry, const FormatWriter& writer) {
-  return writer.unsupported_reason(entry.name(), entry.dtype(), entry.shape());
-}
-
-ContentPtr make_weights(const Model& model, const Part& part, const FormatWriter& writer) {
-  const Catalog& catalog = model.catalog;
-  const auto held = std::make_shared<std::vector<uint32_t>>(part.tensors);
-  std::erase_if(*held, [&](uint32_t i) { return !unsupported_reason(catalog[i], writer).empty(); });
-  const auto tensor_at = [&catalog, held](size_t i) {
-    const Entry& entry = catalog[(*held)[i]];
-    return NamedTensor{entry.name(), entry.tensor()};
-  };
-  return writer.write({held->size(), tensor_at}, metadata_of(model, part));
-}
-
 ContentPtr make_side_file(const Source& source) {
   const Shape shape{source.size()};
   return std::make_shared<TensorContent>(
       Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
+}
+
+ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
+  std::string bytes = source.read_string(0, source.size());
+  source.verify();
+  std::optional<std::string> updated = updated_config(std::move(bytes), facts);
+  return updated ? make_literal(std::move(*updated)) : make_side_file(source);
+}
+
+// An export may be published, so it does not tell where the model lay.
+std::string without_folder(std::string text, const Catalog& catalog) {
+  const Folder& top = catalog.folder ? *catalog.folder : *catalog.components.front().folder;
+  const std::string prefix = top.path_of("");
+  for (size_t at = text.find(prefix); prefix != "/" && at != text.npos;
+       at = text.find(prefix, at)) {
+    text.erase(at, prefix.size());
+  }
+  return text.starts_with(top.path()) ? text.replace(0, top.path().size(), "the source") : text;
+}
+
+// What no format's export holds, other than by a filter.
+std::string common_omissions(const Catalog& catalog, const SideFiles& side) {
+  std::set<std::string_view> adapters;
+  for (const SideAdapter& adapter : side.adapters) adapters.insert(adapter.catalog->path);
+  std::string lines;
+  const auto add = [&](const std::string& line) {
+    lines += printable(without_folder(line, catalog)) + '\n';
+  };
+  for (const Finding* finding : shareable_findings(catalog.findings)) {
+    if (finding->severity == Severity::warning || adapters.contains(finding->file)) continue;
+    add(finding->text);
+    for (const std::string& detail : finding->details) add(detail);
+  }
+  for (const std::string& omission : side.omissions) add(omission);
+  return lines;
 }
 
 // The files of one format.
@@ -110,42 +66,76 @@ class Export {
         root_(fs::path(".virtual/export") / format.name),
         files_(files) {}
 
-  void add_all(const std::vector<PartPtr>& parts, const SideFiles& side) {
-    for (const PartPtr& part : parts) reserve_folder(part->folder);
+  void add_all(const std::vector<ExportPartPtr>& parts, const SideFiles& side,
+               const std::string& omissions) {
+    for (const ExportPartPtr& part : parts) reserve_folder(part->folder);
     for (const SideFile& file : side.files) reserve_folder(fs::path(file.path).parent_path());
-    for (const PartPtr& part : parts) add_weights(part);
-    for (const std::string& omission : side.omissions) omissions_[""] += printable(omission) + '\n';
+    for (const ExportPartPtr& part : parts) add_weights(part);
+    omissions_[""] += omissions;
+    std::vector<SideFile> kept = side.files;
+    std::erase_if(kept, [&](const SideFile& file) { return omit_if_orphaned(file.path); });
     for (auto& [folder, lines] : omissions_) {
-      add(folder / "OMITTED.txt", [text = make_literal(std::move(lines))] { return text; });
+      if (lines.empty()) continue;
+      add(folder / omissions_name, [text = make_literal(std::move(lines))] { return text; });
     }
-    for (const SideFile& file : side.files) {
-      add(file.path, [source = file.source] { return make_side_file(*source); });
-    }
+    for (const SideFile& file : kept) add_side_file(file);
   }
 
  private:
-  void add_weights(const PartPtr& part) {
-    const std::string_view name =
-        writer_.file_names[static_cast<size_t>(library_of(model_, *part))];
-    add(fs::path(part->folder) / name, made_once([model = model_, part, &writer = writer_] {
-          return make_weights(model, *part, writer);
-        }));
-    for (const uint32_t tensor : part->tensors) {
-      const Entry& entry = model_.catalog[tensor];
-      const std::string_view reason = unsupported_reason(entry, writer_);
-      if (reason.empty()) continue;
-      omissions_[part->folder] += fmt::format("{}: {}\n", printable(entry.name()), reason);
+  void add_weights(const ExportPartPtr& part) {
+    const fs::path folder = part->folder;
+    const auto weights =
+        std::make_shared<const ExportWeights>(part, writer_, model_.options.exports);
+    std::vector<std::string> names;
+    for (size_t i = 0; i < weights->file_count(); ++i) {
+      names.push_back(add(folder / weights->file_name(i),
+                          made_once([weights, i] { return weights->make_file(i); })));
     }
+    const std::string first_to_open =
+        names.size() == 1 ? names[0]
+                          : add(folder / weights->index_name(),
+                                made_once([weights, names] { return weights->make_index(names); }));
+    (part->library == Library::peft ? adapters_ : models_)[folder] = first_to_open;
+    omissions_[folder] += weights->omissions();
+  }
+
+  // With this file there, transformers looks for the adapter's weights, and fails without them.
+  bool omit_if_orphaned(const fs::path& path) {
+    const fs::path folder = path.parent_path();
+    if (path.filename() != "adapter_config.json" || adapters_.contains(folder) ||
+        !models_.contains(folder)) {
+      return false;
+    }
+    const auto had_adapter = [&](const WeightFormat& format) {
+      return format.writer && model_.catalog.folder->has(
+                                  (folder / format.writer->file_name(Library::peft)).native());
+    };
+    if (std::ranges::none_of(weight_formats(), had_adapter)) return false;
+    omissions_[folder] += "adapter_config.json: none of the adapter's tensors is exported\n";
+    return true;
+  }
+
+  void add_side_file(const SideFile& file) {
+    const fs::path path = file.path;
+    if (path.filename() != "config.json") {
+      add(path, [source = file.source] { return make_side_file(*source); });
+      return;
+    }
+    ConfigFacts facts{model_.options.edit.dtype};
+    if (models_.contains(path.parent_path())) facts.weights = models_[path.parent_path()];
+    add(path, made_once([source = file.source, facts] { return make_config(*source, facts); }));
   }
 
   void reserve_folder(fs::path folder) {
     for (; !folder.empty(); folder = folder.parent_path()) taken_.insert(folder);
   }
 
-  // A model may use any name, ours included; the later file then gives way.
-  void add(fs::path path, std::function<ContentPtr()> open) {
+  // A model may use any name, ours included; the later file then gives way. Returns the file's
+  // name.
+  std::string add(fs::path path, std::function<ContentPtr()> open) {
     while (!taken_.insert(path).second) path.replace_filename("_" + path.filename().string());
     files_.push_back({root_ / path, std::move(open)});
+    return path.filename();
   }
 
   const Model& model_;
@@ -153,17 +143,20 @@ class Export {
   fs::path root_;
   GeneratedFiles& files_;
   std::set<fs::path> taken_;
-  std::map<fs::path, std::string> omissions_;  // By folder.
+  // By folder. The first two have the file that a loader opens first.
+  std::map<fs::path, std::string> models_;
+  std::map<fs::path, std::string> adapters_;
+  std::map<fs::path, std::string> omissions_;
 };
 
 }  // namespace
 
 void add_exports(const Model& model, GeneratedFiles& files) {
-  const Catalog& catalog = model.catalog;
-  const std::vector<PartPtr> parts = parts_of(catalog);
-  const SideFiles side = model.options.edit.filters() ? SideFiles() : open_side_files(catalog);
+  const SideFiles side = open_side_files(model.catalog, model.options.edit);
+  const std::vector<ExportPartPtr> parts = export_parts(model, side);
+  const std::string omissions = common_omissions(model.catalog, side);
   for (const WeightFormat& format : weight_formats()) {
-    if (format.writer) Export(model, format, files).add_all(parts, side);
+    if (format.writer) Export(model, format, files).add_all(parts, side, omissions);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "base/lazy.h"
 #include "content/content.h"
 #include "model/catalog.h"
+#include "model/ties.h"
 #include "render/results.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
@@ -20,7 +21,15 @@ struct Model {
   const TreeOptions& options;
   const Totals& totals;
   const Hierarchy& hierarchy;
+  const Lazy<Ties>& ties;
   Results& results;
+
+  // The first name of the tensor, if this is a later one.
+  std::optional<std::string_view> tied_to(uint32_t tensor) const {
+    const Ties& all = ties.get();
+    const auto found = all.find(tensor);
+    return found == all.end() ? std::nullopt : std::optional(catalog[found->second].name());
+  }
 };
 
 struct GeneratedFile {

@@ -54,8 +54,9 @@ ContentPtr make_json(const Model& model) {
         .field("shape", catalog[i].shape())
         .field("bytes", catalog[i].bytes())
         .field("source", catalog[i].source().path())
-        .field("offset", catalog[i].tensor().source_offset())
-        .end_object();
+        .field("offset", catalog[i].tensor().source_offset());
+    if (const std::optional<std::string_view> first = model.tied_to(i)) json.field("tied", *first);
+    json.end_object();
     return (line == 0 ? "[\n" : "") + json.take() + (line + 1 < count ? ",\n" : "\n]\n");
   });
 }
@@ -72,9 +73,10 @@ ContentPtr make_metadata(const Model& model) {
 }
 
 ContentPtr make_warnings(const Model& model) {
-  const std::vector<Finding>& findings = model.catalog.findings;
-  return make_lines(findings.size(),
-                    [&](size_t line) { return printable(findings[line].as_warning()) + '\n'; });
+  const std::vector<const Finding*> findings = shareable_findings(model.catalog.findings);
+  return make_lines(findings.size(), [findings](size_t line) {
+    return printable(findings[line]->as_warning()) + '\n';
+  });
 }
 
 }  // namespace

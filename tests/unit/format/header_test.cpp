@@ -76,8 +76,9 @@ TEST_F(Header, PartialKeepsWhatIsIntact) {
       load(object(entry("a", "[2]", "[0,2]"), entry("b", "[2]", "[2,4]")), 3, true);
   ASSERT_EQ(catalog.size(), 1);
   EXPECT_EQ(catalog[0].name(), "a");
-  EXPECT_THAT(catalog.findings, testing::ElementsAre(testing::FieldsAre(
-                                    Severity::damage, testing::HasSubstr("'b'"))));
+  EXPECT_TRUE(has_finding(catalog.findings, Severity::damage));
+  EXPECT_THAT(catalog.findings,
+              testing::ElementsAre(testing::Field(&Finding::text, testing::HasSubstr("'b'"))));
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ std::string unpickled(std::string_view bytes) {
   const test::TemporaryFolder folder;
   const LocalSource source(folder.write("p.pkl", bytes), IoMode::pread);
   Cursor input(source, 0, source.size());
-  Unpickler unpickler(source);
+  Reserve reserve;
+  Unpickler unpickler(source, source.size(), reserve);
   return spelled(unpickler.load(input));
 }
 

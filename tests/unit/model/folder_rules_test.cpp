@@ -34,7 +34,8 @@ TEST(FolderRules, AnIndexDecidesWhichFilesCount) {
                    {"x/1.sft", a},
                    {"old.safetensors", b}});
   EXPECT_THAT(shown(catalog), ElementsAre("a in x/1.sft"));
-  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("/m/old.safetensors is left out")));
+  EXPECT_THAT(findings_of(catalog, Severity::unused_file),
+              ElementsAre(HasSubstr("/m/old.safetensors is left out")));
 }
 
 TEST(FolderRules, AnIndexWithoutItsFilesGivesWay) {
@@ -51,7 +52,8 @@ TEST(FolderRules, APipelineIsItsSubfolders) {
                                        {"vae2/m.sft", a},
                                        {".hidden/m.sft", a}});
   EXPECT_THAT(shown(catalog), ElementsAre("vae2/a in vae2/m.sft", "vae10/b in vae10/m.sft"));
-  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("/m/all.safetensors is left out")));
+  EXPECT_THAT(findings_of(catalog, Severity::unused_file),
+              ElementsAre(HasSubstr("/m/all.safetensors is left out")));
 }
 
 TEST(FolderRules, OnlyListedModulesJoinTheTop) {
@@ -61,7 +63,7 @@ TEST(FolderRules, OnlyListedModulesJoinTheTop) {
                                        {"other/model.safetensors", b}});
   EXPECT_THAT(shown(catalog),
               ElementsAre("a in model.safetensors", "2_Dense/b in 2_Dense/model.safetensors"));
-  EXPECT_THAT(findings_of(catalog), ElementsAre(HasSubstr("other")));
+  EXPECT_THAT(findings_of(catalog, Severity::unused_file), ElementsAre(HasSubstr("other")));
 }
 
 TEST(FolderRules, AGapInTheNumberingIsDamage) {
@@ -76,6 +78,18 @@ TEST(FolderRules, AFolderWithoutWeightsIsRefused) {
   EXPECT_TRUE(fails_with(ENOENT, {"/m holds no weights"}, [] {
     load_folder({{"optimizer.pt", a}, {"config.json", {"{}"}}});
   }));
+}
+
+TEST(FolderRules, AnIndexMayHaveBeenWrittenOnWindows) {
+  const auto load = [](const std::string& spelling, const std::string& file) {
+    return shown(load_folder({{"m.sft.index.json", index_of({{"a", spelling}})}, {file, a}}));
+  };
+  EXPECT_THAT(load(R"(.\\x\\1.dat)", "x/1.dat"), ElementsAre("a in x/1.dat"));
+  EXPECT_THAT(load(R"(x\\1.dat)", R"(x\1.dat)"), ElementsAre(R"(a in x\1.dat)"));
+  for (const std::string outside : {R"(..\\1.dat)", R"(C:\\1.dat)", R"(\\1.dat)"}) {
+    EXPECT_TRUE(fails_with(EINVAL, {"should be relative"}, [&] { load(outside, "1.dat"); }))
+        << outside;
+  }
 }
 
 TEST(FolderRules, ASyntaxErrorInAnIndexGivesItsPlace) {

@@ -1,0 +1,27 @@
+// Layouts that show a stored element many times. With strides of zero (torch's `expand`) or strides
+// that overlap (`unfold`), a few bytes can stand for a terabyte. A pass that needs no order should
+// cost what is stored, not what is shown.
+#pragma once
+
+#include <stop_token>
+
+#include "tensor/kernels/statistics.h"
+#include "view/tensor.h"
+
+namespace stfs {
+
+// Whether every position of the axis shows the same elements.
+bool is_broadcast(const Axis& axis);
+
+// Cuts a broadcast axis down to its first position, and returns how long it was.
+uint64_t collapse_axis(Layout& layout, size_t axis);
+
+// The stored elements from the first that `tensor` shows to the last, as a vector. Gives nothing
+// unless that is much shorter than the tensor, and every axis is one run forwards.
+std::optional<Tensor> stored_range(const Tensor& tensor);
+
+// The statistics of a tensor's Numbers, from those of its stored range.
+Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
+                                const std::stop_token& stop);
+
+}  // namespace stfs

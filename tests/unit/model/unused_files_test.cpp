@@ -1,0 +1,138 @@
+#include <gmock/gmock.h>
+
+#include "support/failure.h"
+#include "support/memory_models.h"
+
+namespace stfs::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const MemoryFile a = weights({"a"});
+const MemoryFile b = weights({"b"});
+const MemoryFile foreign{"\x1B\x01\x02 a vocabulary"};
+
+Strings unused_beside(const std::string& chosen, const Strings& others) {
+  MemoryFiles files{{chosen, a}};
+  for (const std::string& name : others) files[name] = b;
+  const Catalog catalog = load_folder(files);
+  EXPECT_EQ(catalog.size(), 1) << chosen;
+  return findings_of(catalog, Severity::unused_file);
+}
+
+TEST(UnusedFiles, EachIsNamedWithHowToMountIt) {
+  for (const auto& [chosen, other] : {std::pair{"adapter_model.safetensors", "projector.bin"},
+                                      {"pytorch_model.bin", "head.pt"},
+                                      {"pytorch_model.bin", "model.pt"},
+                                      {"model.safetensors", "vae.PTH"},
+                                      {"model.safetensors", "best.pth.tar"},
+                                      {"value_head.safetensors", "pytorch_model.bin"},
+                                      {"model.safetensors", "a/b/c/model.safetensors"},
+                                      {"unet/model.safetensors", "unet/old/model.safetensors"}}) {
+    EXPECT_THAT(
+        unused_beside(chosen, {other}),
+        ElementsAre(HasSubstr(fmt::format("/m/{} is left out; mount it by its own path", other))));
+  }
+  EXPECT_THAT(unused_beside("model.safetensors", {"q4.gguf"}),
+              ElementsAre(HasSubstr("GGUF files cannot")));
+  EXPECT_THAT(unused_beside("head.sft", {"x-1-of-1.bin", "x.bin.index.json"}),
+              ElementsAre(HasSubstr("mount its index, x.bin.index.json")));
+}
+
+TEST(UnusedFiles, TwinsAndATrainersStateAreNot) {
+  EXPECT_THAT(unused_beside("model.safetensors",
+                            {"pytorch_model.bin", "pytorch_model-1-of-2.bin",
+                             "model.fp16.safetensors", "tf_model.h5", "flax_model.msgpack",
+                             "model.onnx", "optimizer.pt", "step/rng_state_0.pth", ".git/x.bin"}),
+              IsEmpty());
+}
+
+TEST(UnusedFiles, AFileFarLargerThanTheChosenIsNoTwin) {
+  const Catalog catalog =
+      load_folder({{"model.safetensors", a}, {"pytorch_model.bin", {std::string(2 * MiB, 'x')}}});
+  EXPECT_THAT(findings_of(catalog, Severity::unused_file),
+              ElementsAre(HasSubstr("pytorch_model.bin")));
+}
+
+TEST(UnusedFiles, PastTenTheirFoldersAreCounted) {
+  Strings others{"z/last.pt"};
+  for (int i = 0; i < 13; ++i) others.push_back(fmt::format("x/{}.pt", i));
+  const Strings texts = unused_beside("model.safetensors", others);
+  ASSERT_EQ(texts.size(), 12);
+  EXPECT_THAT(texts[9], HasSubstr("/m/x/9.pt"));
+  EXPECT_THAT(texts[10], HasSubstr("/m/x holds 3 more"));
+  EXPECT_THAT(texts[11], HasSubstr("/m/z holds 1 more"));
+}
+
+TEST(UnusedFiles, ASearchThatStopsSaysSo) {
+  Strings folders, names;
+  for (int i = 0; i < 2001; ++i) folders.push_back(fmt::format("{}/note", i));
+  for (int i = 0; i < 20'001; ++i) names.push_back(fmt::format("data/{}", i));
+  for (Strings& many : {std::ref(folders), std::ref(names)}) {
+    EXPECT_THAT(unused_beside("model.safetensors", many), ElementsAre(HasSubstr("stopped")));
+    many.pop_back();
+    EXPECT_THAT(unused_beside("model.safetensors", many), IsEmpty());
+  }
+}
+
+TEST(UnusedFiles, NamesAtAnyDepthOfAPrivateFolderAreNotShared) {
+  const Catalog catalog = load_folder({{"m.sft", a}, {"open/x.pt", b}, {"private/plans/y.pt", b}});
+  EXPECT_THAT(findings_of(catalog, Severity::unused_file),
+              ElementsAre(HasSubstr("x.pt"), HasSubstr("y.pt")));
+  Strings shared;
+  for (const Finding* finding : shareable_findings(catalog.findings))
+    shared.push_back(finding->text);
+  EXPECT_THAT(shared, ElementsAre(HasSubstr("x.pt"),
+                                  AllOf(HasSubstr("left out"), Not(HasSubstr("plans")))));
+}
+
+TEST(UnusedFiles, AForeignFileBesideWeightsIsLeftOut) {
+  for (const auto& [model, other] : {std::pair{"weights.pt", "tokenizer.bin"},
+                                     {"unet/m.sft", "tokenizer/vocabulary.bin"},
+                                     {"unet/m.sft", "tokenizer.bin"}}) {
+    const Catalog catalog = load_folder({{model, a}, {other, foreign}});
+    EXPECT_EQ(catalog.size(), 1);
+    EXPECT_THAT(findings_of(catalog, Severity::unused_file),
+                ElementsAre(fmt::format(
+                    "/m/{} is left out, as it is not a safetensors or PyTorch file", other)));
+  }
+}
+
+TEST(UnusedFiles, AFileThatMustBeWeightsIsNeverTakenForForeign) {
+  for (const MemoryFiles& files : {MemoryFiles{{"bad.bin", foreign}},
+                                   {{"m.sft", a}, {"bad.safetensors", foreign}},
+                                   {{"m.bin", a}, {"bad-1-of-1.bin", foreign}},
+                                   {{"m.pt", a}, {"bad_model.bin", foreign}},
+                                   {{"m.pt", a}, {"bad.bin", {std::string(100, '\0')}}},
+                                   {{"m.pt", a}, {"bad.bin", {"version https://git-lfs"}}}}) {
+    EXPECT_TRUE(fails_with(EINVAL, {"/m/bad"}, [&] { load_folder(files); }))
+        << files.begin()->first;
+  }
+}
+
+TEST(UnusedFiles, OneModelTwiceGetsAWarning) {
+  EXPECT_THAT(findings_of(load_folder({{"consolidated.safetensors", a}, {"model.safetensors", b}})),
+              ElementsAre(HasSubstr("one model twice")));
+}
+
+TEST(UnusedFiles, ADistributedCheckpointIsRefusedByName) {
+  for (const std::string folder : {"", "iter_10/"}) {
+    EXPECT_TRUE(fails_with(ENOTSUP, {"__0_0.distcp", "dcp_to_torch"}, [&] {
+      load_folder({{folder + "common.pt", a}, {folder + "__0_0.distcp", b}});
+    }));
+  }
+  EXPECT_THAT(unused_beside("model.safetensors", {"optimizer_0/__0_0.distcp"}),
+              ElementsAre(HasSubstr("distcp")));
+}
+
+TEST(UnusedFiles, ARefusalPointsToWeightsFurtherDown) {
+  EXPECT_TRUE(fails_with(ENOENT, {"such as /m/a/b/m.sft"}, [] {
+    load_folder({{"a/b/m.sft", a}});
+  }));
+}
+
+}  // namespace
+}  // namespace stfs::test
