@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/scope_guard.h"
 #include "mount/daemon.h"
 #include "mount/dispatch/fuse_queue.h"
@@ -45,10 +46,7 @@ void answer_init(RequestQueue& queue, const Filesystem& filesystem) {
 // three seconds this unmounts regardless, and ends the process with `status`.
 void stop_in_time(FunctionRef<void()> stop, Session& session, Mountpoint& mountpoint, int status) {
   const auto enforce_deadline = [&](const std::stop_token& has_stopped) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, has_stopped, 3s, [] { return false; });
-    if (has_stopped.stop_requested()) return;
+    if (!sleep_unless_stopped(3s, has_stopped)) return;
     log_warning("unmounting with requests still stuck");
     session.unmount();
     mountpoint.remove();
@@ -69,10 +67,10 @@ void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,
            const std::function<void()>& on_ready) {
   const sigset_t ending = block_ending_signals();
   std::signal(SIGPIPE, SIG_IGN);
-  Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public), options.direct_io,
+  Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public), options.cache,
                         Ioctls(tree, options.gpu)};
   Session session(filesystem, options, mountpoint);
-  FuseQueue queue(session.get(), filesystem.band_reads);
+  FuseQueue queue(session.get());
   answer_init(queue, filesystem);
 
   // However this function ends, all that could still reply stops before the session is freed.

@@ -5,20 +5,16 @@
 
 #include <cstdlib>
 
-#include "mount/dispatch/band_reads.h"
 #include "mount/dispatch/request_queue.h"
 
 namespace stfs {
 
 class FuseQueue final : public RequestQueue {
  public:
-  FuseQueue(fuse_session* session, BandReads& band_reads)
-      : session_(session), band_reads_(band_reads) {}
+  explicit FuseQueue(fuse_session* session) : session_(session) {}
 
   int descriptor() const override { return fuse_session_fd(session_); }
   std::unique_ptr<Receiver> make_receiver() override { return std::make_unique<Buffer>(session_); }
-  bool has_deferred() const override { return band_reads_.has_waiting(); }
-  void serve_deferred(bool may_grow) noexcept override { band_reads_.serve_waiting(may_grow); }
 
  private:
   class Buffer final : public Receiver {
@@ -35,7 +31,6 @@ class FuseQueue final : public RequestQueue {
   };
 
   fuse_session* const session_;
-  BandReads& band_reads_;
 };
 
 }  // namespace stfs

@@ -16,9 +16,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// A reader that has just been answered usually asks again within this time. Looking for its
-// request meanwhile saves a wake-up, which is half of a round trip.
-constexpr auto longest_spin = 200us;
+// A reader that asks again at once, as one of many small files does, asks within this time. Looking
+// for its request meanwhile saves a wake-up. Any slower reader is waited for asleep.
+constexpr auto longest_spin = 40us;
 
 }  // namespace
 

@@ -16,7 +16,7 @@ class RequestQueue {
     // -EAGAIN if none is queued.
     virtual int receive() noexcept = 0;
 
-    // Answers the request that was received, or defers it.
+    // Answers the request that was received.
     virtual void process() noexcept = 0;
   };
 
@@ -25,11 +25,6 @@ class RequestQueue {
   // It is readable while `receive` has something to return.
   virtual int descriptor() const = 0;
   virtual std::unique_ptr<Receiver> make_receiver() = 0;
-
-  // Deferred requests wait to be served together with those behind them. With `may_grow`, a batch
-  // that is still young goes on waiting.
-  virtual bool has_deferred() const = 0;
-  virtual void serve_deferred(bool may_grow) noexcept = 0;
 };
 
 }  // namespace stfs

@@ -1,5 +1,8 @@
 // Reads of hashes, statistics, pictures and reports. Each runs on a thread of its own, at a low
-// priority, so that it holds no FUSE worker; an interrupt from the reader stops it.
+// priority, so that it holds no FUSE worker.
+//
+// A disk's reads never fail with EINTR, and programs such as awk and sort do not expect it. So only
+// a signal that asks the reader to end stops a read. Any other, such as a timer's or Ctrl-Z, waits.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -16,9 +19,8 @@ class SlowReads {
  public:
   ~SlowReads() { stop(); }
 
-  // Replies later, unless this throws. With `may_be_short`, it replies with what is ready.
-  void start(fuse_req_t request, ContentPtr content, uint64_t offset, size_t length,
-             bool may_be_short);
+  // Replies later, unless this throws.
+  void start(fuse_req_t request, ContentPtr content, uint64_t offset, size_t length);
 
   // Stops all work, and returns when every request has had its reply.
   void stop();

@@ -66,12 +66,10 @@ void Workers::work(Worker& self) {
   for (Delay delay = Delay::none; !is_stopping_;) {
     const int size = self.receiver->receive();
     if (size > 0) {
-      delay = serve(self.receiver.get(), delay);
+      delay = serve(*self.receiver, delay);
     } else if (size != -EAGAIN && size != -EINTR && size != -ENOMEM) {
       on_end_(-size);
       break;
-    } else if (queue_.has_deferred()) {
-      delay = serve(nullptr, Delay::none);
     } else {
       delay = Delay::none;
       if (!listener_.try_listen() && !rest()) break;
@@ -81,13 +79,11 @@ void Workers::work(Worker& self) {
   self.has_ended = true;
 }
 
-// Serves the request, if there is one, and the deferred ones that are due.
-Workers::Delay Workers::serve(RequestQueue::Receiver* request, Delay last) {
+Workers::Delay Workers::serve(RequestQueue::Receiver& request, Delay last) {
   if (last != Delay::none || !is_watching_) get_help(last);
   const long sleeps_before = last != Delay::none ? times_slept() : 0;
   const Clock::time_point start = Clock::now();
-  if (request != nullptr) request->process();
-  queue_.serve_deferred(request != nullptr);
+  request.process();
   ++served_;
 
   const Clock::duration taken = Clock::now() - start;
@@ -138,7 +134,7 @@ void Workers::watch() {
 
     // Cleared first: a worker that takes a request after the test below will then set it again.
     is_watching_ = false;
-    if (listener_.is_listening() && !queue_.has_deferred()) {
+    if (listener_.is_listening()) {
       still_ticks = 0;
       continue;
     }

@@ -54,7 +54,7 @@ class Workers {
   enum class Delay { none, working, waiting };
 
   void work(Worker& self);
-  Delay serve(RequestQueue::Receiver* request, Delay last);
+  Delay serve(RequestQueue::Receiver& request, Delay last);
   void get_help(Delay delay);
   bool rest();
   void watch();

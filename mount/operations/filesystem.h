@@ -4,7 +4,6 @@
 #include <fuse_lowlevel.h>
 
 #include "mount/access.h"
-#include "mount/dispatch/band_reads.h"
 #include "mount/dispatch/slow_reads.h"
 #include "mount/heap.h"
 #include "mount/operations/ioctls.h"
@@ -16,11 +15,10 @@ namespace stfs {
 struct Filesystem {
   const Tree& tree;
   Access access;
-  bool direct_io;
+  CacheMode cache;
   Ioctls ioctls;
   OpenFiles open_files;
   SlowReads slow_reads;
-  BandReads band_reads;
   bool saw_init = false;
   HeapTrimmer trimmer;
 
@@ -28,7 +26,6 @@ struct Filesystem {
   void stop_background_work() {
     ioctls.stop();
     slow_reads.stop();
-    band_reads.serve_waiting(false);
     open_files.clear();
   }
 };

@@ -4,40 +4,67 @@
 
 #include <map>
 #include <mutex>
+#include <set>
+#include <shared_mutex>
 
 #include "content/content.h"
+#include "tree/view_table.h"
 
 namespace stfs {
+
+struct Handle {
+  explicit Handle(ContentPtr opened) : content(std::move(opened)) {}
+
+  const ContentPtr content;
+  // Held shared from the start of a lent reply until it is known whether its bytes were right.
+  std::shared_mutex lending;
+};
 
 class OpenFiles {
  public:
   uint64_t add(ContentPtr content) {
+    auto handle = std::make_shared<Handle>(std::move(content));
     const std::lock_guard lock(mutex_);
-    contents_.emplace(++last_handle_, std::move(content));
-    return last_handle_;
+    handles_.emplace(++last_number_, std::move(handle));
+    return last_number_;
   }
 
-  ContentPtr find(uint64_t handle) const {
+  std::shared_ptr<Handle> find(uint64_t number) const {
     const std::lock_guard lock(mutex_);
-    return contents_.at(handle);
+    return handles_.at(number);
   }
 
-  // Returns the content, so that it ends outside the lock: a report waits there for its threads.
-  ContentPtr remove(uint64_t handle) {
+  void remove(uint64_t number) {
     const std::lock_guard lock(mutex_);
-    auto node = contents_.extract(handle);
-    return node ? std::move(node.mapped()) : nullptr;
+    handles_.erase(number);
+  }
+
+  // A file is spoilt, for good, once it may have given wrong bytes.
+  void spoil(Inode inode) noexcept {
+    const std::lock_guard lock(mutex_);
+    try {
+      spoilt_.insert(inode);
+    } catch (const std::bad_alloc&) {
+      is_all_spoilt_ = true;
+    }
+  }
+
+  bool is_spoilt(Inode inode) const {
+    const std::lock_guard lock(mutex_);
+    return is_all_spoilt_ || spoilt_.contains(inode);
   }
 
   void clear() {
     const std::lock_guard lock(mutex_);
-    contents_.clear();
+    handles_.clear();
   }
 
  private:
   mutable std::mutex mutex_;
-  std::map<uint64_t, ContentPtr> contents_;
-  uint64_t last_handle_ = 0;
+  std::map<uint64_t, std::shared_ptr<Handle>> handles_;
+  uint64_t last_number_ = 0;
+  std::set<Inode> spoilt_;
+  bool is_all_spoilt_ = false;
 };
 
 }  // namespace stfs

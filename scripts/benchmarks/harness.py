@@ -53,6 +53,10 @@ class Mounted:
     def anonymous_bytes(self) -> int:
         return anonymous_bytes(self.pid)
 
+    def processor_seconds(self) -> float:
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(file.read_text().split()[0]) for file in threads) / 1e9
+
 
 class Figure(float):
     """One of our measurements, with the same from the baseline build if there is one."""

@@ -43,6 +43,16 @@ def commands_serving(folder: Path) -> dict[str, list[str | Path]]:
     }
 
 
+def direct_commands(folder: Path) -> dict[str, list[str | Path]]:
+    """Those that have a direct mode, in it."""
+    direct = CACHING.replace("kernel_cache", "direct_io")
+    return {
+        f"{name}, direct": [direct if word == CACHING else word for word in command]
+        for name, command in commands_serving(folder).items()
+        if CACHING in command
+    }
+
+
 @contextlib.contextmanager
 def mount_peer(bench: Bench, command: list[str | Path]) -> Iterator[Path]:
     with (
@@ -61,7 +71,7 @@ def mount_peer(bench: Bench, command: list[str | Path]) -> Iterator[Path]:
 
 
 def contestants(
-    bench: Bench, source: Path, work: Callable[[Path], object]
+    bench: Bench, source: Path, work: Callable[[Path], object], is_direct: bool = False
 ) -> dict[str, Contestant]:
     """Each peer doing `work` on a fresh mount of the tensors of `source`."""
 
@@ -69,7 +79,7 @@ def contestants(
         with mount_peer(bench, command) as path:
             return seconds_of(lambda: work(path))
 
-    commands = commands_serving(unpack(bench, source))
+    commands = (direct_commands if is_direct else commands_serving)(unpack(bench, source))
     return {name: partial(turn, command) for name, command in commands.items()}
 
 

@@ -2,6 +2,7 @@
 // the Arena itself does.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <memory_resource>
 #include <span>
@@ -11,6 +12,10 @@ namespace stfs {
 
 class Arena {
  public:
+  Arena() = default;
+  // Blocks grow by half each time, so a known total saves the unused end of the last.
+  explicit Arena(size_t total) : memory_(std::make_unique<Memory>(std::max<size_t>(total, 1))) {}
+
   template <class T>
   std::span<const T> keep(std::span<const T> items) {
     T* const kept = std::pmr::polymorphic_allocator<T>(memory_.get()).allocate(items.size());

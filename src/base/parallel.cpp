@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/cpu_quota.h"
 #include "base/error.h"
 
 namespace stfs {
@@ -18,7 +20,7 @@ size_t useful_cores() {
     const size_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                              ? CPU_COUNT(&allowed)
                              : std::thread::hardware_concurrency();
-    return std::clamp<size_t>(count, 1, 8);
+    return std::clamp<size_t>(std::min(count, cpu_quota().value_or(count)), 1, 8);
   }();
   return cores;
 }
@@ -53,6 +55,17 @@ void parallel_for(size_t count, size_t threads, const std::function<void(size_t)
   take_work();
   helpers.clear();
   if (failure) std::rethrow_exception(failure);
+}
+
+bool sleep_unless_stopped(std::chrono::milliseconds time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::condition_variable woken;
+  const std::stop_callback on_stop(stop, [&] {
+    const std::lock_guard lock(mutex);
+    woken.notify_one();
+  });
+  std::unique_lock lock(mutex);
+  return !woken.wait_for(lock, time, [&] { return stop.stop_requested(); });
 }
 
 void check_stop(const std::stop_token& stop) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/bytes.h"
+
 namespace stfs {
 namespace {
 
@@ -102,6 +104,21 @@ std::string_view trim(std::string_view text) {
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+bool is_printable_ascii(std::string_view text, char except, char or_except) {
+  using Block = signed char __attribute__((vector_size(16)));
+  if (text.size() < sizeof(Block)) {
+    return std::ranges::all_of(
+        text, [&](char c) { return c >= ' ' && c <= '~' && c != except && c != or_except; });
+  }
+  Block odd{};
+  for (size_t at = 0; at < text.size(); at += sizeof(Block)) {
+    const auto block = load<Block>(&text[std::min(at, text.size() - sizeof(Block))]);
+    odd |= (block < ' ') | (block > '~') | (block == static_cast<signed char>(except)) |
+           (block == static_cast<signed char>(or_except));
+  }
+  return load<__uint128_t>(&odd) == 0;
 }
 
 bool natural_less(std::string_view a, std::string_view b) {

@@ -32,6 +32,10 @@ constexpr bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
 
+// Whether every byte is from space to tilde, and is none of these two. Each tensor's name passes
+// through here several times at mounting.
+bool is_printable_ascii(std::string_view text, char except = 0, char or_except = 0);
+
 // A total order with numbers by value: "2" before "10".
 bool natural_less(std::string_view a, std::string_view b);
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
+
 namespace stfs {
 namespace {
 
@@ -65,10 +67,8 @@ std::string utf8_of(char32_t code) {
 }
 
 bool is_utf8(std::string_view text) {
-  // Every tensor's name passes through here at mounting, and nearly all are ASCII.
-  unsigned char bits = 0;
-  for (const unsigned char byte : text) bits |= byte;
-  while (bits >= 0x80 && !text.empty()) {
+  if (is_printable_ascii(text)) return true;
+  while (!text.empty()) {
     if (!take_character(text).code) return false;
   }
   return true;

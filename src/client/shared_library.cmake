@@ -7,7 +7,8 @@ file(GLOB sources CONFIGURE_DEPENDS
 find_library(STFS_STATIC_UTF8PROC libutf8proc.a REQUIRED)
 
 add_library(safetensors_fs SHARED ${sources}
-  ${src}/base/error.cpp ${src}/base/parallel.cpp ${src}/base/text.cpp ${src}/base/unicode.cpp)
+  ${src}/base/cpu_quota.cpp ${src}/base/error.cpp ${src}/base/parallel.cpp
+  ${src}/base/text.cpp ${src}/base/unicode.cpp)
 target_compile_features(safetensors_fs PRIVATE cxx_std_20)
 target_include_directories(safetensors_fs PRIVATE ${src} ${src}/ioctl)
 target_link_libraries(safetensors_fs PRIVATE

@@ -6,6 +6,7 @@
 #include <stop_token>
 
 #include "base/bytes.h"
+#include "base/function_ref.h"
 
 namespace stfs {
 
@@ -22,34 +23,28 @@ class Content {
   // Fills all of `out`, which must lie inside the content, or fails.
   virtual void read(uint64_t offset, MutableBytes out) const = 0;
 
-  // The range as it lies in a source's mapping, or nothing if it is not one unchanged run there.
-  // Only the kernel may touch these bytes, since the source could be cut at any moment.
-  virtual Bytes mapped(uint64_t /*offset*/, size_t /*length*/) const { return {}; }
-
-  // A band is a range that costs much less to read at once than in pieces, as neighbouring rows of
-  // a transposed matrix do. This is the end of the one that holds `offset`, or 0 if none does.
-  virtual uint64_t band_end(uint64_t /*offset*/) const { return 0; }
+  // If the range lies in memory as it is, passes it to `borrow` and returns true, saving a copy.
+  // Only the kernel may touch the bytes, since a mapped source could be cut at any moment. This can
+  // still fail after `borrow` has returned: the source changed meanwhile, so the bytes may be
+  // wrong.
+  using Borrower = FunctionRef<void(Bytes)>;
+  virtual bool lend(uint64_t /*offset*/, size_t /*length*/, Borrower /*borrow*/) const {
+    return false;
+  }
 
   // Whether a read can cost far more than the bytes that it gives, as a hash does.
   virtual bool is_slow() const { return false; }
 
-  // For slow contents: fills at least a byte of `out`, which is not empty, and returns how many.
-  // Fails with EINTR soon after a stop is requested.
-  virtual size_t read_some(uint64_t offset, MutableBytes out,
-                           const std::stop_token& /*stop*/) const {
+  // Like `read`, but a slow content fails with EINTR soon after a stop is requested.
+  virtual void read_until(uint64_t offset, MutableBytes out,
+                          const std::stop_token& /*stop*/) const {
     read(offset, out);
-    return out.size();
   }
+
+  // How much of this range to read first, for a reader who shows each part as it comes.
+  virtual size_t first_part(uint64_t /*offset*/, size_t length) const { return length; }
 };
 
 using ContentPtr = std::shared_ptr<const Content>;
-
-// Like `read`, but a slow content can be stopped.
-inline void read_fully(const Content& content, uint64_t offset, MutableBytes out,
-                       const std::stop_token& stop) {
-  for (size_t done = 0; done < out.size();) {
-    done += content.read_some(offset + done, out.subspan(done), stop);
-  }
-}
 
 }  // namespace stfs

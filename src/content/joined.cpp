@@ -31,16 +31,10 @@ class Joined final : public Content {
     });
   }
 
-  Bytes mapped(uint64_t offset, size_t length) const override {
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
     const size_t i = offsets_.piece_at(offset);
-    if (offset + length > offsets_.start(i + 1)) return {};
-    return parts_[i]->mapped(offset - offsets_.start(i), length);
-  }
-
-  uint64_t band_end(uint64_t offset) const override {
-    const size_t i = offsets_.piece_at(offset);
-    const uint64_t end = parts_[i]->band_end(offset - offsets_.start(i));
-    return end == 0 ? 0 : offsets_.start(i) + end;
+    return offset + length <= offsets_.start(i + 1) &&
+           parts_[i]->lend(offset - offsets_.start(i), length, borrow);
   }
 
  private:

@@ -1,5 +1,5 @@
-// A text whose lines are slow to make. Threads work ahead of the reader, in order; a read gives the
-// lines that are ready, and the work ends with the content. So each reader needs its own.
+// A text whose lines are slow to make. A read makes the lines that it covers, side by side. Nothing
+// runs between reads, so an open report costs no thread.
 #pragma once
 
 #include <functional>

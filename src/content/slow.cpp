@@ -14,7 +14,7 @@ class SlowLiteral final : public SlowContent {
 
   uint64_t size() const override { return size_; }
 
-  size_t read_some(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
+  void read_until(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
     std::unique_lock lock(mutex_);
     if (!bytes_) {
       lock.unlock();
@@ -25,7 +25,6 @@ class SlowLiteral final : public SlowContent {
       bytes_ = std::move(made);
     }
     copy_piece(*bytes_, offset, out);
-    return out.size();
   }
 
  private:

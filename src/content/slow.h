@@ -11,7 +11,7 @@ namespace stfs {
 class SlowContent : public Content {
  public:
   bool is_slow() const final { return true; }
-  void read(uint64_t offset, MutableBytes out) const final { read_fully(*this, offset, out, {}); }
+  void read(uint64_t offset, MutableBytes out) const final { read_until(offset, out, {}); }
 };
 
 using SlowBytes = std::function<std::shared_ptr<const std::string>(const std::stop_token&)>;

@@ -2,6 +2,9 @@
 // 48 bytes and no allocation. Any other points to a Derived.
 #pragma once
 
+#include <functional>
+#include <numeric>
+
 #include "format/weight_file.h"
 #include "view/tensor.h"
 
@@ -23,8 +26,13 @@ class Entry {
   uint16_t component() const { return component_; }
   Dtype dtype() const { return dtype_; }
   std::span<const uint64_t> shape() const { return {axes_, rank_}; }
-  uint64_t count() const { return element_count(shape()).value(); }
-  uint64_t bytes() const { return byte_count(dtype_, shape()).value(); }
+  // Neither overflows: that was checked when the entry was made.
+  uint64_t count() const {
+    return std::accumulate(axes_, axes_ + rank_, uint64_t{1}, std::multiplies());
+  }
+  uint64_t bytes() const {
+    return static_cast<uint64_t>(__uint128_t{count()} * bits_of(dtype_) / 8);
+  }
   const Source& source() const;  // The file that holds most of its data.
   Tensor tensor() const;
   Tensor uncast_tensor() const;  // As it was before `show_as`.

@@ -126,8 +126,16 @@ constexpr auto tree_options = std::to_array<Row>({
 });
 
 constexpr auto mount_options = std::to_array<Row>({
-    {"direct_io", "skip the mount's page cache",
-     [](Options& to, const Option& o) { to.direct_io = o.as_flag(); }},
+    {"direct_io", "the same as cache=never",
+     [](Options& to, const Option& o) {
+       if (o.as_flag()) to.cache = CacheMode::never;
+     }},
+    {"cache=auto|always|never", "who gets the mount's page cache; auto skips cat and cp",
+     [](Options& to, const Option& o) {
+       to.cache = parse_choice<CacheMode>(o, {{"auto", CacheMode::automatic},
+                                              {"always", CacheMode::always},
+                                              {"never", CacheMode::never}});
+     }},
     {"gpu=on|off", "off refuses the GPU ioctls; see safetensors-fs-gpu(7)",
      [](Options& to, const Option& o) {
        to.gpu.is_enabled = parse_choice<bool>(o, {{"on", true}, {"off", false}});

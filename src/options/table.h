@@ -9,10 +9,13 @@
 
 namespace stfs {
 
+// Which programs read through the mount's page cache.
+enum class CacheMode { automatic, always, never };
+
 struct Options {
   TreeOptions tree;
   gpu::Options gpu;
-  bool direct_io = false;
+  CacheMode cache = CacheMode::automatic;
   bool debug = false;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;

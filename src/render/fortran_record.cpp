@@ -40,10 +40,12 @@ class FortranRecord final : public Content {
     }
   }
 
-  Bytes mapped(uint64_t offset, size_t length) const override {
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
     const Place place = locate(offset);
-    if (place.inside < marker_size || place.inside + length > marker_size + place.length) return {};
-    return data_->mapped(place.subrecord * subrecord_size_ + place.inside - marker_size, length);
+    if (place.inside < marker_size || place.inside + length > marker_size + place.length)
+      return false;
+    return data_->lend(place.subrecord * subrecord_size_ + place.inside - marker_size, length,
+                       borrow);
   }
 
  private:

@@ -67,15 +67,21 @@ class BoxWalker {
   Box box_;
 };
 
-void split_in_place(Box& box, FunctionRef<bool(const Box&)> is_small,
-                    FunctionRef<void(const Box&)> visit) {
-  // Halving the side with the longest steps separates the elements that lie furthest apart.
+// Cutting the side with the longest steps separates the elements that lie furthest apart. Null if
+// the box is one element.
+Side* widest_side(Box& box) {
   Side* widest = nullptr;
   for (Side& side : std::span(box.sides).first(box.rank)) {
     if (side.count > 1 && (!widest || std::abs(side.source_step) > std::abs(widest->source_step))) {
       widest = &side;
     }
   }
+  return widest;
+}
+
+void split_in_place(Box& box, FunctionRef<bool(const Box&)> is_small,
+                    FunctionRef<void(const Box&)> visit) {
+  Side* const widest = widest_side(box);
   if (widest == nullptr || is_small(box)) return visit(box);
 
   const Side whole = *widest;
@@ -114,6 +120,17 @@ uint64_t Box::extent() const {
 void for_each_box(const Layout& layout, uint64_t first, uint64_t count,
                   FunctionRef<void(const Box&)> visit) {
   BoxWalker(layout, visit).walk_range(0, first, count, layout.offset(), 0);
+}
+
+Box share_of(const Box& box, size_t share, size_t shares) {
+  Box part = box;
+  Side* const widest = widest_side(part);
+  Side& side = widest != nullptr ? *widest : part.sides[0];
+  const uint64_t first = side.count * share / shares;
+  side.count = side.count * (share + 1) / shares - first;
+  part.source += static_cast<int64_t>(first) * side.source_step;
+  part.target += first * side.target_step;
+  return part;
 }
 
 void split_box(const Box& box, FunctionRef<bool(const Box&)> is_small,

@@ -33,6 +33,9 @@ struct Box {
 void for_each_box(const Layout& layout, uint64_t first, uint64_t count,
                   FunctionRef<void(const Box&)> visit);
 
+// One of `shares` nearly equal parts of `box`, which lie far apart in the storage. It may be empty.
+Box share_of(const Box& box, size_t share, size_t shares);
+
 // Cuts `box` until `is_small` holds for each piece, and visits them from low offsets to high.
 void split_box(const Box& box, FunctionRef<bool(const Box&)> is_small,
                FunctionRef<void(const Box&)> visit);

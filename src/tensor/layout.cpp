@@ -1,6 +1,7 @@
 #include "tensor/layout.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -133,6 +134,20 @@ void Layout::select(size_t axis, std::span<const Run> positions) {
 
 void Layout::reverse_axes() {
   std::reverse(axes_.begin(), axes_.end());
+}
+
+bool Layout::sort_axes() {
+  // An axis of one position can stand anywhere.
+  const auto step = [](const Axis& axis) {
+    return axis.size() > 1 ? magnitude(axis.run(0).step) : 0;
+  };
+  uint64_t last = UINT64_MAX;
+  const bool is_sorted = std::ranges::all_of(axes_, [&](const Axis& axis) {
+    if (axis.size() <= 1) return true;
+    return std::exchange(last, step(axis)) >= step(axis);
+  });
+  if (!is_sorted) std::ranges::stable_sort(axes_, std::greater(), step);
+  return !is_sorted;
 }
 
 Layout Layout::simplified() const {

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -24,15 +22,7 @@ bool needs_escape(const Character& character, bool is_first) {
 
 bool is_own_file_name(std::string_view name) {
   if (name.empty() || name.size() > max_name_length) return false;
-  // Every name passes here in mounting, so the usual kind takes one loop without branches.
-  static constexpr auto is_plain = [] {
-    std::array<bool, 256> plain{};
-    for (char c = ' '; c <= '~'; ++c) plain[c] = c != '/' && c != '%';
-    return plain;
-  }();
-  bool all_plain = name[0] != '.';
-  for (const unsigned char c : name) all_plain &= is_plain[c];
-  return all_plain || file_name(name) == name;
+  return (name[0] != '.' && is_printable_ascii(name, '/', '%')) || file_name(name) == name;
 }
 
 std::string file_name(std::string_view name) {

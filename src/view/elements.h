@@ -33,10 +33,18 @@ class Elements {
   // Bytes of `gather`'s output for each element. A 4-bit element gets a whole byte.
   size_t width() const { return std::max<size_t>(width_of(dtype_), 1); }
 
-  // Writes the values that `layout` has at [first, first + count), box by box (tensor/box.h). They
-  // can be trusted once `verify` has passed afterwards, so that many calls can share one check.
-  virtual void gather(const Layout& layout, uint64_t first, uint64_t count,
-                      std::byte* out) const = 0;
+  // Writes a box's elements to their places in `out`. They can be trusted once `verify` has passed
+  // afterwards, so that many calls can share one check.
+  virtual void gather(const Box& box, std::byte* out) const = 0;
+
+  // The last step for what was gathered, if one is better done on a whole run than box by box.
+  virtual void finish(MutableBytes /*gathered*/) const {}
+
+  // Gathers and finishes elements [first, first + count) of `layout`.
+  void read(const Layout& layout, uint64_t first, uint64_t count, std::byte* out) const {
+    for_each_box(layout, first, count, [&](const Box& box) { gather(box, out); });
+    finish({out, count * width()});
+  }
 
   // Every file that `gather` reads, starting with the one that holds most of the data.
   virtual std::span<const Source* const> sources() const = 0;
@@ -53,8 +61,8 @@ class Elements {
   // With a placement, reads are answered straight from the storage's mapping.
   virtual std::optional<Placement> placement() const { return std::nullopt; }
 
-  // How many elements, from this one on, a fetch of this one brings in anyway.
-  virtual uint64_t fetched_together(uint64_t /*element*/) const { return 0; }
+  // How many neighbouring elements cost about as much to gather as one does.
+  virtual uint64_t fetch_length() const { return 1; }
 
   // For a packed dtype: the bytes that hold the elements, as U8.
   virtual ElementsPtr packed_bytes() const { return nullptr; }

@@ -1,5 +1,7 @@
 #include "view/numbers.h"
 
+#include "base/parallel.h"
+#include "base/scratch.h"
 #include "view/scan.h"
 
 namespace stfs {
@@ -22,13 +24,23 @@ Tensor unpacked(Tensor tensor) {
 Numbers::Numbers(Tensor tensor)
     : dtype_(number_dtype(tensor.dtype())),
       bits_(bits_of(is_real(tensor.dtype()) ? tensor.dtype() : dtype_)),
-      is_contiguous_(tensor.layout.contiguous_start().has_value()),
       content_(unpacked(std::move(tensor))) {}
 
 Bytes Numbers::read(uint64_t first, uint64_t count, MutableBytes buffer) const {
   const MutableBytes filled = buffer.first(count * width_of(dtype_));
   content_.read(first * width_of(dtype_), filled);
   return filled;
+}
+
+Statistics Numbers::measure(uint64_t first, uint64_t count, const std::stop_token& stop) const {
+  const Scratch buffer(per_read * width_of(dtype_));
+  Statistics total;
+  for (uint64_t done = 0; done < count; done += per_read) {
+    check_stop(stop);
+    const uint64_t taken = std::min(per_read, count - done);
+    total.append(stfs::measure(dtype_, read(first + done, taken, buffer.bytes()).data(), taken));
+  }
+  return total;
 }
 
 Shape position_of_number(uint64_t index, const Tensor& tensor) {

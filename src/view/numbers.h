@@ -2,6 +2,7 @@
 // take. A complex element is two numbers. F6 has no known values, so its bytes stand in for them.
 #pragma once
 
+#include "tensor/kernels/statistics.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -13,9 +14,8 @@ class Numbers {
   Dtype dtype() const { return dtype_; }
   uint64_t count() const { return content_.size() / width_of(dtype_); }
 
-  // As many as stay in the cache while they are worked on; more if they are scattered, since each
-  // read of a transposed tensor passes over all of its storage.
-  uint64_t per_read() const { return is_contiguous_ ? 32 * KiB : 256 * KiB; }
+  // As many as stay in the cache while they are worked on.
+  static constexpr uint64_t per_read = 64 * KiB;
 
   // How much of the tensor's size `count` numbers stand for.
   uint64_t bytes_under(uint64_t count) const { return count * bits_ / 8; }
@@ -23,10 +23,12 @@ class Numbers {
   // Returns the part of `buffer` that it filled.
   Bytes read(uint64_t first, uint64_t count, MutableBytes buffer) const;
 
+  // Of a range of the numbers, on the calling thread. Fails with EINTR soon after a stop.
+  Statistics measure(uint64_t first, uint64_t count, const std::stop_token& stop) const;
+
  private:
   Dtype dtype_;
   unsigned bits_;
-  bool is_contiguous_;
   TensorContent content_;
 };
 

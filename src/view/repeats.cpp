@@ -99,12 +99,12 @@ Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
   const Numbers numbers(range);
   const uint64_t per_element = numbers.count() / length;
   const size_t width = width_of(numbers.dtype());
-  std::vector<std::byte> buffer(numbers.per_read() * width);
+  std::vector<std::byte> buffer(Numbers::per_read * width);
   std::vector<bool> is_nonfinite(length);
   Statistics total;
-  for (uint64_t done = 0; done < numbers.count(); done += numbers.per_read()) {
+  for (uint64_t done = 0; done < numbers.count(); done += Numbers::per_read) {
     check_stop(stop);
-    const uint64_t count = std::min(numbers.per_read(), numbers.count() - done);
+    const uint64_t count = std::min(Numbers::per_read, numbers.count() - done);
     const Bytes piece = numbers.read(done, count, buffer);
     for (uint64_t i = 0; i < count; ++i) {
       const uint64_t element = (done + i) / per_element;

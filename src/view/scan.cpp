@@ -15,22 +15,15 @@ namespace stfs {
 namespace {
 
 Statistics measure_all(const Tensor& tensor, const std::stop_token& stop) {
-  const Numbers numbers(tensor);
+  const Numbers numbers(in_storage_order(tensor));
   const auto measure_part = [&](const SurveyPart& part) {
-    const Scratch buffer(numbers.per_read() * width_of(numbers.dtype()));
-    Statistics statistics;
-    for (uint64_t done = 0; done < part.count; done += numbers.per_read()) {
-      check_stop(stop);
-      const uint64_t count = std::min(numbers.per_read(), part.count - done);
-      const Bytes piece = numbers.read(part.first + done, count, buffer.bytes());
-      statistics.append(measure(numbers.dtype(), piece.data(), count));
-    }
-    return statistics;
+    return numbers.measure(part.first, part.count, stop);
   };
   Statistics total;
   survey<Statistics>(
       1, [&](size_t) { return numbers.count(); }, measure_part,
       [&](size_t, const Statistics& result) { total = result; });
+  locate_first_nonfinite(total, tensor, stop);
   return total;
 }
 
@@ -54,6 +47,23 @@ std::string sha256_of(const Tensor& tensor, const std::stop_token& stop) {
   Sha256 hash;
   scan(content, 0, content.size(), stop, [&](Bytes piece) { hash.add(piece); });
   return hash.finish_hex();
+}
+
+Tensor in_storage_order(Tensor tensor) {
+  if (kind_of(tensor.dtype()) != DtypeKind::opaque) tensor.layout.sort_axes();
+  return tensor;
+}
+
+void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor,
+                            const std::stop_token& stop) {
+  if (!statistics.first_nonfinite || !Layout(tensor.layout).sort_axes()) return;
+  const Numbers numbers(tensor);
+  Statistics before;
+  while (!before.first_nonfinite && before.count < numbers.count()) {
+    before.append(numbers.measure(
+        before.count, std::min(Numbers::per_read, numbers.count() - before.count), stop));
+  }
+  statistics.first_nonfinite = before.first_nonfinite;
 }
 
 bool repeats_elements(const Tensor& tensor) {

@@ -8,7 +8,8 @@
 namespace stfs {
 namespace {
 
-constexpr uint64_t cache_line = 64;
+// Each stored row is on another page, and finding that page costs as much as a few cache lines do.
+constexpr uint64_t mapped_fetch = 256;
 constexpr uint64_t window_size = 256 * KiB;
 
 // Reading through a gap of this size costs about as much as another system call.
@@ -20,6 +21,18 @@ bool is_one_run(const Box& box) {
     if (side.count > 1 && side.source_step != static_cast<int64_t>(side.target_step)) return false;
   }
   return box.extent() == box.count();
+}
+
+// The side with the shortest steps in the storage; the last one, unless another's are shorter.
+size_t densest_side(const Box& box) {
+  const auto step = [&](size_t i) {
+    return box.sides[i].count > 1 ? std::abs(box.sides[i].source_step) : INT64_MAX;
+  };
+  size_t densest = box.rank - 1;
+  for (size_t i = 0; i + 1 < box.rank; ++i) {
+    if (step(i) < step(densest)) densest = i;
+  }
+  return densest;
 }
 
 // How many separate runs of the storage a box takes its elements from.
@@ -53,28 +66,36 @@ void StoredElements::copy(const Box& box, const std::byte* source, std::byte* ou
   }
 }
 
-void StoredElements::gather(const Layout& layout, uint64_t first, uint64_t count,
-                            std::byte* out) const {
+void StoredElements::gather(const Box& box, std::byte* out) const {
   if (const std::byte* mapping = storage_.mapping()) {
-    touch_mapping(storage_, [&] {
-      for_each_box(layout, first, count,
-                   [&](const Box& box) { copy(box, mapping + origin_, out); });
-    });
+    touch_mapping(storage_, [&] { copy(box, mapping + origin_, out); });
   } else {
-    for_each_box(layout, first, count, [&](const Box& box) { read_unmapped(box, out); });
+    read_unmapped(box, out);
   }
-  if (!encoding_.is_plain()) decode(encoding_, dtype(), {out, count * width()});
+}
+
+void StoredElements::finish(MutableBytes gathered) const {
+  if (!encoding_.is_plain()) decode(encoding_, dtype(), gathered);
 }
 
 void StoredElements::read_unmapped(const Box& box, std::byte* out) const {
   const auto needs_no_window = [&](const Box& piece) { return !is_nibbles() && is_one_run(piece); };
   const auto takes_one_read = [&](const Box& piece) {
-    return needs_no_window(piece) || (bytes_under(piece).length <= window_size && is_dense(piece));
+    return bytes_under(piece).length <= window_size && is_dense(piece);
   };
-  split_box(box, takes_one_read, [&](const Box& piece) {
+  const auto makes_a_tile = [&](const Box& piece) {
+    return !is_nibbles() && piece.count() * width() <= window_size &&
+           densest_side(piece) + 1 < piece.rank;
+  };
+  const auto is_small = [&](const Box& piece) {
+    return needs_no_window(piece) || takes_one_read(piece) ||
+           (makes_a_tile(piece) && !is_dense(piece));
+  };
+  split_box(box, is_small, [&](const Box& piece) {
     const auto [offset, length] = bytes_under(piece);
     if (needs_no_window(piece))
       return storage_.read(offset, {out + piece.target * width(), length});
+    if (!takes_one_read(piece)) return read_tile(piece, out);
 
     const Scratch window(length);
     storage_.read(offset, window.bytes());
@@ -82,6 +103,27 @@ void StoredElements::read_unmapped(const Box& box, std::byte* out) const {
     in_window.source -= is_nibbles() ? piece.lowest() / 2 * 2 : piece.lowest();
     copy(in_window, window.data(), out);
   });
+}
+
+// For a transposed box whose stored runs lie far apart. Scattering each run as it is read would
+// miss the cache at every element, so the runs are packed together first, and transposed all at
+// once.
+void StoredElements::read_tile(const Box& box, std::byte* out) const {
+  const size_t densest = densest_side(box);
+  Box packing = box;
+  std::swap(packing.sides[densest], packing.sides[box.rank - 1]);
+  packing.target = 0;
+  Box unpacking = box;
+  unpacking.source = 0;
+  uint64_t step = 1;
+  for (size_t i = box.rank; i-- > 0; step *= packing.sides[i].count) {
+    packing.sides[i].target_step = step;
+    const size_t before_swap = i == densest ? box.rank - 1 : i == box.rank - 1 ? densest : i;
+    unpacking.sides[before_swap].source_step = static_cast<int64_t>(step);
+  }
+  const Scratch tile(box.count() * width());
+  read_unmapped(packing, tile.data());
+  copy(unpacking, tile.data(), out);
 }
 
 void StoredElements::prefetch(const Box& box) const {
@@ -94,10 +136,10 @@ std::optional<Elements::Placement> StoredElements::placement() const {
   return encoding_.is_plain() ? std::optional(Placement{&storage_, origin_}) : std::nullopt;
 }
 
-uint64_t StoredElements::fetched_together(uint64_t element) const {
-  if (is_nibbles()) return 0;
-  const uint64_t fetched = storage_.mapping() != nullptr ? cache_line : cheap_gap;
-  return divide_up(fetched - (origin_ + element * width()) % fetched, width());
+uint64_t StoredElements::fetch_length() const {
+  if (storage_.mapping() != nullptr) return mapped_fetch / width();
+  // A compressed stream is decoded from its start, however little of it is wanted.
+  return (&storage_ == source_ ? cheap_gap : storage_.size()) / width();
 }
 
 ElementsPtr StoredElements::packed_bytes() const {

@@ -17,11 +17,12 @@ class StoredElements final : public Elements {
         origin_(origin),
         encoding_(encoding) {}
 
-  void gather(const Layout& layout, uint64_t first, uint64_t count, std::byte* out) const override;
+  void gather(const Box& box, std::byte* out) const override;
+  void finish(MutableBytes gathered) const override;
   std::span<const Source* const> sources() const override { return {&source_, 1}; }
   void prefetch(const Box& box) const override;
   std::optional<Placement> placement() const override;
-  uint64_t fetched_together(uint64_t element) const override;
+  uint64_t fetch_length() const override;
   ElementsPtr packed_bytes() const override;
 
  private:
@@ -35,6 +36,8 @@ class StoredElements final : public Elements {
   bool is_dense(const Box& box) const;
   void copy(const Box& box, const std::byte* source, std::byte* out) const;
   void read_unmapped(const Box& box, std::byte* out) const;
+
+  void read_tile(const Box& box, std::byte* out) const;
 
   const Storage& storage_;
   const Source* source_;

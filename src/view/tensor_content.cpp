@@ -10,7 +10,6 @@
 namespace stfs {
 namespace {
 
-// Large, because a transposition uses its cache lines better the more rows it makes at once.
 constexpr uint64_t staging_size = 1 * MiB;
 
 constexpr uint64_t prefetch_step = 4 * MiB;
@@ -60,23 +59,17 @@ TensorContent::TensorContent(Tensor tensor)
       width_(width_of(tensor_.dtype())),
       mapped_run_(find_mapped_run(tensor_)) {}
 
-Bytes TensorContent::mapped(uint64_t offset, size_t length) const {
-  if (mapped_run_ == nullptr || !tensor_.is_unchanged()) return {};
-  prefetch_after(offset / width_, length / width_);
+bool TensorContent::lend(uint64_t offset, size_t length, Borrower borrow) const {
+  if (!tensor_.is_unchanged()) return false;
+  const auto hand_over = [&](Bytes bytes) {
+    prefetch_after(offset / width_, length / width_);
+    tensor_.elements->verify();
+    borrow(bytes);
+  };
+  if (mapped_run_ == nullptr) return bands_.lend(offset, length, hand_over);
+  hand_over({mapped_run_ + offset, length});
   tensor_.elements->verify();
-  return {mapped_run_ + offset, length};
-}
-
-// There is a band where neighbouring slices of the outer axis are neighbours in the storage.
-uint64_t TensorContent::band_end(uint64_t offset) const {
-  const Layout& layout = tensor_.layout;
-  if (layout.rank() < 2 || offset >= size_) return 0;
-  const Axis& outer = layout.axes().front();
-  const uint64_t slice_size = size_ / outer.size();
-  const Run run = outer.run_from(offset / slice_size);
-  if (run.step != 1) return 0;
-  const uint64_t slices = tensor_.elements->fetched_together(layout.offset() + run.start);
-  return slices == 0 ? 0 : (offset / slice_size + std::min(slices, run.count)) * slice_size;
+  return true;
 }
 
 void TensorContent::read(uint64_t offset, MutableBytes out) const {
@@ -101,7 +94,7 @@ void TensorContent::read(uint64_t offset, MutableBytes out) const {
 
 void TensorContent::read_elements(uint64_t first, uint64_t count, std::byte* out) const {
   if (tensor_.conversions.empty()) {
-    tensor_.elements->gather(tensor_.layout, first, count, out);
+    bands_.read(first, count, out);
   } else {
     read_converted(first, count, out);
   }
@@ -120,7 +113,7 @@ void TensorContent::read_converted(uint64_t first, uint64_t count, std::byte* ou
   const Scratch staged(batch * elements.width());
   for (uint64_t done = 0; done < count; done += batch) {
     const uint64_t taken = std::min(batch, count - done);
-    elements.gather(tensor_.layout, first + done, taken, staged.data());
+    bands_.read(first + done, taken, staged.data());
     convert_through(from, staged.data(), tensor_.conversions, out + done * width_, taken);
   }
 }

@@ -11,11 +11,13 @@
 //   4. Each conversion rounds the values in turn, and `.be` swaps their bytes.
 //   5. Every source is verified. So a read succeeds only if they were unchanged when it finished.
 //
-// No state is kept between reads, and a read makes only its own range. When the bytes are one
-// unchanged run of a mapping, as for `w` or `w[3:9]`, `mapped` skips all of this.
+// A read makes only its own range, unless the array is transposed: then steps 2 and 3 go through
+// bands.h. When the bytes are one unchanged run of a mapping, as for `w` or `w[3:9]`, `lend` skips
+// the first four steps.
 #pragma once
 
 #include "content/content.h"
+#include "view/bands.h"
 #include "view/tensor.h"
 
 namespace stfs {
@@ -27,8 +29,10 @@ class TensorContent final : public Content {
 
   uint64_t size() const override { return size_; }
   void read(uint64_t offset, MutableBytes out) const override;
-  Bytes mapped(uint64_t offset, size_t length) const override;
-  uint64_t band_end(uint64_t offset) const override;
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const override;
+
+  // Whether it gains from being kept between reads.
+  bool has_bands() const { return bands_.are_used(); }
 
  private:
   void read_elements(uint64_t first, uint64_t count, std::byte* out) const;
@@ -39,6 +43,7 @@ class TensorContent final : public Content {
   Tensor tensor_;                // With a simplified layout; and as bytes, if its dtype is packed.
   size_t width_;                 // Of an element of the output.
   const std::byte* mapped_run_;  // Null unless the elements lie in order in a mapping.
+  Bands bands_{*tensor_.elements, tensor_.layout};
 };
 
 }  // namespace stfs

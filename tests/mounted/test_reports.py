@@ -1,9 +1,12 @@
-"""Reports, and slow files in general: they stream, stop, and hold up nobody."""
+"""Reports, and slow files in general: they answer in full, stop, and hold up nobody."""
 
+import contextlib
 import math
 import os
 import signal
 import subprocess
+import sys
+import time
 
 import pytest
 
@@ -53,11 +56,73 @@ def test_a_result_is_computed_once(mount, name):
 
 
 @pytest.mark.parametrize("report", ["SHA256SUMS", "stats.txt"])
-def test_head_gets_its_lines_and_ends_the_work(mount, report):
-    m = mount(
-        {"a": random_tensor("U8", [9]), "b": random_tensor("U8", [9]), "z": ENDLESS}, "io=pread"
-    )
+def test_only_the_lines_that_are_read_are_made(mount, report):
+    small = {f"a{i}": random_tensor("U8", [9]) for i in range(500)}
+    m = mount(small | {"z": ENDLESS}, "io=pread")
     assert run("head", "-n2", m / ".reports" / report).stdout.count("\n") == 2
+    wait_until(lambda: is_idle(m), "the work to end")
+
+
+def test_a_report_is_never_answered_short(mount):
+    m = mount({"a": Tensor("U8", [1]), "b": Tensor("U8", [1 << 28]), "c": Tensor("U8", [1])})
+    archive = run("tar", "-cf", "-", "-C", m / ".reports", "SHA256SUMS", text=False).stdout
+    assert m.read(".reports/SHA256SUMS") in archive
+
+
+def test_open_reports_hold_no_threads(mount):
+    m = mount({"w": random_tensor("U8", [9])})
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            assert stack.enter_context((m / ".reports/SHA256SUMS").open("rb", 0)).read(9)
+        wait_until(lambda: m.daemon_figure("status", "Threads") < 20, "the threads to end")
+
+
+@contextlib.contextmanager
+def reading(m, *command):
+    """Starts a reader, and waits until the daemon works for it."""
+    before = m.daemon_figure("io", "rchar")
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as reader:
+        try:
+            wait_until(lambda: m.daemon_figure("io", "rchar") > before + 2**20, "the work to start")
+            yield reader
+        finally:
+            reader.kill()
+
+
+def test_a_timer_and_a_pause_do_not_fail_a_read(mount):
+    m = mount({"w": Tensor("U8", [1 << 29])}, "io=pread")
+    # Unlike Python's own, libc's read is not tried again.
+    script = f"""if True:
+        import ctypes, os, signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+        file = os.open("{m / "w.sha256"}", os.O_RDONLY)
+        size = ctypes.CDLL(None).read(file, ctypes.create_string_buffer(99), 99)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(size)"""
+    with reading(m, sys.executable, "-c", script) as reader:
+        reader.send_signal(signal.SIGSTOP)
+        time.sleep(0.05)
+        reader.send_signal(signal.SIGCONT)
+        assert reader.stdout.read() == b"65\n"
+
+
+@pytest.mark.parametrize("ending", ["INT", "TERM", "HUP", "KILL", "USR1", "QUIT"])
+def test_a_reader_can_be_ended_after_another_signal(mount, ending):
+    m = mount({"w": ENDLESS}, "io=pread")
+    script = f"""if True:
+        import os, resource, signal
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: os._exit(3))
+        open("{m / "w.sha256"}").read()"""
+    with reading(m, "env", "--default-signal", sys.executable, "-c", script) as reader:
+        reader.send_signal(signal.SIGALRM)
+        time.sleep(0.1)
+        number = signal.Signals[f"SIG{ending}"]
+        reader.send_signal(number)
+        assert reader.wait(60) == (3 if ending in ("INT", "TERM", "HUP") else -number)
     wait_until(lambda: is_idle(m), "the work to end")
 
 

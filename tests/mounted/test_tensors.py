@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -70,14 +71,20 @@ def test_raw_reads_come_straight_from_the_mapping(mount, options, reads_source):
 
 
 @pytest.mark.parametrize("io", ["mmap", "pread"])
-def test_a_reader_that_lags_is_prefetched_for(root, mount, io):
+def test_a_direct_reader_is_prefetched_for(root, mount, io):
     m = mount({"w": Tensor("U8", [64 * MIB])}, f"io={io}")
-    with m.traced("-e", "trace=/fadvise") as trace:
+    with m.traced("-e", "trace=/advise") as trace:
         for step in range(4):
             read_direct(m / "w", step * 4 * MIB, 4 * MIB)
             time.sleep(0.02)
-    advice = re.findall(r"(\d+), (\d+), POSIX_FADV_WILLNEED", trace.read_text())
-    assert max(int(start) + int(length) for start, length in advice) >= 24 * MIB
+    advice = re.findall(
+        r"(\w+), (\d+), (?:POSIX_FADV_WILLNEED|MADV_POPULATE_READ)", trace.read_text()
+    )
+    maps = Path(f"/proc/{m.process.pid}/maps").read_text()
+    origin = (
+        int(re.search(rf"^(\w+)-.* {m.source}$", maps, re.MULTILINE)[1], 16) if io == "mmap" else 0
+    )
+    assert max(int(start, 0) + int(length) for start, length in advice) - origin >= 24 * MIB
 
 
 def test_names_and_attributes_read_no_tensor_data(mount):

@@ -55,7 +55,8 @@ bool is_binary(const OpenFile& file) {
   if (file.array) return true;
   std::string start(std::min<uint64_t>(file.content->size(), 32), '\0');
   if (start.empty()) return false;
-  start.resize(file.content->read_some(0, mutable_bytes_of(start), {}));
+  start.resize(file.content->first_part(0, start.size()));
+  file.content->read(0, mutable_bytes_of(start));
   return start.find('\0') != start.npos;
 }
 

@@ -89,7 +89,7 @@ struct Operands {
 
 Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& part,
                         ProgressBar& progress) {
-  const uint64_t per_read = std::max(a.per_read(), b.per_read());
+  constexpr uint64_t per_read = Numbers::per_read;
   const Scratch a_buffer(per_read * width_of(a.dtype()));
   const Scratch b_buffer(per_read * width_of(b.dtype()));
   Difference total;

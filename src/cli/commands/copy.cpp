@@ -13,7 +13,8 @@ void copy(const Content& content, Output& out, ProgressBar* progress) {
   std::string unfinished;  // A character that was cut in two would be escaped.
   for (uint64_t offset = 0; offset < size;) {
     MutableBytes piece = buffer.bytes().first(std::min(buffer.bytes().size(), size - offset));
-    piece = piece.first(content.read_some(offset, piece, {}));
+    piece = piece.first(content.first_part(offset, piece.size()));
+    content.read(offset, piece);
     offset += piece.size();
     if (out.terminal()) {
       const std::string text = unfinished.append(text_of(piece));

@@ -2,7 +2,6 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
 #include "model/load.h"
@@ -26,19 +25,15 @@ struct Reading {
 
 // A tensor that repeats its elements has one part of no numbers, and is measured whole.
 Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& progress) {
-  const Numbers numbers(tensor);
-  const Scratch buffer(numbers.per_read() * width_of(numbers.dtype()));
   Reading reading;
   try {
     if (repeats_elements(tensor)) {
       reading.statistics = statistics_of(tensor, {});
       progress.advance(tensor.size());
-    }
-    for (uint64_t done = 0; done < part.count; done += numbers.per_read()) {
-      const uint64_t count = std::min(numbers.per_read(), part.count - done);
-      const Bytes piece = numbers.read(part.first + done, count, buffer.bytes());
-      reading.statistics.append(measure(numbers.dtype(), piece.data(), count));
-      progress.advance(numbers.bytes_under(count));
+    } else {
+      const Numbers numbers(in_storage_order(tensor));
+      reading.statistics = numbers.measure(part.first, part.count, {});
+      progress.advance(numbers.bytes_under(part.count));
     }
   } catch (const Error& error) {
     // A bad sector or a broken compressed stream is damage. A file that is being saved is not.
@@ -74,13 +69,15 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
     return read_part(catalog[tensors[part.item]].tensor(), part, progress);
   };
   const auto finish = [&](size_t i, const Reading& reading) {
-    const Statistics& found = reading.statistics;
+    Statistics found = reading.statistics;
     if (!reading.failure.empty()) {
       result.unreadable.push_back(tensors[i]);
       result.damage.push_back(fmt::format("tensor {} cannot be read: {}",
                                           quote(catalog.full_name(catalog[tensors[i]])),
                                           reading.failure));
     } else if (found.first_nonfinite) {
+      const Tensor tensor = catalog[tensors[i]].tensor();
+      if (!repeats_elements(tensor)) locate_first_nonfinite(found, tensor, {});
       result.odd.push_back(
           {tensors[i], Oddity::nonfinite, found.nan, found.inf, *found.first_nonfinite});
     } else if (found.zeros == found.count) {

@@ -117,8 +117,8 @@ _mount_safetensors() {
   _safetensors_fs_read_line
   local current=${words[-1]}
   if [[ ${words[-2]} == -o ]]; then
-    _safetensors_fs_offer_options direct_io gpu=off gpu_timeout= gpu_idle= allow_other \
-      auto_unmount uid= gid= umask= debug
+    _safetensors_fs_offer_options direct_io cache=auto cache=always cache=never gpu=off \
+      gpu_timeout= gpu_idle= allow_other auto_unmount uid= gid= umask= debug
   elif [[ $current == -* ]]; then
     _safetensors_fs_offer_words -o -f -s -v --foreground --help --version
   else

@@ -17,6 +17,7 @@ _safetensors_fs_options() {
   )
   [[ $service == mount.safetensors ]] && options+=(
     "direct_io[skip the mount's page cache]"
+    'cache[who gets the page cache]:who:(auto always never)'
     'gpu[refuse the GPU ioctls]:setting:(off)'
     'gpu_timeout[end a stuck GPU worker after]:seconds:'
     'gpu_idle[end an idle GPU worker after]:seconds:'

@@ -12,8 +12,8 @@
 #include "format/limits.h"
 #include "format/pickle/opcode.h"
 #include "format/pytorch/torch_dtype.h"
+#include "format/tensor_contents.h"
 #include "format/zip/writer.h"
-#include "view/tensor_content.h"
 
 namespace stfs {
 namespace {
@@ -141,9 +141,8 @@ ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& /*metadat
     if (i < record_names.size()) return fmt::format("archive/{}", record_names[i]);
     return fmt::format("archive/data/{}", i - record_names.size());
   };
-  const auto content = [records, at = tensors.at](size_t i) -> ContentPtr {
-    if (i < records.size()) return records[i];
-    return std::make_shared<TensorContent>(at(i - records.size()).tensor);
+  const auto content = [records, contents = std::make_shared<TensorContents>(tensors)](size_t i) {
+    return i < records.size() ? records[i] : contents->at(i - records.size());
   };
   return make_zip({records.size() + tensors.count, name, content});
 }

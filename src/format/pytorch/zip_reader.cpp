@@ -144,10 +144,9 @@ class ZipReader {
       fail_damaged("{} is cut short, and its data.pkl is lost; download or copy it again", path());
     }
     const std::vector<ZipMember>& members = archive_.members();
-    throw ForeignFile(path(),
-                      "a zip archive, but not a PyTorch checkpoint: it has no data.pkl" +
-                          (members.empty() ? "" : ", and starts with " + quote(members[0].name)),
-                      "if the model is inside it, unzip it first");
+    throw ForeignFile(path(), "a zip archive, but not a PyTorch checkpoint: it has no data.pkl",
+                      (members.empty() ? "" : "it starts with " + quote(members[0].name) + "; ") +
+                          "if the model is inside it, unzip it first");
   }
 
   bool is_big_endian() {

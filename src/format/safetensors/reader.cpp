@@ -40,6 +40,7 @@ class HeaderReader {
       json::for_each_field(top, [&](std::string_view name, Value value) {
         name == metadata_key ? read_metadata(value) : read_entry(name, value);
       });
+      keep_names_and_shapes();
     });
     check_names();
     check_tiling();
@@ -66,6 +67,17 @@ class HeaderReader {
     }
     text.resize(end);
     return text;
+  }
+
+  // Until now, the names lie in the parser's buffer. Shapes go first, so that nothing is padded.
+  void keep_names_and_shapes() {
+    size_t total = 0;
+    for (const StoredTensor& tensor : file_.tensors)
+      total += tensor.shape().size_bytes() + tensor.name.size();
+    file_.arena = Arena(total);
+    for (StoredTensor& tensor : file_.tensors)
+      tensor.axes = file_.arena.keep(tensor.shape()).data();
+    for (StoredTensor& tensor : file_.tensors) tensor.name = file_.arena.keep(tensor.name);
   }
 
   void read_metadata(Value metadata) {
@@ -98,7 +110,7 @@ class HeaderReader {
   void read_entry(std::string_view name, Value entry) {
     check_tensor_count(path_, file_.tensors.size() + 1);
     StoredTensor& tensor = file_.tensors.emplace_back();
-    tensor.name = file_.arena.keep(name);
+    tensor.name = name;
     if (entry.type() != Type::object) {
       return reject(name, "should be an object, but is " + json::describe(entry, path_, 1));
     }
@@ -177,7 +189,7 @@ class HeaderReader {
     }
     tensor.storage = file_.source.get();
     tensor.offset = data_start_ + range_[0];
-    tensor.axes = file_.arena.keep<uint64_t>(shape_).data();
+    tensor.axes = shapes_.keep<uint64_t>(shape_).data();
     tensor.rank = static_cast<uint8_t>(shape_.size());
     tensor.dtype = *dtype;
   }
@@ -247,6 +259,7 @@ class HeaderReader {
   bool saw_metadata_ = false;
   HashIndex metadata_keys_;
   std::vector<Extent> extents_;
+  Arena shapes_;
   Shape shape_;  // These two are reused from entry to entry.
   Shape range_;
 };

@@ -9,14 +9,13 @@
 #include "content/joined.h"
 #include "content/lines.h"
 #include "content/offsets.h"
-#include "view/tensor_content.h"
+#include "format/tensor_contents.h"
 
 namespace stfs {
 namespace {
 
 bool needs_no_escape(std::string_view text) {
-  return std::ranges::all_of(text,
-                             [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+  return is_printable_ascii(text, '"', '\\');
 }
 
 uint64_t digit_count(uint64_t number) {
@@ -66,21 +65,21 @@ TensorList in_file_order(const TensorList& tensors) {
 class Data final : public Content {
  public:
   explicit Data(TensorList tensors)
-      : tensors_(std::move(tensors)),
+      : contents_(std::move(tensors)),
         offsets_(tensors_.count, [&](size_t i) { return tensors_.at(i).tensor.size(); }) {}
 
   uint64_t size() const override { return offsets_.total(); }
 
   void read(uint64_t offset, MutableBytes out) const override {
     offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
-      TensorContent(tensors_.at(i).tensor).read(skipped, piece);
+      contents_.at(i)->read(skipped, piece);
     });
   }
 
-  Bytes mapped(uint64_t offset, size_t length) const override {
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
     const size_t i = offsets_.piece_at(offset);
-    if (offset + length > offsets_.start(i + 1)) return {};
-    return TensorContent(tensors_.at(i).tensor).mapped(offset - offsets_.start(i), length);
+    return offset + length <= offsets_.start(i + 1) &&
+           contents_.at(i)->lend(offset - offsets_.start(i), length, borrow);
   }
 
   // A tensor's member of the header.
@@ -93,7 +92,8 @@ class Data final : public Content {
   }
 
  private:
-  TensorList tensors_;
+  TensorContents contents_;
+  const TensorList& tensors_ = contents_.tensors();
   Offsets offsets_;
 };
 

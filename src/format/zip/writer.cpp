@@ -110,7 +110,7 @@ class ZipFile final : public SlowContent {
 
   uint64_t size() const override { return offsets_.total(); }
 
-  size_t read_some(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
+  void read_until(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
     offsets_.for_each_piece(offset, out, [&](size_t piece, uint64_t skipped, MutableBytes part) {
       const Role role = role_of(piece);
       if (role.part == Part::data) {
@@ -120,7 +120,6 @@ class ZipFile final : public SlowContent {
         copy_piece(record(role, stop), skipped, part);
       }
     });
-    return out.size();
   }
 
  private:

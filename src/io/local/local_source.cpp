@@ -65,6 +65,7 @@ LocalSource::LocalSource(std::string absolute_path, IoMode mode)
 }
 
 LocalSource::~LocalSource() {
+  prefetcher_.reset();
   if (mapping_ != nullptr) munmap(mapping_, size());
 }
 
@@ -93,16 +94,20 @@ void LocalSource::fetch(uint64_t offset, MutableBytes out) const {
   }
 }
 
-// Page faults read ahead by themselves, in large pages. WILLNEED keeps far more in flight, but in
-// small pages, which cost a fast disk a third of its speed. So it is for readers that lag.
-bool LocalSource::is_keeping_up(uint64_t step) const {
-  constexpr uint64_t bytes_a_microsecond = 800;
-  const auto now = std::chrono::steady_clock::now();
-  return now - last_prefetch_.exchange(now) < std::chrono::microseconds(step / bytes_a_microsecond);
-}
-
+// Page faults read ahead in large pages, where WILLNEED would take small ones and cost a fast disk
+// a third of its speed. But they wait for the disk, so another thread takes them for the reader.
 void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
-  if (mapping_ != nullptr && is_keeping_up(length)) return;
+  if (mapping_ != nullptr) {
+    static const uint64_t page_size = sysconf(_SC_PAGESIZE);
+    const uint64_t start = offset / page_size * page_size;
+    try {
+      prefetcher_->submit(
+          [=, this] { madvise(mapping_ + start, offset + length - start, MADV_POPULATE_READ); });
+    } catch (const std::exception&) {
+      // It was only a hint.
+    }
+    return;
+  }
   // The kernel cuts each piece of advice to the device's read-ahead, which is at least this.
   constexpr uint64_t piece = 128 * KiB;
   for (uint64_t done = 0; done < length; done += piece) {

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <chrono>
 
 #include "base/descriptor.h"
+#include "base/thread_pool.h"
 #include "io/source.h"
 
 namespace stfs {
@@ -34,7 +34,6 @@ class LocalSource final : public Source {
  private:
   void fetch(uint64_t offset, MutableBytes out) const override;
   void map(IoMode mode);
-  bool is_keeping_up(uint64_t step) const;
 
   std::string real_path_;
   Descriptor fd_;
@@ -43,7 +42,7 @@ class LocalSource final : public Source {
   bool is_remote_ = false;
   std::byte* mapping_ = nullptr;
   mutable std::atomic<bool> changed_ = false;
-  mutable std::atomic<std::chrono::steady_clock::time_point> last_prefetch_{};
+  mutable std::optional<ThreadPool> prefetcher_{std::in_place, 1};
 };
 
 // Lets this process hold as many descriptors as it is allowed: a model needs one for each shard.

@@ -72,9 +72,12 @@ std::vector<ExportPartPtr> export_parts(const Model& model, const SideFiles& sid
 
   std::vector<ExportPartPtr> shared;
   for (ExportPart& part : parts) {
+    const bool is_mounted = part.catalog.get() == &model.catalog;
+    part.most_bytes = is_mounted ? model.totals.bytes : part.catalog->add_up().bytes;
+    part.tensors.shrink_to_fit();
     if (model.options.exports.tied_once) {
-      const Ties own = part.catalog.get() == &model.catalog ? Ties() : find_ties(*part.catalog);
-      const Ties& all = part.catalog.get() == &model.catalog ? model.ties.get() : own;
+      const Ties own = is_mounted ? Ties() : find_ties(*part.catalog);
+      const Ties& all = is_mounted ? model.ties.get() : own;
       for (const uint32_t tensor : part.tensors) {
         if (const auto tie = all.find(tensor); tie != all.end()) part.ties.insert(*tie);
       }

@@ -15,6 +15,7 @@ struct ExportPart {
   Library library = Library::transformers;
   std::vector<const WeightFile*> files;  // That it was read from.
   std::vector<uint32_t> tensors;         // In the order of the source.
+  uint64_t most_bytes = 0;               // At least the size of its tensors.
   Ties ties;                             // Empty unless tied=once.
 };
 

@@ -46,11 +46,8 @@ void ExportWeights::collect_metadata(const ExportOptions& options) {
 
 // A shard ends where its data would pass shard=, or its header what readers accept.
 void ExportWeights::cut_into_shards(const ExportOptions& options) {
-  uint64_t total = 0;
-  for (const uint32_t tensor : part_->tensors)
-    total = checked_add(total, entry(tensor).bytes()).value_or(max_size);
   const auto header_cost = [&](uint32_t tensor) {
-    return writer_.header_cost(entry(tensor).name(), entry(tensor).shape(), total);
+    return writer_.header_cost(entry(tensor).name(), entry(tensor).shape(), part_->most_bytes);
   };
   uint64_t fixed_cost = KiB;
   for (const auto& [key, value] : metadata_)

@@ -41,6 +41,17 @@ TEST(Text, Utf8IsCheckedAtEveryPosition) {
   }
 }
 
+TEST(Text, AnOddByteIsFoundAtEveryPosition) {
+  for (size_t size = 1; size < 40; ++size) {
+    EXPECT_TRUE(is_printable_ascii(std::string(size, '~'), '/', '%'));
+    for (size_t at = 0; at < size; ++at) {
+      for (const char odd : {'\0', '\x1F', '\x7F', '\xC3', '/', '%'}) {
+        EXPECT_FALSE(is_printable_ascii(std::string(size, ' ').replace(at, 1, 1, odd), '/', '%'));
+      }
+    }
+  }
+}
+
 TEST(Text, SizesRoundIntoTheNextUnit) {
   EXPECT_EQ(human_bytes(1536), "1.5 KiB");
   EXPECT_EQ(human_bytes((1 << 20) - 1), "1.0 MiB");

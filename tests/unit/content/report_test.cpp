@@ -35,9 +35,17 @@ TEST(Report, GivesItsFirstLinesWithoutTheLast) {
     }
     return numbered(i);
   });
-  std::string text(10, '?');
-  EXPECT_EQ(report->read_some(0, mutable_bytes_of(text), {}), 5);
-  EXPECT_EQ(text, "0000\n?????");
+  EXPECT_EQ(test::read_range(*report, 0, report->first_part(0, 10)), "0000\n");
+}
+
+TEST(Report, AFailedLineStopsTheOthers) {
+  const Offsets offsets = five_bytes_each(2);
+  const ContentPtr report =
+      make_report(offsets, [](size_t i, const std::stop_token& stop) -> std::string {
+        if (i == 0) fail(EIO, "down");
+        for (;; std::this_thread::yield()) check_stop(stop);
+      });
+  EXPECT_TRUE(test::fails_with(EIO, {"down"}, [&] { test::read_whole(*report); }));
 }
 
 TEST(Report, AFailedLineIsTriedAgain) {

@@ -30,13 +30,8 @@ class FakeQueue final : public RequestQueue {
 
   int descriptor() const override { return count_.get(); }
   std::unique_ptr<Receiver> make_receiver() override { return std::make_unique<Taker>(*this); }
-  bool has_deferred() const override { return is_deferring; }
-  void serve_deferred(bool may_grow) noexcept override {
-    if (!may_grow) is_deferring = false;
-  }
 
   std::atomic<size_t> receivers = 0;
-  std::atomic<bool> is_deferring = false;
 
  private:
   struct Taker final : Receiver {
@@ -92,14 +87,6 @@ TEST_F(WorkerPool, GrowsPastStuckRequestsAndShrinksAfterwards) {
   EXPECT_GE(queue.receivers, stuck);
   gate.count_down();
   EXPECT_TRUE(eventually([&] { return queue.receivers <= std::max<size_t>(useful_cores(), 2); }));
-}
-
-TEST_F(WorkerPool, ServesDeferredRequestsOnceTheQueueIsEmpty) {
-  queue.push({[&] {
-    queue.is_deferring = true;
-    ++done;
-  }});
-  EXPECT_TRUE(eventually([&] { return done == 1 && !queue.is_deferring; }));
 }
 
 TEST_F(WorkerPool, StoppingWaitsForTheRequestInHand) {

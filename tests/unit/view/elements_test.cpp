@@ -20,7 +20,7 @@ class Products final : public Elements {
 
   std::span<const Source* const> sources() const override { return sources_; }
 
-  void gather(const Layout& layout, uint64_t first, uint64_t count, std::byte* out) const override {
+  void gather(const Box& box, std::byte* out) const override {
     const auto write = [&](const Box& one) {
       const auto factor = [&](size_t i) {
         return load<uint8_t>(sources_[i]->mapping() + one.source);
@@ -28,10 +28,8 @@ class Products final : public Elements {
       store(out + one.target * width(), static_cast<float>(factor(0) * factor(1)));
     };
     const auto write_all = [&] {
-      for_each_box(layout, first, count, [&](const Box& box) {
-        split_box(
-            box, [](const Box&) { return false; }, write);
-      });
+      split_box(
+          box, [](const Box&) { return false; }, write);
     };
     touch_mapping(*sources_[0], [&] { touch_mapping(*sources_[1], write_all); });
   }

@@ -28,21 +28,23 @@ TEST(TensorContent, AReadMayStartAndEndInsideElements) {
 
 TEST(TensorContent, OnlyAnUnchangedRunComesFromTheMapping) {
   const StoredArray array(Dtype::u8, {3, 2}, "abcdef");
-  EXPECT_EQ(text_of(TensorContent(array.view("[1:]")).mapped(1, 3)), "def");
-  EXPECT_TRUE(TensorContent(array.view(".T")).mapped(0, 6).empty());
-  EXPECT_TRUE(TensorContent(array.view(".f32")).mapped(0, 4).empty());
+  const auto lent = [&](std::string_view steps, uint64_t offset, size_t length) {
+    std::string text = "not lent";
+    TensorContent(array.view(steps)).lend(offset, length, [&](auto bytes) {
+      text = text_of(bytes);
+    });
+    return text;
+  };
+  EXPECT_EQ(lent("[1:]", 1, 3), "def");
+  EXPECT_EQ(lent(".T", 0, 6), "not lent");
+  EXPECT_EQ(lent(".f32", 0, 4), "not lent");
 }
 
-TEST(TensorContent, ABandEndsWithACacheLineOfTheSource) {
-  // The elements start at byte 1, so the first line holds 63 columns.
-  const StoredArray array(Dtype::u8, {10, 128}, std::string(1280, 'x'));
-  const TensorContent transposed(array.view(".T"));
-  EXPECT_EQ(transposed.band_end(0), 63 * 10);
-  EXPECT_EQ(transposed.band_end(629), 63 * 10);
-  EXPECT_EQ(transposed.band_end(630), 127 * 10);
-  EXPECT_EQ(transposed.band_end(1279), 128 * 10);
-  EXPECT_EQ(TensorContent(array.view("[:,60:].T.f32")).band_end(0), 3 * 10 * 4);
-  EXPECT_EQ(TensorContent(array.view("[:,5:9]")).band_end(0), 0);
+TEST(TensorContent, AChangeDuringALoanFailsAfterIt) {
+  const StoredArray array(Dtype::u8, {6}, "abcdef");
+  const auto change = [&](auto) { std::filesystem::resize_file(array.path(), 100); };
+  EXPECT_TRUE(
+      fails_with(EIO, {"changed"}, [&] { TensorContent(array.view()).lend(0, 6, change); }));
 }
 
 TEST(TensorContent, ACutSourceIsAnErrorAndNoCrash) {

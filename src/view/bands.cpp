@@ -1,0 +1,117 @@
+#include "view/bands.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+
+namespace stfs {
+namespace {
+
+// Two readers can each have a band, and the one before it.
+constexpr uint64_t largest_band = band_store_size / 4;
+// An ordinary request covers a smaller band by itself.
+constexpr uint64_t smallest_band = 256 * KiB;
+constexpr uint64_t least_for_a_thread = 1 * MiB;
+
+uint64_t step_of(const Axis& axis) {
+  return std::abs(axis.run(0).step);
+}
+
+}  // namespace
+
+// The rows are the positions of the axis that is densest in storage, with all the axes after it.
+Bands::Bands(const Elements& elements, const Layout& layout)
+    : elements_(elements), layout_(layout) {
+  if (layout.rank() < 2) return;
+  const std::span<const Axis> axes = layout.axes();
+  size_t densest = axes.size() - 1;
+  for (size_t i = densest; i-- > 0;) {
+    if (step_of(axes[i]) > 0 && step_of(axes[i]) < step_of(axes[densest])) densest = i;
+  }
+  if (densest == axes.size() - 1) return;
+
+  row_length_ = 1;
+  for (const Axis& axis : axes.subspan(densest + 1)) row_length_ *= axis.size();
+  const uint64_t rows =
+      std::min({elements.fetch_length() / step_of(axes[densest]), axes[densest].size(),
+                largest_band / elements.width() / row_length_});
+  if (rows > 1 && rows * row_length_ * elements.width() >= smallest_band)
+    band_length_ = rows * row_length_;
+}
+
+Bands::~Bands() {
+  if (are_used()) forget_bands(this);
+}
+
+void Bands::read(uint64_t first, uint64_t count, std::byte* out) const {
+  if (!are_used()) return elements_.read(layout_, first, count, out);
+  const size_t width = elements_.width();
+  while (count > 0) {
+    const uint64_t inside = first % band_length_;
+    const uint64_t taken = std::min(count, band_length_ - inside);
+    if (const BandPtr band =
+            taken < band_length_ ? band_for(first / band_length_, taken) : nullptr) {
+      std::copy_n(band->bytes().data() + inside * width, taken * width, out);
+    } else {
+      elements_.read(layout_, first, taken, out);
+    }
+    first += taken;
+    count -= taken;
+    out += taken * width;
+  }
+}
+
+bool Bands::lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow) const {
+  const uint64_t size = band_length_ * elements_.width();
+  if (!are_used() || offset % size + length > size) return false;
+  const BandPtr band = band_for(offset / size, 0);
+  if (band) borrow(band->bytes().subspan(offset % size, length));
+  return band != nullptr;
+}
+
+// Null if `wanted` elements of it are better read directly.
+BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
+  BandPtr band = find_band(this, number);
+  if (!band && has_paid_for(number, wanted))
+    band = find_or_add_band(this, number, band_length_ * elements_.width());
+  if (!band) return nullptr;
+  const std::lock_guard lock(band->filling);
+  if (!band->is_filled) {
+    fill(number, band->bytes().data());
+    elements_.verify();
+    band->is_filled = true;
+  }
+  return band;
+}
+
+// A band takes one visit for each element of a row, and so does any piece of it, up to that many.
+// A reader who comes from the band before is trusted to go on.
+bool Bands::has_paid_for(uint64_t number, uint64_t wanted) const {
+  if (number > 0 && find_band(this, number - 1)) return true;
+  const std::lock_guard lock(mutex_);
+  Demand& demand = demands_[number % demands_.size()];
+  if (demand.band != number) demand = {number};
+  if (demand.visits >= row_length_) {
+    demand.visits = 0;
+    return true;
+  }
+  demand.visits += wanted;
+  return false;
+}
+
+// Each thread takes its own share of the stored rows, so that none is visited twice.
+void Bands::fill(uint64_t number, std::byte* out) const {
+  const uint64_t first = number * band_length_;
+  const uint64_t count = std::min(band_length_, layout_.count() - first);
+  const size_t threads =
+      std::clamp<size_t>(count * elements_.width() / least_for_a_thread, 1, useful_cores());
+  parallel_for(threads, threads, [&](size_t thread) {
+    for_each_box(layout_, first, count, [&](const Box& box) {
+      if (const Box share = share_of(box, thread, threads); share.count() > 0)
+        elements_.gather(share, out);
+    });
+  });
+  elements_.finish({out, count * elements_.width()});
+}
+
+}  // namespace stfs

@@ -1,0 +1,62 @@
+// Makes reading a transposed array cost what it must.
+//
+// A row of `w.T` is a column of `w`: one element from each stored row. Fetching that element brings
+// in its neighbours too (a cache line, a page, or a whole deflated stream), and they belong to the
+// next rows of `w.T`. Were they thrown away, each request would visit every stored row again.
+//
+//          stored                        shown
+//      . . # # # . . .               . . . . . . . .
+//      . . # # # . . .      .T       # # # # # # # #  <-.
+//      . . # # # . . .     ---->     # # # # # # # #    |  one band
+//      . . # # # . . .               # # # # # # # #  <-'
+//
+// So the array is divided into bands: as many rows as one visit to each stored row can give. A band
+// is made once, on all cores, and kept (band_store.h) for the requests that follow. It is made only
+// when reading without it has cost as much already, so `head` and random reads stay cheap.
+#pragma once
+
+#include <array>
+
+#include "base/function_ref.h"
+#include "view/band_store.h"
+#include "view/elements.h"
+
+namespace stfs {
+
+class Bands {
+ public:
+  // Both outlive it, and the layout is simplified.
+  Bands(const Elements& elements, const Layout& layout);
+  Bands(const Bands&) = delete;
+  Bands& operator=(const Bands&) = delete;
+  ~Bands();
+
+  // False for most layouts, whose neighbours in storage are neighbours in the output.
+  bool are_used() const { return band_length_ > 0; }
+
+  // As `Elements::read`.
+  void read(uint64_t first, uint64_t count, std::byte* out) const;
+
+  // If these bytes of the output lie in one band that is worth having, passes them to `borrow`.
+  bool lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow) const;
+
+ private:
+  // What reading a band piece by piece has cost so far.
+  struct Demand {
+    uint64_t band = 0;
+    uint64_t visits = 0;
+  };
+
+  BandPtr band_for(uint64_t number, uint64_t wanted) const;
+  bool has_paid_for(uint64_t number, uint64_t wanted) const;
+  void fill(uint64_t number, std::byte* out) const;
+
+  const Elements& elements_;
+  const Layout& layout_;
+  uint64_t row_length_ = 0;  // Both in elements.
+  uint64_t band_length_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::array<Demand, 8> demands_;  // By band number, for readers in different places.
+};
+
+}  // namespace stfs
