@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/parallel.h"
+#include "base/scope_guard.h"
 #include "base/scratch.h"
-#include "mount/dispatch/interruption.h"
 #include "mount/dispatch/reply.h"
 #include "mount/requester.h"
 
@@ -20,63 +20,69 @@ void lower_priority() {
   setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()) + niceness);
 }
 
-// The kernel tells us of a request's first signal only. From then on, this watches for one that is
-// meant to end the reader.
-class EndWatch {
- public:
-  EndWatch(fuse_req_t request, const std::stop_token& closing)
-      : reader_(fuse_req_ctx(request)->pid),
-        on_closing_(closing, [this] { end_.request_stop(); }),
-        interruption_(request, {}),
-        on_signal_(interruption_.token(), [this] { start_watching(); }) {}
-
-  std::stop_token token() const { return end_.get_token(); }
-
- private:
-  using Callback = std::stop_callback<std::function<void()>>;
-
-  void start_watching() noexcept {
-    try {
-      watcher_ = std::jthread([this](const std::stop_token& is_answered) { watch(is_answered); });
-    } catch (const std::exception&) {
-      end_.request_stop();
-    }
+// The kernel tells us of a request's first signal only, so from then on the reader is polled.
+bool should_end(fuse_req_t request) noexcept {
+  try {
+    return fuse_req_interrupted(request) != 0 && is_told_to_end(fuse_req_ctx(request)->pid);
+  } catch (const std::exception&) {
+    return true;  // A read that can be ended matters more than one that survives every signal.
   }
-
-  void watch(const std::stop_token& is_answered) noexcept {
-    try {
-      while (!is_told_to_end(reader_) && sleep_unless_stopped(20ms, is_answered)) continue;
-    } catch (const std::exception&) {
-      // A read that can be ended matters more than one that survives every signal.
-    }
-    end_.request_stop();
-  }
-
-  const pid_t reader_;
-  std::stop_source end_;
-  Callback on_closing_;
-  std::jthread watcher_;
-  Interruption interruption_;
-  Callback on_signal_;
-};
+}
 
 }  // namespace
 
-// A short reply would be taken for the end of the file by tar, so there is none.
 void SlowReads::start(fuse_req_t request, ContentPtr content, uint64_t offset, size_t length) {
-  threads_->submit([=, content = std::move(content), closing = closing_.get_token()] {
-    lower_priority();
-    answer_read(request, [&] {
-      const Scratch buffer(length);
-      content->read_until(offset, buffer.bytes(), EndWatch(request, closing).token());
-      reply_bytes(request, buffer.data(), length);
-    });
+  const std::lock_guard lock(mutex_);
+  if (!is_watching_) watcher_->submit([this] { watch(); });
+  is_watching_ = true;
+  Reads fresh{{request}};
+  threads_->submit([=, this, read = fresh.begin(), content = std::move(content)] {
+    serve(read, *content, offset, length);
   });
+  reads_.splice(reads_.end(), fresh);
+}
+
+// A short reply would be taken for the end of the file by tar, so there is none.
+void SlowReads::serve(Reads::iterator read, const Content& content, uint64_t offset,
+                      size_t length) {
+  lower_priority();
+  const auto leave = [&] {
+    const std::lock_guard lock(mutex_);
+    reads_.erase(read);
+  };
+  std::unique_lock lock(mutex_);
+  read->has_started = true;
+  lock.unlock();
+  fuse_req_t request = read->request;
+  if (request == nullptr) return leave();
+  answer_read(request, [&] {
+    std::optional<Scratch> buffer;
+    {
+      const ScopeGuard on_exit(leave);
+      const std::stop_callback on_closing(closing_.get_token(), [&] { read->end.request_stop(); });
+      content.read_until(offset, buffer.emplace(length).bytes(), read->end.get_token());
+    }
+    reply_bytes(request, buffer->data(), length);
+  });
+}
+
+void SlowReads::watch() {
+  while (sleep_unless_stopped(20ms, closing_.get_token())) {
+    const std::lock_guard lock(mutex_);
+    is_watching_ = !reads_.empty();
+    if (!is_watching_) return;
+    for (Read& read : reads_) {
+      if (read.request == nullptr || !should_end(read.request)) continue;
+      read.end.request_stop();
+      if (!read.has_started) fuse_reply_err(std::exchange(read.request, nullptr), EINTR);
+    }
+  }
 }
 
 void SlowReads::stop() {
   closing_.request_stop();
   threads_.reset();
+  watcher_.reset();
 }
 
 }  // namespace stfs

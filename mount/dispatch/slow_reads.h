@@ -1,5 +1,5 @@
-// Reads of hashes, statistics, pictures and reports. Each runs on a thread of its own, at a low
-// priority, so that it holds no FUSE worker.
+// Reads of hashes, statistics, pictures and reports. They run on threads of their own, at a low
+// priority, so that they hold no FUSE worker.
 //
 // A disk's reads never fail with EINTR, and programs such as awk and sort do not expect it. So only
 // a signal that asks the reader to end stops a read. Any other, such as a timer's or Ctrl-Z, waits.
@@ -7,6 +7,8 @@
 
 #include <fuse_lowlevel.h>
 
+#include <list>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 
@@ -26,9 +28,25 @@ class SlowReads {
   void stop();
 
  private:
+  struct Read {
+    fuse_req_t request;  // Null once a read that was still queued has been answered.
+    bool has_started = false;
+    std::stop_source end;
+  };
+  using Reads = std::list<Read>;
+
+  void serve(Reads::iterator read, const Content& content, uint64_t offset, size_t length);
+  void watch();
+
+  // Far more than there are cores, so that a short read seldom waits for strangers' long ones.
+  static constexpr size_t most_threads = 128;
+
+  std::mutex mutex_;
+  Reads reads_;  // A read leaves before its reply, which frees the request.
+  bool is_watching_ = false;
   std::stop_source closing_;
-  // No limit: a read in a queue could not be interrupted, and would wait for strangers' work.
-  std::optional<ThreadPool> threads_{std::in_place, SIZE_MAX};
+  std::optional<ThreadPool> watcher_{std::in_place, 1};
+  std::optional<ThreadPool> threads_{std::in_place, most_threads};
 };
 
 }  // namespace stfs

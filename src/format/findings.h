@@ -12,7 +12,7 @@ namespace stfs {
 
 enum class Severity : uint8_t {
   warning,      // Something odd, but nothing is missing.
-  unused_file,  // A file that may hold weights is not a part of what is shown.
+  unused_file,  // A file or a blob that may hold weights is not a part of what is shown.
   omission,     // A file that was read holds sound tensors that cannot be shown.
   damage,       // Without `partial`, this would have refused the model.
 };
@@ -38,9 +38,12 @@ std::vector<const Finding*> shareable_findings(std::span<const Finding> findings
 // is refused like any damage. Beside other weights it is left out.
 class ForeignFile : public Damage {
  public:
-  // `nature` follows "it is", as in "a TorchScript archive".
-  ForeignFile(std::string_view path, std::string nature, std::string_view advice)
-      : Damage(fmt::format("{} is {}; {}", path, nature, advice)), nature_(std::move(nature)) {}
+  // `nature` follows "it is", as in "a TorchScript archive". Unlike `detail`, it quotes nothing
+  // from the file, so that any reader of a mount may see it.
+  ForeignFile(std::string_view path, std::string nature, std::string_view advice,
+              std::string_view detail = "")
+      : Damage(fmt::format("{} is {}{}; {}", path, nature, detail, advice)),
+        nature_(std::move(nature)) {}
 
   const std::string& nature() const { return nature_; }
 
@@ -67,6 +70,11 @@ class Findings {
   template <class... Args>
   void warn(fmt::format_string<Args...> format, Args&&... args) {
     add(Severity::warning, format, fmt::make_format_args(args...));
+  }
+
+  template <class... Args>
+  void note_unused(fmt::format_string<Args...> format, Args&&... args) {
+    add(Severity::unused_file, format, fmt::make_format_args(args...));
   }
 
   template <class... Args>

@@ -6,11 +6,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "format/formats.h"
 #include "format/limits.h"
-#include "model/edits.h"
 #include "model/file_name.h"
-#include "model/load.h"
 #include "model/shard_index.h"
 
 namespace stfs {
@@ -81,29 +78,28 @@ SourcePtr open_side_file(const Folder& folder, const std::string& name,
   return source;
 }
 
-// Null if the folder has no adapter that can be exported. Its file is then among the unused ones.
-std::shared_ptr<const Catalog> load_adapter(const FolderPtr& folder, const EditOptions& edits,
-                                            std::span<const Source* const> weights) {
-  const std::string start = folder->path_of(adapter_stem);
-  if (std::ranges::any_of(weights,
-                          [&](const Source* each) { return each->path().starts_with(start); })) {
-    return nullptr;  // The catalog has it already.
+// A name in a folder is shown only if the readers could list that folder and those above it.
+std::string masked_path(FolderPtr folder, const fs::path& path,
+                        std::span<const Source* const> weights) {
+  fs::path shown;
+  for (const fs::path& part : path) {
+    if (!folder->is_shareable(weights)) return shown / "*";
+    shown /= part;
+    folder = folder->subfolder(part.native());
   }
-  for (const WeightFormat& format : weight_formats()) {
-    if (!format.writer) continue;
-    try {
-      SourcePtr file = folder->open_if_shareable(format.writer->file_name(Library::peft), weights);
-      if (!file) continue;
-      return std::make_shared<Catalog>(
-          apply_edits(load_catalog({folder, std::move(file)}, {}), edits));
-    } catch (const Error&) {
-      // It is damaged, or a filter keeps none of it.
-    }
-  }
-  return nullptr;
+  return shown;
 }
 
 }  // namespace
+
+bool SideFiles::answers(const Finding& finding) const {
+  for (const Companion& companion : companions) {
+    for (const WeightFile& file : companion.catalog->files) {
+      if (file.source->path() == finding.file) return true;
+    }
+  }
+  return false;
+}
 
 SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
   SideFiles side;
@@ -113,11 +109,13 @@ SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
     const FolderPtr folder =
         place.empty() ? catalog.folder : catalog.folder->subfolder(place.native());
     const auto omit = [&](const std::string& name, std::string_view reason) {
-      const fs::path shown = place / (folder->is_shareable(weights) ? name : "*");
-      side.omissions.insert(fmt::format("{}: {}", shown.string(), reason));
+      side.omissions.insert(
+          fmt::format("{}: {}", masked_path(catalog.folder, place / name, weights), reason));
     };
-    if (auto adapter = load_adapter(folder, edits, weights))
-      side.adapters.push_back({place, std::move(adapter)});
+    if (std::optional<Companion> companion = load_companion(folder, edits, weights)) {
+      companion->folder = place;
+      side.companions.push_back(std::move(*companion));
+    }
 
     for (const Folder::Item& item : sorted_items(*folder)) {
       const std::string& name = item.name;

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model/catalog.h"
-#include "model/options.h"
+#include "model/companions.h"
 
 namespace stfs {
 
@@ -16,16 +15,13 @@ struct SideFile {
   std::shared_ptr<const Source> source;
 };
 
-// An adapter's weights that lie beside the model's, where the folder rules left them out.
-struct SideAdapter {
-  std::string folder;  // Relative to the model's.
-  std::shared_ptr<const Catalog> catalog;
-};
-
 struct SideFiles {
-  std::vector<SideAdapter> adapters;
+  std::vector<Companion> companions;
   std::vector<SideFile> files;
   std::set<std::string> omissions;  // Lines about those that are left out.
+
+  // Whether the finding is about a file that a companion brings along after all.
+  bool answers(const Finding& finding) const;
 };
 
 // Opens those files of the catalog's folder that everyone who can read the mount may be shown. A

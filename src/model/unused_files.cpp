@@ -24,7 +24,7 @@ class Twins {
       sizes_[edition_of(file)] += file.item.size;
       if (!use.chosen.contains(searched.folder->path_of(file.item.name))) continue;
       chosen_forms_[family_of(file.name.stem)].emplace(file.name.format, file.name.variant);
-      chosen_size_ += file.item.size;
+      chosen_sizes_[family_of(file.name.stem)] += file.item.size;
     }
   }
 
@@ -34,13 +34,13 @@ class Twins {
     const auto forms = chosen_forms_.find(family_of(file.name.stem));
     return forms != chosen_forms_.end() &&
            !forms->second.contains({file.name.format, file.name.variant}) &&
-           sizes_.at(edition_of(file)) <= 4 * chosen_size_ + MiB;
+           sizes_.at(edition_of(file)) <= 4 * chosen_sizes_.at(forms->first) + MiB;
   }
 
  private:
   std::map<Edition, uint64_t> sizes_;
   std::map<std::string, std::set<std::pair<const WeightFormat*, std::string>>> chosen_forms_;
-  uint64_t chosen_size_ = 0;
+  std::map<std::string, uint64_t> chosen_sizes_;  // Both by family.
 };
 
 class Reporter {
@@ -102,6 +102,9 @@ class Reporter {
     if (!file.foreign_format.empty()) {
       return fmt::format("{} is left out, as {} files cannot be mounted", path,
                          file.foreign_format);
+    }
+    if (file.is_doubtful) {
+      return fmt::format("{} is left out; if torch.save wrote it, mount it by its own path", path);
     }
     const auto index = indexes.find(edition_of(file));
     if (index == indexes.end()) {

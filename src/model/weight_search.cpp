@@ -11,13 +11,19 @@ namespace stfs {
 namespace {
 
 struct OtherExtension {
-  std::string_view extension;
+  std::string_view extension;       // A count follows one that ends in a dash.
   std::string_view foreign_format;  // Empty if such a file mounts when it is named as the SOURCE.
+  bool is_doubtful = false;
 };
 
 constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".pth.tar", ""},
     {".pt.tar", ""},
+    {".tar", "", true},
+    {".pkl", "", true},
+    {".pickle", "", true},
+    {".joblib", "joblib"},
+    {".data-00000-of-", "TensorFlow checkpoint"},
     {".distcp", "distributed checkpoint"},
     {".gguf", "GGUF"},
     {".ggml", "GGML"},
@@ -43,15 +49,15 @@ std::optional<FoundFile> as_weight_file(const Folder::Item& item, std::string_vi
   if (std::optional<FileName> name = classify(item.name, variant))
     return FoundFile{item, std::move(*name)};
   const std::string lower = lower_case(item.name);
-  for (const auto& [extension, foreign_format] : other_extensions) {
-    if (!lower.ends_with(extension)) continue;
+  for (const auto& [extension, foreign_format, is_doubtful] : other_extensions) {
+    const size_t at = lower.rfind(extension);
+    if (at == lower.npos || !(lower.ends_with(extension) || extension.ends_with('-'))) continue;
     // Stems, variants and numbers are spelled alike in every format.
-    std::optional<FileName> name =
-        classify(item.name.substr(0, item.name.size() - extension.size()) + ".bin", variant);
-    if (!name) break;
+    std::optional<FileName> name = classify(item.name.substr(0, at) + ".bin", variant);
+    if (!name || name->stem.starts_with("random_states")) break;  // That is accelerate's.
     name->name = item.name;
     name->format = nullptr;
-    return FoundFile{item, std::move(*name), foreign_format};
+    return FoundFile{item, std::move(*name), foreign_format, is_doubtful};
   }
   return std::nullopt;
 }

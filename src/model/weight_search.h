@@ -11,6 +11,7 @@ struct FoundFile {
   Folder::Item item;
   FileName name;  // Its `format` is null if the folder rules know no such extension.
   std::string_view foreign_format;  // Such as "ONNX", if it cannot be mounted at all.
+  bool is_doubtful = false;         // Its extension is as common for other things.
 };
 
 struct SearchedFolder {

@@ -87,8 +87,10 @@ class Tree {
   Totals totals_;
   Hierarchy hierarchy_;
   Lazy<Ties> ties_{[this] { return find_ties(catalog_); }};
+  // Opened now, so that the mount cannot hide them and later changes do not show.
+  SideFiles side_ = open_side_files(catalog_, options_.edit);
   mutable Results results_;
-  Model model_{catalog_, options_, totals_, hierarchy_, ties_, results_};
+  Model model_{catalog_, options_, totals_, hierarchy_, ties_, side_, results_};
   GeneratedFiles generated_;
   Hierarchy::Counts tensors_at_top_;  // The root, without the names that start with a dot.
   NodeId virtual_folder_;

@@ -3,9 +3,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <list>
 #include <thread>
+
+#include "base/parallel.h"
 
 namespace stfs {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto idle_time = 1s;
+constexpr auto idle_time = 1000ms;
 
 class Store {
  public:
@@ -68,7 +69,7 @@ class Store {
   // Frees the bands that were used longest ago. Another reader's current one stays: were they to
   // take each other's, every request would make a whole band.
   bool make_room(const void* owner, size_t size) {
-    const auto recently = Clock::now() - idle_time / 4.0;
+    const auto recently = Clock::now() - idle_time / 4;
     slots_.sort([](const Slot& a, const Slot& b) { return a.last_used < b.last_used; });
     uint64_t total = size;
     for (const Slot& slot : slots_) total += slot.buffer->bytes().size();
@@ -85,24 +86,24 @@ class Store {
   void start_reaper() {
     if (is_reaping_) return;
     reaper_ = std::jthread([this](const std::stop_token& stop) {
-      std::unique_lock lock(mutex_);
-      while (!slots_.empty() && !stop.stop_requested()) {
-        sleeping_.wait_for(lock, stop, idle_time / 4.0, [] { return false; });
+      while (sleep_unless_stopped(idle_time / 4, stop)) {
+        const std::lock_guard lock(mutex_);
         const Clock::time_point due = Clock::now() - idle_time;
         slots_.remove_if([&](const Slot& slot) { return slot.is_free() && slot.last_used < due; });
+        is_reaping_ = !slots_.empty();
+        if (!is_reaping_) return;
       }
-      is_reaping_ = false;
     });
     is_reaping_ = true;
   }
 
   std::mutex mutex_;
-  std::condition_variable_any sleeping_;
   Slots slots_;
   bool is_reaping_ = false;
   std::jthread reaper_;
 };
 
+// Making it allocates nothing, so a destructor may be the first to ask.
 Store& store() {
   static Store shared;
   return shared;

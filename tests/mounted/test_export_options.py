@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from support.checkpoints import Call, Storage, as_zip, saved, view, write
+from support.checkpoints import Call, Call, Storage, as_zip, saved, view, write
 from support.exports import SAFETENSORS, contents, files_in, header_of
-from support.models import Tensor, counting, random_tensor, write_model, write_shards
+from support.models import tensor_of, Tensor, counting, random_tensor, write_model, write_shards
 from support.programs import CLI, run
 
 W = counting("F32", [2, 3])
@@ -171,6 +171,32 @@ def test_an_adapter_beside_its_model_is_its_own_file(mount, tmp_path, beside):
     )
     without = mount(folder, "exclude=lora")
     assert files_in(without / ".export/pytorch") == ["OMITTED.txt", "pytorch_model.bin"]
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_a_bin_model_comes_along_with_its_adapter(mount, tmp_path, is_sharded):
+    folder = write_model(tmp_path / "m/adapter_model.safetensors", {"lora": W}).parent
+    name = "pytorch_model-1-of-1.bin" if is_sharded else "pytorch_model.bin"
+    base = write(folder / name, as_zip({"w": saved(W)}))
+    if is_sharded:
+        index = json.dumps({"weight_map": {"w": name}})
+        write(folder / "pytorch_model.bin.index.json", index.encode())
+    m = mount(folder)
+    assert files_in(m / ".export/pytorch") == ["adapter_model.bin", "pytorch_model.bin"]
+    assert list(header_of(m.read(SAFETENSORS))) == ["__metadata__", "w"]
+    base.chmod(0o600)
+    assert files_in(mount(folder) / ".export/pytorch") == ["OMITTED.txt", "adapter_model.bin"]
+
+
+def test_what_befalls_a_companion_is_reported(tmp_path):
+    folder = write_model(tmp_path / "m/model.safetensors", {"w": W}).parent
+    tensors = {"big": saved(tensor_of("F32", [1], [1e9]))}
+    tensors["thin"] = Call("torch._utils._rebuild_sparse_tensor")
+    write(folder / "adapter_model.bin", as_zip(tensors))
+    messages = run(CLI, "export", folder, tmp_path / "out", "-o", "dtype=f16").stderr
+    assert "'big' became infinite" in messages and "'thin' is left out" in messages
+    assert "adapter_model.bin is left out" not in messages
+    assert "'thin'" in (tmp_path / "out/OMITTED.txt").read_text()
 
 
 def test_what_an_option_changes_has_the_time_of_mounting(mount, tmp_path):

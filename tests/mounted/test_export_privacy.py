@@ -111,3 +111,9 @@ def test_the_names_in_a_private_folder_stay_private(mount, tmp_path):
     m = mount(tmp_path / "m")
     assert m.names(".export/pytorch") == ["OMITTED.txt", "model_index.json", "unet"]
     assert "takeover" not in m.text(".export/pytorch/OMITTED.txt")
+
+
+def test_so_do_the_subfolders_of_a_folder_that_cannot_be_listed(mount, weights):
+    write(weights.parent / "takeover_tokenizer/vocab.txt", b"secret").parent.chmod(0o700)
+    weights.parent.chmod(0o711)
+    assert "takeover" not in mount(weights.parent).text(".export/pytorch/OMITTED.txt")

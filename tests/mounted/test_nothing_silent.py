@@ -94,6 +94,7 @@ HIDDEN = {
     "bytes as an argument": Call("future.Array", (W.data, (2, 3), "float32")),
     "bytes deep in a state": Call("future.Array", state={"parts": [{"data": W.data}]}),
     "text beside a dtype": Call("future.Array", (b"abcdefgh", numpy_dtype("f4"))),
+    "bytes beside a dtype in a dict": {"data": W.data, "type": numpy_dtype("f4")},
     "Python's array": Call("array.array", ("f", [1.0, 2.0])),
     "in a module's list": module(anchors=[ARRAY]),
     "in a key": {Call("my.Key", (ARRAY,)): 1},
@@ -108,6 +109,11 @@ def test_array_data_that_is_not_shown_is_named(mount_saved, kind):
     assert "'secret" in m.log and "'secret" in m.text(OMITTED)
     result = run(CLI, "diff", m.source, m.source, status=2)
     assert result.stdout == "" and "cannot tell" in result.stderr
+
+
+def test_a_bare_blob_is_named_in_the_export(mount_saved):
+    m = mount_saved({"w": saved(W), "blob": bytes(300)})
+    assert "'blob'" in m.log and "'blob'" in m.text(OMITTED)
 
 
 def test_what_only_looks_like_array_data_gets_no_warning(mount_saved):

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +25,12 @@ def is_idle(m):
     for _ in range(100):
         os.statvfs(m.path)
     return m.daemon_figure("io", "rchar") - before < 64 * 1024
+
+
+def is_reading(process):
+    """Whether `cat` has its file open, and sleeps."""
+    folder = Path(f"/proc/{process.pid}")
+    return (folder / "fd/3").is_symlink() and ") S " in (folder / "stat").read_text()
 
 
 def test_statistics_table(mount):
@@ -145,3 +153,23 @@ def test_slow_readers_hold_up_nobody_and_can_be_interrupted(mount):
             reader.terminate()
     assert [reader.wait(60) for reader in readers] == [-signal.SIGTERM] * len(names)
     wait_until(lambda: is_idle(m), "the work to end")
+
+
+def test_slow_readers_take_bounded_threads_and_a_queued_one_can_be_ended(mount):
+    m = mount({"w": ENDLESS}, "io=pread")
+    readers = [subprocess.Popen(["cat", m / "w.sha256"]) for _ in range(128)]
+    try:
+        wait_until(lambda: m.daemon_figure("status", "Threads") > 128, "the work to start")
+        late = [subprocess.Popen(["cat", m / "w.sha256"]) for _ in range(60)]
+        readers += late
+        for reader in late:
+            wait_until(partial(is_reading, reader), "the late readers to wait")
+        assert m.daemon_figure("status", "Threads") < 170
+        for reader in late:
+            reader.terminate()
+        assert {reader.wait(60) for reader in late} == {-signal.SIGTERM}
+    finally:
+        for reader in readers:
+            reader.kill()
+        for reader in readers:
+            reader.wait(60)

@@ -1,5 +1,6 @@
 """safetensors_fs_ioctl.h for ctypes, written apart from the Python module's own."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -28,7 +29,9 @@ class Request(ctypes.Structure):
                 pass
             return error
         finally:
-            os.close(fd)
+            # It fails, but still closes, if the daemon has gone or the source has changed.
+            with contextlib.suppress(OSError):
+                os.close(fd)
 
     def send_to(self, fd, size=None):
         size = ctypes.sizeof(self) if size is None else size

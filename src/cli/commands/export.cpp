@@ -103,6 +103,14 @@ uint64_t write_files(const std::vector<File>& files, const fs::path& staging,
   return bytes;
 }
 
+std::vector<Finding> findings_of_export(const Catalog& catalog, const SideFiles& side) {
+  std::vector<Finding> findings = catalog.findings;
+  std::erase_if(findings, [&](const Finding& finding) { return side.answers(finding); });
+  for (const Companion& companion : side.companions)
+    std::ranges::copy(companion.catalog->findings, std::back_inserter(findings));
+  return findings;
+}
+
 // Only F16 has a smaller range than a type of its own width.
 bool may_overflow(const Entry& entry) {
   return entry.is_edited() && (entry.dtype() == Dtype::f16 ||
@@ -135,7 +143,8 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   require_missing_or_empty(folder);
   const Tree tree(model.source, model.options());
   const Catalog& catalog = tree.catalog();
-  streams.warn_about(catalog.findings);
+  const SideFiles& side = tree.model().side;
+  streams.warn_about(findings_of_export(catalog, side));
   if (!format.writer->has_metadata && !tree.model().options.exports.metadata.empty()) {
     streams.warn(
         fmt::format("metadata= changes nothing, as the {} format holds none", format.name));
@@ -147,6 +156,8 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   StagedFolder staged(folder, mode);
   const uint64_t bytes = write_files(files, staged.path(), folder, mode, streams.messages);
   streams.warn_about(find_overflows(catalog, streams.messages));
+  for (const Companion& companion : side.companions)
+    streams.warn_about(find_overflows(*companion.catalog, streams.messages));
   staged.publish();
 
   for (const File& file : files) {

@@ -72,9 +72,9 @@ void StagedFolder::start_cleaner() {
   const Descriptor other_end(ends[0]);
   lifeline_.reset(ends[1]);
   cleaner_ = fork();
+  if (cleaner_ > 0) setpgid(cleaner_, 0);  // Out of reach of Ctrl-C, even before it first runs.
   if (cleaner_ != 0) return;
 
-  setsid();  // Out of reach of Ctrl-C.
   std::signal(SIGTERM, SIG_IGN);
   lifeline_.reset();
   char byte = 0;

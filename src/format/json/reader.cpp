@@ -23,7 +23,10 @@ void require(bool valid, simdjson::error_code otherwise) {
 
 std::string explain(const simdjson::simdjson_error& error, std::string_view text) {
   // This one message of simdjson's is addressed to programmers.
-  if (error.error() == simdjson::SCALAR_DOCUMENT_AS_VALUE) return "it should start with { or [";
+  if (error.error() == simdjson::SCALAR_DOCUMENT_AS_VALUE) {
+    return place_after(text.substr(0, text.find_first_not_of(" \t\r\n"))) +
+           ": it should start with { or [";
+  }
   return find_syntax_error(text).value_or(error.what());
 }
 

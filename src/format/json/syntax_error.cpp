@@ -23,6 +23,8 @@ struct DepthLimit : BaseReaderHandler<UTF8<>, DepthLimit> {
   size_t depth = 0;
 };
 
+}  // namespace
+
 std::string place_after(std::string_view before) {
   size_t column = 1;
   for (auto line = before.substr(before.rfind('\n') + 1); !line.empty(); take_character(line)) {
@@ -30,8 +32,6 @@ std::string place_after(std::string_view before) {
   }
   return fmt::format("line {}, column {}", 1 + std::ranges::count(before, '\n'), column);
 }
-
-}  // namespace
 
 std::optional<std::string> find_syntax_error(std::string_view text) {
   MemoryStream input(text.data(), text.size());

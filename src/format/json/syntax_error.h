@@ -8,7 +8,10 @@
 
 namespace stfs::json {
 
-// Such as "line 77, column 3: Missing a name for object member". Columns count characters.
+// Such as "line 77, column 3", for what follows this start of a text. Columns count characters.
+std::string place_after(std::string_view before);
+
+// Such as "line 77, column 3: Missing a name for object member".
 std::optional<std::string> find_syntax_error(std::string_view text);
 
 }  // namespace stfs::json

@@ -47,7 +47,7 @@ class Search {
   struct Place {
     Value value;
     Value key;  // Missing if it adds nothing to the name.
-    const Place* parent = nullptr;
+    Place* parent = nullptr;
     Place* owner = nullptr;  // The nearest instance of a foreign class, which may be this one.
     bool has_dtype = false;
     bool has_bytes = false;
@@ -84,7 +84,7 @@ class Search {
 
     const pickle::Object* object = place.value.object();
     const std::string_view type = object != nullptr ? object->callable.global() : "";
-    if (type == "numpy.dtype" && place.owner != nullptr) note(&Place::has_dtype, place);
+    if (type == "numpy.dtype") note(&Place::has_dtype, place);
     if (holds_no_arrays(type) || !has_depth(place.value)) return;
     if (!seen_.insert(place.value.identity()).second) return;
     budget_.spend(sizeof place);
@@ -103,18 +103,26 @@ class Search {
     constexpr size_t shortest_bare_blob = 256;
     const std::string_view bytes = place.value.string();
     if (place.owner == nullptr) {
-      if (bytes.size() < shortest_bare_blob || looks_like_text(bytes)) return;
-      findings_.warn("{}: {} is left out: it is {} of binary data", path_, quote(name_of(place)),
-                     plural(bytes.size(), "byte"));
+      if (looks_like_text(bytes)) return;
+      note(&Place::has_bytes, place);
+      if (bytes.size() < shortest_bare_blob) return;
+      findings_.note_unused("{}: {} is left out: it is {} of binary data", path_,
+                            quote(name_of(place)), plural(bytes.size(), "byte"));
     } else if (!place.owner->is_reported) {
       looks_like_text(bytes) ? note(&Place::has_bytes, place) : report_owner(place);
     }
   }
 
-  // Beside a dtype, even bytes that look like text are an array's.
+  // Bytes beside a dtype are an array's. In an instance, so are those that look like text.
   void note(bool Place::*sign, const Place& place) {
-    place.owner->*sign = true;
-    if (place.owner->has_dtype && place.owner->has_bytes) report_owner(place);
+    Place& holder = place.owner != nullptr ? *place.owner : *place.parent;
+    holder.*sign = true;
+    if (!holder.has_dtype || !holder.has_bytes) return;
+    if (place.owner != nullptr) return report_owner(place);
+    if (std::exchange(holder.is_reported, true)) return;
+    const std::string name = name_of(holder);
+    findings_.omit("{}: an array is left out: {} holds binary data beside a NumPy dtype", path_,
+                   name.empty() ? "its top" : quote(name));
   }
 
   void report_owner(const Place& place) {

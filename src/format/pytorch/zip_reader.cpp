@@ -145,8 +145,8 @@ class ZipReader {
     }
     const std::vector<ZipMember>& members = archive_.members();
     throw ForeignFile(path(), "a zip archive, but not a PyTorch checkpoint: it has no data.pkl",
-                      (members.empty() ? "" : "it starts with " + quote(members[0].name) + "; ") +
-                          "if the model is inside it, unzip it first");
+                      "if the model is inside it, unzip it first",
+                      members.empty() ? "" : ", and starts with " + quote(members[0].name));
   }
 
   bool is_big_endian() {

@@ -56,16 +56,16 @@ std::vector<ExportPart> divide(const Model& model) {
 
 }  // namespace
 
-std::vector<ExportPartPtr> export_parts(const Model& model, const SideFiles& side) {
+std::vector<ExportPartPtr> export_parts(const Model& model) {
   std::vector<ExportPart> parts = divide(model);
   if (model.catalog.size() == 0) {
     parts = {{parts[0].catalog, "", parts[parts[0].files.empty() ? 1 : 0].library, parts[0].files}};
   } else {
     std::erase_if(parts, [](const ExportPart& part) { return part.tensors.empty(); });
   }
-  for (const auto& [folder, catalog] : side.adapters) {
-    ExportPart& part =
-        parts.emplace_back(ExportPart{catalog, folder, Library::peft, {&catalog->files[0]}});
+  for (const auto& [folder, library, catalog] : model.side.companions) {
+    ExportPart& part = parts.emplace_back(ExportPart{catalog, folder, library});
+    for (const WeightFile& file : catalog->files) part.files.push_back(&file);
     part.tensors.resize(catalog->size());
     std::iota(part.tensors.begin(), part.tensors.end(), 0);
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "format/formats.h"
-#include "model/side_files.h"
 #include "tree/generated/generated.h"
 
 namespace stfs {
@@ -22,6 +21,6 @@ struct ExportPart {
 using ExportPartPtr = std::shared_ptr<const ExportPart>;
 
 // A part that filters have emptied is left out, unless the model has no tensors at all.
-std::vector<ExportPartPtr> export_parts(const Model& model, const SideFiles& side);
+std::vector<ExportPartPtr> export_parts(const Model& model);
 
 }  // namespace stfs

@@ -42,14 +42,16 @@ std::string without_folder(std::string text, const Catalog& catalog) {
 
 // What no format's export holds, other than by a filter.
 std::string common_omissions(const Catalog& catalog, const SideFiles& side) {
-  std::set<std::string_view> adapters;
-  for (const SideAdapter& adapter : side.adapters) adapters.insert(adapter.catalog->path);
   std::string lines;
   const auto add = [&](const std::string& line) {
     lines += printable(without_folder(line, catalog)) + '\n';
   };
-  for (const Finding* finding : shareable_findings(catalog.findings)) {
-    if (finding->severity == Severity::warning || adapters.contains(finding->file)) continue;
+  std::vector<const Finding*> findings = shareable_findings(catalog.findings);
+  for (const Companion& companion : side.companions) {
+    for (const Finding& finding : companion.catalog->findings) findings.push_back(&finding);
+  }
+  for (const Finding* finding : findings) {
+    if (finding->severity == Severity::warning || side.answers(*finding)) continue;
     add(finding->text);
     for (const std::string& detail : finding->details) add(detail);
   }
@@ -66,8 +68,8 @@ class Export {
         root_(fs::path(".virtual/export") / format.name),
         files_(files) {}
 
-  void add_all(const std::vector<ExportPartPtr>& parts, const SideFiles& side,
-               const std::string& omissions) {
+  void add_all(const std::vector<ExportPartPtr>& parts, const std::string& omissions) {
+    const SideFiles& side = model_.side;
     for (const ExportPartPtr& part : parts) reserve_folder(part->folder);
     for (const SideFile& file : side.files) reserve_folder(fs::path(file.path).parent_path());
     for (const ExportPartPtr& part : parts) add_weights(part);
@@ -152,11 +154,10 @@ class Export {
 }  // namespace
 
 void add_exports(const Model& model, GeneratedFiles& files) {
-  const SideFiles side = open_side_files(model.catalog, model.options.edit);
-  const std::vector<ExportPartPtr> parts = export_parts(model, side);
-  const std::string omissions = common_omissions(model.catalog, side);
+  const std::vector<ExportPartPtr> parts = export_parts(model);
+  const std::string omissions = common_omissions(model.catalog, model.side);
   for (const WeightFormat& format : weight_formats()) {
-    if (format.writer) Export(model, format, files).add_all(parts, side, omissions);
+    if (format.writer) Export(model, format, files).add_all(parts, omissions);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "base/lazy.h"
 #include "content/content.h"
 #include "model/catalog.h"
+#include "model/side_files.h"
 #include "model/ties.h"
 #include "render/results.h"
 #include "tree/hierarchy.h"
@@ -22,6 +23,7 @@ struct Model {
   const Totals& totals;
   const Hierarchy& hierarchy;
   const Lazy<Ties>& ties;
+  const SideFiles& side;
   Results& results;
 
   // The first name of the tensor, if this is a later one.

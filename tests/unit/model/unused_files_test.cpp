@@ -38,21 +38,25 @@ TEST(UnusedFiles, EachIsNamedWithHowToMountIt) {
   }
   EXPECT_THAT(unused_beside("model.safetensors", {"q4.gguf"}),
               ElementsAre(HasSubstr("GGUF files cannot")));
+  EXPECT_THAT(unused_beside("model.safetensors", {"head.pkl", "x.ckpt.data-00000-of-00002"}),
+              ElementsAre(HasSubstr("if torch.save wrote it"), HasSubstr("TensorFlow")));
   EXPECT_THAT(unused_beside("head.sft", {"x-1-of-1.bin", "x.bin.index.json"}),
               ElementsAre(HasSubstr("mount its index, x.bin.index.json")));
 }
 
 TEST(UnusedFiles, TwinsAndATrainersStateAreNot) {
-  EXPECT_THAT(unused_beside("model.safetensors",
-                            {"pytorch_model.bin", "pytorch_model-1-of-2.bin",
-                             "model.fp16.safetensors", "tf_model.h5", "flax_model.msgpack",
-                             "model.onnx", "optimizer.pt", "step/rng_state_0.pth", ".git/x.bin"}),
-              IsEmpty());
+  EXPECT_THAT(
+      unused_beside("model.safetensors",
+                    {"pytorch_model.bin", "pytorch_model-1-of-2.bin", "model.fp16.safetensors",
+                     "tf_model.h5", "flax_model.msgpack", "model.onnx", "optimizer.pt",
+                     "random_states_0.pkl", "step/rng_state_0.pth", ".git/x.bin"}),
+      IsEmpty());
 }
 
 TEST(UnusedFiles, AFileFarLargerThanTheChosenIsNoTwin) {
-  const Catalog catalog =
-      load_folder({{"model.safetensors", a}, {"pytorch_model.bin", {std::string(2 * MiB, 'x')}}});
+  const Catalog catalog = load_folder({{"model.safetensors", a},
+                                       {"vae.safetensors", weights({std::string(MiB, 'v')})},
+                                       {"pytorch_model.bin", {std::string(2 * MiB, 'x')}}});
   EXPECT_THAT(findings_of(catalog, Severity::unused_file),
               ElementsAre(HasSubstr("pytorch_model.bin")));
 }
