@@ -39,6 +39,7 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.14)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 

@@ -38,10 +38,12 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
   if (command.action == Action::fake) {
     return print_lines(
         {fmt::format("{} would mount: {}.", command.source, tree.totals().summary()),
+         tree.model().dequantise_hint(),
          "-f means fake, so nothing was mounted. To stay attached, use --foreground."});
   }
   const auto slice = mountpoint.descriptor() ? std::nullopt : example_slice(tree.model());
   print_lines({fmt::format("Mounted {} on {}.", tree.totals().summary(), mountpoint.path()),
+               tree.model().dequantise_hint(),
                slice ? "Try: cat " + shell_word(mountpoint.path() + "/" + *slice) : ""});
 }
 

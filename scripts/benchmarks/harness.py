@@ -27,6 +27,14 @@ def run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
+def last_line_of(*command: str | Path) -> str:
+    """For a chatty program, whose messages are shown only if it fails."""
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr)
+    return result.stdout.splitlines()[-1]
+
+
 def anonymous_bytes(pid: int) -> int:
     """0 once the process has ended."""
     found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())

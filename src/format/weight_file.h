@@ -28,6 +28,16 @@ struct StoredTensor {
   std::span<const uint64_t> shape() const { return {axes, rank}; }
 };
 
+// What makes real values of one of PyTorch's quantised tensors: (integer - zero point) * scale.
+struct TorchQuantisation {
+  std::string_view name;
+  bool is_understood = false;
+  float scale = 1;
+  float zero_point = 0;
+  std::optional<uint64_t> axis;  // With one, each position along it has its own of these two:
+  StoredTensor scales, zero_points;
+};
+
 using Metadata = std::vector<std::pair<std::string, std::string>>;
 
 // A part of a file, and the CRC-32 that the file gives for it.
@@ -46,6 +56,7 @@ struct WeightFile {
   std::vector<std::unique_ptr<const Storage>> decoded;  // Storages other than the source itself.
   Arena arena;                                          // For the tensors' names and axes.
   Metadata metadata;
+  std::vector<TorchQuantisation> quantisations;
   // Null if the format has none. Only `check` wants them, so they are not kept from the first read.
   std::vector<Checksum> (*list_checksums)(const Source& source) = nullptr;
   // These two move to the catalog when the file joins one.

@@ -10,9 +10,10 @@ std::string Totals::summary() const {
                      human_bytes(bytes));
 }
 
-void Catalog::derive(Entry& entry, Tensor tensor) {
+void Catalog::derive(Entry& entry, Tensor tensor, std::string quantisation) {
   tensor.size();  // Fails here if it overflows, so that `Entry::bytes` never does.
-  entry = Entry(entry.name(), entry.component(), derived.emplace_back(Derived{std::move(tensor)}));
+  entry = Entry(entry.name(), entry.component(),
+                derived.emplace_back(Derived{std::move(tensor), std::move(quantisation)}));
 }
 
 std::string Catalog::full_name(const Entry& entry) const {

@@ -15,6 +15,7 @@ struct Component {
   FolderPtr folder;  // Where its files were found.
   size_t first_file = 0;
   size_t file_count = 0;
+  std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
 };
 
 struct Totals {
@@ -26,13 +27,15 @@ struct Totals {
 };
 
 struct Catalog {
-  std::string path;       // The file, index or folder that was asked for.
-  FolderPtr folder;       // Null unless a folder was asked for.
-  bool is_public = true;  // Everyone could read every file that it was made from.
+  std::string path;         // The file, index or folder that was asked for.
+  FolderPtr folder;         // Null unless a folder was asked for.
+  bool is_public = true;    // Everyone could read every file that it was made from.
+  bool is_partial = false;  // Damage leaves tensors out, and does not refuse the model.
   std::vector<WeightFile> files;
   std::vector<Component> components;
   std::vector<Entry> entries;  // No name is repeated within a component.
   std::list<Derived> derived;  // For the entries that point to one.
+  Arena arena;                 // For new names, and the entries that derived ones are made from.
   std::vector<Finding> findings;
   timespec edited_at{};
 
@@ -41,7 +44,7 @@ struct Catalog {
   const Entry& operator[](uint32_t position) const { return entries[position]; }
 
   // Makes `entry` show `tensor`, under the same name.
-  void derive(Entry& entry, Tensor tensor);
+  void derive(Entry& entry, Tensor tensor, std::string quantisation = "");
 
   std::span<const WeightFile> files_of(const Component& component) const {
     return std::span(files).subspan(component.first_file, component.file_count);
@@ -53,6 +56,11 @@ struct Catalog {
 
   // The name, after "COMPONENT/" if it has one.
   std::string full_name(const Entry& entry) const;
+
+  bool is_dequantised() const {
+    return std::ranges::any_of(
+        components, [](const Component& each) { return each.dequantised_to.has_value(); });
+  }
 
   Totals add_up() const;
   std::vector<const Source*> sources() const;

@@ -7,6 +7,7 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
+#include "model/quantised/dequantise.h"
 
 namespace stfs {
 namespace {
@@ -39,6 +40,21 @@ bool looks_quantised(const Entry& entry) {
   const std::string_view last = entry.name().substr(entry.name().rfind('.') + 1);
   return last.find("weight") != last.npos || last.ends_with("blocks") || last == "qzeros" ||
          (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
+}
+
+// A checkpoint's other schemes keep their scales in tensors that are shown. Scales for each channel
+// are tensors too, so without them something is missing.
+void warn_of_unapplied_scales(Catalog& catalog) {
+  Findings findings(catalog.findings, false);
+  for (const WeightFile& file : catalog.files) {
+    for (const TorchQuantisation& each : file.quantisations) {
+      static constexpr std::string_view text =
+          "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
+          "point, which -o dequantize applies";
+      each.axis ? findings.omit(text, file.source->path(), quote(each.name))
+                : findings.warn(text, file.source->path(), quote(each.name));
+    }
+  }
 }
 
 Catalog filter(Catalog catalog, const EditOptions& options) {
@@ -90,7 +106,7 @@ Catalog cast(Catalog catalog, Dtype dtype) {
     Findings(catalog.findings, false)
         .warn(
             "{} is quantised ({} is {}): dtype= leaves such weights alone, but converts their "
-            "scales",
+            "scales; see -o dequantize",
             catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()));
   }
   for (Entry& entry : catalog.entries) {
@@ -103,6 +119,11 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   std::timespec_get(&catalog.edited_at, TIME_UTC);
+  if (options.dequantise) {
+    catalog = dequantise(std::move(catalog));
+  } else {
+    warn_of_unapplied_scales(catalog);
+  }
   if (options.filters()) catalog = filter(std::move(catalog), options);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);

@@ -1,4 +1,4 @@
-// The options that shape a model. Each is a function from catalog to catalog, and reads no data.
+// The options that shape a model. Each is a function from catalog to catalog,.
 #pragma once
 
 #include "model/catalog.h"

@@ -32,6 +32,11 @@ const Source& Entry::source() const {
   return form_ == Form::derived ? derived_->tensor.source() : storage_->source();
 }
 
+void Entry::for_each_source(FunctionRef<void(const Source*)> visit) const {
+  if (form_ != Form::derived) return visit(&storage_->source());
+  for (const Source* source : derived_->tensor.elements->sources()) visit(source);
+}
+
 Tensor Entry::uncast_tensor() const {
   Tensor tensor =
       form_ == Form::derived

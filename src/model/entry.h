@@ -13,6 +13,7 @@ namespace stfs {
 // A tensor that an edit has made, from any elements and by any steps.
 struct Derived {
   Tensor tensor;
+  std::string quantisation;  // The scheme that its values are decoded from, if any.
   Shape shape = tensor.layout.shape();
 };
 
@@ -34,8 +35,17 @@ class Entry {
     return static_cast<uint64_t>(__uint128_t{count()} * bits_of(dtype_) / 8);
   }
   const Source& source() const;  // The file that holds most of its data.
+  void for_each_source(FunctionRef<void(const Source*)> visit) const;
   Tensor tensor() const;
   Tensor uncast_tensor() const;  // As it was before `show_as`.
+
+  // Such as "fp8 128x128", if it shows the real values of a quantised weight.
+  std::string_view quantisation() const {
+    return form_ == Form::derived ? derived_->quantisation : std::string_view();
+  }
+
+  // Whether its file asks for its values to be converted as they are loaded.
+  bool is_stored_in_another_dtype() const { return own_dtype_ != stored_dtype_; }
 
   // Whether an edit has changed its bytes.
   bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }

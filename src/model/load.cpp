@@ -73,6 +73,7 @@ void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading)
 
 Catalog load_catalog(Location location, const ReadOptions& options) {
   Catalog catalog;
+  catalog.is_partial = options.partial;
   Findings findings(catalog.findings, options.partial);
   Loading loading{options.partial, findings};
   if (location.file) {

@@ -17,13 +17,14 @@ struct ReadOptions {
 };
 
 struct EditOptions {
+  bool dequantise = false;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   std::string strip;
   std::optional<Dtype> dtype;
 
   bool filters() const { return !include.empty() || !exclude.empty(); }
-  bool is_empty() const { return !filters() && strip.empty() && !dtype; }
+  bool is_empty() const { return !dequantise && !filters() && strip.empty() && !dtype; }
 };
 
 }  // namespace stfs

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "format/limits.h"
 #include "model/file_name.h"
+#include "model/quantised/settings.h"
 #include "model/shard_index.h"
 
 namespace stfs {
@@ -78,6 +79,14 @@ SourcePtr open_side_file(const Folder& folder, const std::string& name,
   return source;
 }
 
+std::optional<Dtype> dequantised_in(const Folder& folder, const Catalog& catalog) {
+  for (const Component& component : catalog.components) {
+    if (component.dequantised_to && fs::path(component.folder->path_of("")) == folder.path_of(""))
+      return component.dequantised_to;
+  }
+  return std::nullopt;
+}
+
 // A name in a folder is shown only if the readers could list that folder and those above it.
 std::string masked_path(FolderPtr folder, const fs::path& path,
                         std::span<const Source* const> weights) {
@@ -112,8 +121,10 @@ SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
       side.omissions.insert(
           fmt::format("{}: {}", masked_path(catalog.folder, place / name, weights), reason));
     };
+    std::optional<Dtype> dequantised_to = dequantised_in(*folder, catalog);
     if (std::optional<Companion> companion = load_companion(folder, edits, weights)) {
       companion->folder = place;
+      if (!dequantised_to) dequantised_to = dequantised_in(*folder, *companion->catalog);
       side.companions.push_back(std::move(*companion));
     }
 
@@ -124,12 +135,14 @@ SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
         omit(name, "Python code is never exported; copy it if the model needs trust_remote_code");
       }
       if (!is_side_file_name(name)) continue;
+      if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) continue;
       if (side.files.size() == most_side_files) {
         side.omissions.insert(fmt::format("side files after the first {}", most_side_files));
         return side;
       }
       try {
-        side.files.push_back({place / name, open_side_file(*folder, name, weights)});
+        side.files.push_back(
+            {place / name, open_side_file(*folder, name, weights), dequantised_to});
       } catch (const Error& error) {
         omit(name, error.what());
       }

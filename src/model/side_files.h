@@ -13,6 +13,7 @@ namespace stfs {
 struct SideFile {
   std::string path;  // Relative to the model's folder.
   std::shared_ptr<const Source> source;
+  std::optional<Dtype> dequantised_to;  // Of the weights beside it.
 };
 
 struct SideFiles {

@@ -89,6 +89,8 @@ struct Row {
 };
 
 constexpr auto tree_options = std::to_array<Row>({
+    {"dequantize", "show quantised weights as their real values",
+     [](Options& to, const Option& o) { to.tree.edit.dequantise = o.as_flag(); }},
     {"include=GLOB", "keep only these tensors; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
     {"exclude=GLOB", "leave these tensors out; repeatable",

@@ -117,6 +117,21 @@ uint64_t Box::extent() const {
   return extent;
 }
 
+uint64_t Box::run_count() const {
+  uint64_t longest = 1;
+  for (const Side& side : std::span(sides).first(rank)) {
+    if (std::abs(side.source_step) <= 1) longest = std::max(longest, side.count);
+  }
+  return count() / longest;
+}
+
+bool Box::is_one_run() const {
+  for (const Side& side : std::span(sides).first(rank)) {
+    if (side.count > 1 && side.source_step != static_cast<int64_t>(side.target_step)) return false;
+  }
+  return extent() == count();
+}
+
 void for_each_box(const Layout& layout, uint64_t first, uint64_t count,
                   FunctionRef<void(const Box&)> visit) {
   BoxWalker(layout, visit).walk_range(0, first, count, layout.offset(), 0);

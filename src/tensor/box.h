@@ -26,6 +26,11 @@ struct Box {
   // The smallest range of the storage that holds every element.
   int64_t lowest() const;
   uint64_t extent() const;
+
+  // How many separate runs of the storage it takes its elements from.
+  uint64_t run_count() const;
+  // Whether it is one run of the storage, and goes to one run of the output in the same order.
+  bool is_one_run() const;
 };
 
 // Visits boxes that together give elements [first, first + count) of `layout`, which has an axis.

@@ -136,6 +136,10 @@ void Layout::reverse_axes() {
   std::reverse(axes_.begin(), axes_.end());
 }
 
+void Layout::swap_last_axes() {
+  std::swap(axes_.end()[-2], axes_.back());
+}
+
 bool Layout::sort_axes() {
   // An axis of one position can stand anywhere.
   const auto step = [](const Axis& axis) {

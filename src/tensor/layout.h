@@ -69,6 +69,7 @@ class Layout {
   // the axis would be in far more pieces than there are `positions`.
   void select(size_t axis, std::span<const Run> positions);
   void reverse_axes();
+  void swap_last_axes();
   // Orders the axes by their steps, longest first, which reads the storage from front to back.
   // Returns whether that changed anything.
   bool sort_axes();

@@ -64,6 +64,9 @@ class Elements {
   // How many neighbouring elements cost about as much to gather as one does.
   virtual uint64_t fetch_length() const { return 1; }
 
+  // The same values converted to `dtype`, if that costs less than converting what was gathered.
+  virtual ElementsPtr converted_to(Dtype /*dtype*/) const { return nullptr; }
+
   // For a packed dtype: the bytes that hold the elements, as U8.
   virtual ElementsPtr packed_bytes() const { return nullptr; }
 

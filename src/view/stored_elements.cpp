@@ -15,14 +15,6 @@ constexpr uint64_t window_size = 256 * KiB;
 // Reading through a gap of this size costs about as much as another system call.
 constexpr uint64_t cheap_gap = 4 * KiB;
 
-bool is_one_run(const Box& box) {
-  for (size_t i = 0; i < box.rank; ++i) {
-    const Side& side = box.sides[i];
-    if (side.count > 1 && side.source_step != static_cast<int64_t>(side.target_step)) return false;
-  }
-  return box.extent() == box.count();
-}
-
 // The side with the shortest steps in the storage; the last one, unless another's are shorter.
 size_t densest_side(const Box& box) {
   const auto step = [&](size_t i) {
@@ -35,16 +27,6 @@ size_t densest_side(const Box& box) {
   return densest;
 }
 
-// How many separate runs of the storage a box takes its elements from.
-uint64_t run_count(const Box& box) {
-  uint64_t longest = 1;
-  for (size_t i = 0; i < box.rank; ++i) {
-    const Side& side = box.sides[i];
-    if (std::abs(side.source_step) <= 1) longest = std::max(longest, side.count);
-  }
-  return box.count() / longest;
-}
-
 }  // namespace
 
 StoredElements::ByteRange StoredElements::bytes_under(const Box& box) const {
@@ -55,7 +37,7 @@ StoredElements::ByteRange StoredElements::bytes_under(const Box& box) const {
 
 // Whether fetching everything under the box wastes little.
 bool StoredElements::is_dense(const Box& box) const {
-  return bytes_under(box).length <= box.count() * width() + (run_count(box) - 1) * cheap_gap;
+  return bytes_under(box).length <= box.count() * width() + (box.run_count() - 1) * cheap_gap;
 }
 
 void StoredElements::copy(const Box& box, const std::byte* source, std::byte* out) const {
@@ -79,7 +61,9 @@ void StoredElements::finish(MutableBytes gathered) const {
 }
 
 void StoredElements::read_unmapped(const Box& box, std::byte* out) const {
-  const auto needs_no_window = [&](const Box& piece) { return !is_nibbles() && is_one_run(piece); };
+  const auto needs_no_window = [&](const Box& piece) {
+    return !is_nibbles() && piece.is_one_run();
+  };
   const auto takes_one_read = [&](const Box& piece) {
     return bytes_under(piece).length <= window_size && is_dense(piece);
   };

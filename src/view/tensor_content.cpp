@@ -20,6 +20,12 @@ Tensor prepared_for_reading(Tensor tensor) {
     tensor.layout = tensor.layout.in_bytes(bits_of(tensor.dtype())).value();
     tensor.elements = tensor.elements->packed_bytes();
   }
+  if (!tensor.conversions.empty()) {
+    if (ElementsPtr converted = tensor.elements->converted_to(tensor.conversions.front())) {
+      tensor.elements = std::move(converted);
+      tensor.conversions.erase(tensor.conversions.begin());
+    }
+  }
   tensor.layout = tensor.layout.simplified();
   return tensor;
 }

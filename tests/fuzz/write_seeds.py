@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import checkpoint_seeds, gpu_seeds, naive
+from support import checkpoint_seeds, gpu_seeds, naive, quantised
 from support.models import BITS, random_tensor, write_model
 
 
@@ -33,6 +33,21 @@ def view_names():
         yield bytes([i]) + (naive.random_view(rng, array)[0] + endings[i % len(endings)]).encode()
 
 
+def quantised_models():
+    for make in quantised.SCHEMES.values():
+        case = make(random.Random(1))
+        config = case.files.get("config.json") or {
+            "quantization_config": case.files.get("quantize_config.json")
+        }
+        lines = [json.dumps(config).encode()]
+        for name, tensor in case.tensors.items():
+            data = tensor.data if tensor.size < 200 and b"\n" not in tensor.data else b""
+            lines.append(
+                " ".join([name, tensor.dtype, *map(str, tensor.shape)]).encode() + b"=" + data
+            )
+        yield b"\n".join(lines)
+
+
 def options():
     for words in [
         'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
@@ -52,6 +67,7 @@ write("weight_file", weight_files())
 write("index", indexes())
 write("view_name", view_names())
 write("options", options())
+write("quantised", quantised_models())
 write("ioctl", gpu_seeds.seeds())
 for fuzzer, checkpoints in checkpoint_seeds.seeds().items():
     write(fuzzer, checkpoints)

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from support.checkpoints import Call, Call, Storage, as_zip, saved, view, write
+from support.checkpoints import Call, Storage, as_zip, saved, view, write
 from support.exports import SAFETENSORS, contents, files_in, header_of
-from support.models import tensor_of, Tensor, counting, random_tensor, write_model, write_shards
+from support.models import Tensor, counting, random_tensor, tensor_of, write_model, write_shards
 from support.programs import CLI, run
 
 W = counting("F32", [2, 3])

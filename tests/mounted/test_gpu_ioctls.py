@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import random
 import termios
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from support.gpu_processes import device_state, workers_of
 from support.models import counting, pack, random_tensor
 from support.mounts import errno_of, wait_until
 from support.programs import run
+from support.quantised import awq
 
 pytest_plugins = ["support.gpu_fixtures"]
 W = counting("BF16", [8, 12])
@@ -58,6 +60,12 @@ def test_a_copy_gives_what_read_gives(gpu_mount, big, io):
         assert read_through_gpu(m / name) == m.read(name), name
     assert bool(read_through_gpu(m / "big") == big.data)
     assert bool(read_through_gpu(m / "big[::-1]") == big.data[::-1])
+
+
+def test_a_copy_gives_a_quantised_weights_values(gpu_mount, tmp_path):
+    case = awq(random.Random(1))
+    m = gpu_mount(case.write(tmp_path / "awq"), "dequantize,dtype=f32")
+    assert read_through_gpu(m / "l.weight") == case.array().tensor().data
 
 
 def test_a_range_may_cut_through_elements(gpu_mount, buffer):

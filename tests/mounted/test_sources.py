@@ -65,7 +65,11 @@ def test_partial_excuses_a_damaged_list_of_modules(mount, refusal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("version https://git-lfs", "git lfs pull"), ("Not found", "column 1: it should start with {")]
+    ("text", "cause"),
+    [
+        ("version https://git-lfs", "git lfs pull"),
+        ("Not found", "column 1: it should start with {"),
+    ],
 )
 def test_an_index_that_is_something_else(refusal, tmp_path, text, cause):
     folder = write_files(tmp_path / "model", {"x.safetensors": "a"})

@@ -20,11 +20,12 @@ sys.stdout.buffer.write(row.view(torch.uint8).numpy().tobytes())
 """
 
 
-def seconds_to_mount(bench: Bench, source: Path) -> float:
+def seconds_to_mount(bench: Bench, source: Path, options: str = "ro") -> float:
     """The whole command, from starting the program until the mount answers."""
     path = bench.folder / "mountpoint"
     path.mkdir(exist_ok=True)
-    seconds = seconds_of(lambda: harness.run(bench.build / "mount.safetensors", source, path))
+    program = bench.build / "mount.safetensors"
+    seconds = seconds_of(lambda: harness.run(program, source, path, "-o", options))
     harness.run("fusermount3", "-u", path)
     return seconds
 

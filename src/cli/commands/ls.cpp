@@ -40,6 +40,8 @@ int run_ls(const Streams& streams, const Operand& model, bool as_json) {
         fmt::format("The total counts {} again ({}); -o tied=once exports each once.\n",
                     plural(ties.size(), "tied tensor"), human_bytes(bytes)));
   }
+  if (const std::string hint = tree.model().dequantise_hint(); !hint.empty())
+    streams.out.write(hint + '\n');
   streams.out.write(streams.out.terminal().paint(Style::bold, tree.totals().summary()) + '\n');
   return status_fine;
 }

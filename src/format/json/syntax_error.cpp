@@ -33,6 +33,12 @@ std::string place_after(std::string_view before) {
   return fmt::format("line {}, column {}", 1 + std::ranges::count(before, '\n'), column);
 }
 
+std::string describe_syntax_error(std::string_view text, ParseResult error) {
+  std::string_view problem = GetParseError_En(error.Code());
+  if (problem.ends_with('.')) problem.remove_suffix(1);
+  return fmt::format("{}: {}", place_after(text.substr(0, error.Offset())), problem);
+}
+
 std::optional<std::string> find_syntax_error(std::string_view text) {
   MemoryStream input(text.data(), text.size());
   DepthLimit handler;
@@ -44,9 +50,7 @@ std::optional<std::string> find_syntax_error(std::string_view text) {
     result.Set(kParseErrorDocumentRootNotSingular, input.Tell());
   }
   if (!result.IsError() || result.Code() == kParseErrorTermination) return std::nullopt;
-  std::string_view problem = GetParseError_En(result.Code());
-  if (problem.ends_with('.')) problem.remove_suffix(1);
-  return fmt::format("{}: {}", place_after(text.substr(0, result.Offset())), problem);
+  return describe_syntax_error(text, result);
 }
 
 }  // namespace stfs::json

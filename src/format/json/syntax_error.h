@@ -2,6 +2,8 @@
 // does.
 #pragma once
 
+#include <rapidjson/error/error.h>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +14,7 @@ namespace stfs::json {
 std::string place_after(std::string_view before);
 
 // Such as "line 77, column 3: Missing a name for object member".
+std::string describe_syntax_error(std::string_view text, rapidjson::ParseResult error);
 std::optional<std::string> find_syntax_error(std::string_view text);
 
 }  // namespace stfs::json

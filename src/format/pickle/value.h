@@ -47,6 +47,7 @@ class Value {
 
   int64_t number() const;                   // Of a boolean, an integer or a persistent id.
   std::optional<uint64_t> natural() const;  // Of an integer that is not negative.
+  double real() const { return is(Kind::real) ? real_ : 0; }
   std::string_view string() const { return is_string() ? text() : ""; }
   std::string_view global() const { return is(Kind::global) ? text() : ""; }
   Object* object() const { return is(Kind::object) ? object_ : nullptr; }

@@ -9,6 +9,7 @@
 #include "format/limits.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/modules.h"
+#include "format/pytorch/quantiser.h"
 #include "format/pytorch/unshown.h"
 
 namespace stfs {
@@ -29,6 +30,7 @@ struct Outline {
   };
 
   const StoredTensor* tensor = nullptr;
+  const TorchQuantisation* quantisation = nullptr;
   std::vector<Branch> branches;
   uint64_t tensors = 0;
   uint64_t name_bytes = 0;  // Of all names from here down.
@@ -64,15 +66,15 @@ class Outliner {
     try {
       TorchTensor claimed = rebuilder_.rebuild(value);
       if (claimed.shape.size() > max_rank) check_rank(path(), name(), claimed.shape.size());
-      const bool is_quantised = claimed.is_quantised;
+      const std::optional<Value> quantiser = claimed.quantiser;
       const StoredTensor& tensor = tensors_.emplace_back(place(std::move(claimed), file_.arena));
-      if (is_quantised) {
-        findings_.warn(
-            "{}: tensor {} is quantised; its stored integers are shown, without their "
-            "scale and zero point",
-            path(), quote(name()));
+      Outline& outline = outlines_.emplace_back(Outline{.tensor = &tensor, .tensors = 1});
+      if (quantiser) {
+        budget_.spend(KiB);
+        outline.quantisation =
+            &quantisations_.emplace_back(read_quantiser(*quantiser, rebuilder_, file_.arena));
       }
-      return &outlines_.emplace_back(Outline{.tensor = &tensor, .tensors = 1});
+      return &outline;
     } catch (const DistributedShard& shard) {
       budget_.spend(KiB);
       findings_.damage(
@@ -187,6 +189,7 @@ class Outliner {
   std::unordered_map<const void*, const Outline*> known_;
   std::deque<Outline> outlines_;
   std::deque<StoredTensor> tensors_;
+  std::deque<TorchQuantisation> quantisations_;
   std::string first_omission_;
 };
 
@@ -205,7 +208,7 @@ class Naming {
 
  private:
   void walk(const Outline& outline, bool is_top) {
-    if (outline.tensor != nullptr) return add(*outline.tensor);
+    if (outline.tensor != nullptr) return add(*outline.tensor, outline.quantisation);
     const size_t length = name_.size();
     for (const Outline::Branch& branch : outline.branches) {
       append_key(name_, branch.key, is_top);
@@ -214,13 +217,15 @@ class Naming {
     }
   }
 
-  void add(const StoredTensor& tensor) {
+  void add(const StoredTensor& tensor, const TorchQuantisation* quantisation) {
     std::vector<StoredTensor>& named = file_.tensors;
     const auto same_name = [&](uint32_t i) { return named[i].name == name_; };
     const auto earlier = by_name_.insert(random_hash(name_), named.size(), same_name);
     if (!earlier) {
       named.emplace_back(tensor).name = file_.arena.keep(name_);
       originals_.push_back(&tensor);
+      if (quantisation != nullptr)
+        file_.quantisations.emplace_back(*quantisation).name = named.back().name;
       return;
     }
     // Dicts with attribute access hold each value twice, under the same key.

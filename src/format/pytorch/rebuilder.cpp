@@ -137,7 +137,7 @@ TorchTensor Rebuilder::unwrap(Value tensor, const TorchDtype*& converted_to) {
 TorchTensor Rebuilder::call(std::string_view function, Value arguments) {
   if (!is_one_of(function, {"tensor", "tensor_v2", "tensor_v3", "qtensor"})) leave_out(function);
   TorchTensor tensor = strided(arguments);
-  tensor.is_quantised = function == "qtensor";
+  if (function == "qtensor") tensor.quantiser = arguments[4];
   if (function == "tensor_v2") {
     return with_flags(std::move(tensor), arguments[6], unpickler_.budget());
   }

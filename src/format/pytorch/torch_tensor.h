@@ -31,7 +31,7 @@ struct TorchTensor {
   Shape strides;
   bool negated = false;
   bool conjugated = false;
-  bool is_quantised = false;
+  std::optional<pickle::Value> quantiser;    // (qscheme, scale, zero point), and perhaps an axis.
   const TorchDtype* converted_to = nullptr;  // What torch would cast it to on loading.
 };
 

@@ -1,17 +1,19 @@
 #include "tree/generated/export_config.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/text.h"
 #include "format/json/encoding.h"
-#include "format/json/string_edits.h"
+#include "format/json/member_edits.h"
 #include "format/json/writer.h"
 #include "format/pytorch/torch_dtype.h"
 
 namespace stfs {
 namespace {
 
-using Keys = std::span<const std::string>;
+using json::Keys;
 using OldValue = std::optional<std::string_view>;
 
 // A quantisation's own dtypes describe its codes and its arithmetic, which dtype= does not change.
@@ -23,6 +25,12 @@ bool is_dtype_of_weights(Keys keys, OldValue value) {
                           "double", "fp16", "bf16", "fp32"});
 }
 
+bool describes_quantisation(Keys keys) {
+  const bool is_models_own = keys.size() == 1 || (keys.size() == 2 && keys[0] == "text_config");
+  return keys.back() == "quantization_config" ||
+         (is_models_own && is_one_of(keys.back(), {"compression_config", "quantization"}));
+}
+
 std::optional<std::string> replacement(OldValue old, OldValue wanted) {
   return old == wanted ? std::nullopt : std::optional(json::CompactWriter().value(wanted).take());
 }
@@ -30,20 +38,32 @@ std::optional<std::string> replacement(OldValue old, OldValue wanted) {
 }  // namespace
 
 std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& facts) {
-  const std::string text = json::to_utf8(std::move(bytes));
-  std::string updated =
-      json::replace_strings(text, [&](Keys keys, OldValue old) -> std::optional<std::string> {
-        if (facts.dtype && is_dtype_of_weights(keys, old)) {
-          return replacement(old, torch_dtype_for(*facts.dtype)->name);
-        }
-        if (!facts.weights || !old || keys.size() != 1 || keys[0] != "transformers_weights")
-          return std::nullopt;
-        // transformers refuses any other format under this key, and finds its usual name without
-        // it.
-        const bool may_be_named = facts.weights->find(".safetensors") != std::string::npos;
-        return replacement(old, may_be_named ? OldValue(*facts.weights) : std::nullopt);
-      });
-  return updated == text ? std::nullopt : std::optional(std::move(updated));
+  const std::string_view dtype = facts.dtype ? torch_dtype_for(*facts.dtype)->name : "";
+  bool has_dtype = false;
+  const auto replace = [&](Keys keys, OldValue old) -> std::optional<std::string> {
+    const bool is_models_dtype = keys.size() == 1 && is_one_of(keys[0], {"dtype", "torch_dtype"});
+    if (facts.dtype &&
+        (is_dtype_of_weights(keys, old) || (facts.is_dequantised && is_models_dtype))) {
+      has_dtype = true;
+      return replacement(old, dtype);
+    }
+    if (!facts.weights || !old || keys.size() != 1 || keys[0] != "transformers_weights")
+      return std::nullopt;
+    // transformers refuses any other format under this key, and finds its usual name without it.
+    const bool may_be_named = facts.weights->find(".safetensors") != std::string::npos;
+    return replacement(old, may_be_named ? OldValue(*facts.weights) : std::nullopt);
+  };
+  const auto removes = [&](Keys keys) {
+    return facts.is_dequantised && describes_quantisation(keys);
+  };
+
+  const std::string text = json::to_utf8(bytes);
+  std::optional<std::string> updated = json::edit_members(text, {removes, replace});
+  if (updated && facts.is_dequantised && !has_dtype) {
+    updated =
+        json::with_first_member(std::move(*updated), fmt::format(R"("torch_dtype": "{}")", dtype));
+  }
+  return updated == text ? std::move(bytes) : updated;
 }
 
 }  // namespace stfs

@@ -9,11 +9,13 @@
 namespace stfs {
 
 struct ConfigFacts {
-  std::optional<Dtype> dtype;          // Nothing unless dtype= was given.
+  std::optional<Dtype> dtype;  // Nothing unless an option has changed it.
+  bool is_dequantised = false;
   std::optional<std::string> weights;  // The file or index beside it, if there is one.
 };
 
-// Only the values that have become untrue change. Gives nothing if there are none.
+// Only what has become untrue changes, and otherwise not even the encoding. Gives nothing if the
+// text is not JSON.
 std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& facts);
 
 }  // namespace stfs

@@ -7,6 +7,7 @@
 #include "content/joined.h"
 #include "format/json/writer.h"
 #include "format/limits.h"
+#include "model/quantised/settings.h"
 
 namespace stfs {
 
@@ -36,6 +37,7 @@ std::string_view ExportWeights::unsupported_reason(uint32_t tensor) const {
 void ExportWeights::collect_metadata(const ExportOptions& options) {
   for (const WeightFile* file : part_->files)
     metadata_.insert(file->metadata.begin(), file->metadata.end());
+  if (part_->catalog->is_dequantised()) metadata_.erase(quantised::comfyui_metadata_key);
   // transformers wants to be told, and the others mean that the tensors are laid out differently.
   if (!is_one_of(metadata_["format"], {"tf", "flax", "mlx"})) metadata_["format"] = "pt";
   for (const auto& [key, value] : options.metadata) {

@@ -22,11 +22,13 @@ ContentPtr make_side_file(const Source& source) {
       Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
 }
 
+// Null if it is not JSON.
 ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
-  std::string bytes = source.read_string(0, source.size());
+  const std::string bytes = source.read_string(0, source.size());
   source.verify();
-  std::optional<std::string> updated = updated_config(std::move(bytes), facts);
-  return updated ? make_literal(std::move(*updated)) : make_side_file(source);
+  std::optional<std::string> updated = updated_config(bytes, facts);
+  if (!updated) return nullptr;
+  return updated == bytes ? make_side_file(source) : make_literal(std::move(*updated));
 }
 
 // An export may be published, so it does not tell where the model lay.
@@ -76,6 +78,7 @@ class Export {
     omissions_[""] += omissions;
     std::vector<SideFile> kept = side.files;
     std::erase_if(kept, [&](const SideFile& file) { return omit_if_orphaned(file.path); });
+    for (const SideFile& file : kept) note_if_untrue(file);
     for (auto& [folder, lines] : omissions_) {
       if (lines.empty()) continue;
       add(folder / omissions_name, [text = make_literal(std::move(lines))] { return text; });
@@ -123,9 +126,28 @@ class Export {
       add(path, [source = file.source] { return make_side_file(*source); });
       return;
     }
-    ConfigFacts facts{model_.options.edit.dtype};
-    if (models_.contains(path.parent_path())) facts.weights = models_[path.parent_path()];
-    add(path, made_once([source = file.source, facts] { return make_config(*source, facts); }));
+    add(path, made_once([source = file.source, facts = facts_for(file)] {
+          const ContentPtr config = make_config(*source, facts);
+          return config ? config : make_side_file(*source);
+        }));
+  }
+
+  ConfigFacts facts_for(const SideFile& config) const {
+    const std::optional<Dtype>& asked = model_.options.edit.dtype;
+    ConfigFacts facts{asked ? asked : config.dequantised_to, config.dequantised_to.has_value()};
+    const auto weights = models_.find(fs::path(config.path).parent_path());
+    if (weights != models_.end()) facts.weights = weights->second;
+    return facts;
+  }
+
+  void note_if_untrue(const SideFile& file) {
+    const fs::path path = file.path;
+    if (path.filename() != "config.json") return;
+    const ConfigFacts facts = facts_for(file);
+    if (facts.dtype && !make_config(*file.source, facts)) {
+      omissions_[path.parent_path()] +=
+          "config.json: its dtype is not updated, as it cannot be read as JSON\n";
+    }
   }
 
   void reserve_folder(fs::path folder) {

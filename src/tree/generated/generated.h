@@ -8,6 +8,7 @@
 #include "base/lazy.h"
 #include "content/content.h"
 #include "model/catalog.h"
+#include "model/quantised/dequantise.h"
 #include "model/side_files.h"
 #include "model/ties.h"
 #include "render/results.h"
@@ -25,6 +26,14 @@ struct Model {
   const Lazy<Ties>& ties;
   const SideFiles& side;
   Results& results;
+
+  // Empty unless the model is quantised, and is shown as it is stored.
+  std::string dequantise_hint() const {
+    return options.edit.dequantise || !seems_quantised(catalog)
+               ? ""
+               : "The model is quantised, and is shown as it is stored; -o dequantize gives real "
+                 "values.";
+  }
 
   // The first name of the tensor, if this is a later one.
   std::optional<std::string_view> tied_to(uint32_t tensor) const {

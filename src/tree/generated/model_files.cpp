@@ -55,6 +55,7 @@ ContentPtr make_json(const Model& model) {
         .field("bytes", catalog[i].bytes())
         .field("source", catalog[i].source().path())
         .field("offset", catalog[i].tensor().source_offset());
+    if (!catalog[i].quantisation().empty()) json.field("quantization", catalog[i].quantisation());
     if (const std::optional<std::string_view> first = model.tied_to(i)) json.field("tied", *first);
     json.end_object();
     return (line == 0 ? "[\n" : "") + json.take() + (line + 1 < count ? ",\n" : "\n]\n");

@@ -64,9 +64,10 @@ std::optional<std::string> example_slice(const Model& model) {
 
 std::string readme_text(const Model& model) {
   const std::optional<Example> example = choose_example(model);
+  const std::string hint = model.dequantise_hint();
   return fmt::format(
       R"({}: {}
-Each file is one tensor: row-major, little-endian, with no header. In the top folder, try:
+{}Each file is one tensor: row-major, little-endian, with no header. In the top folder, try:
 
   every tensor          cat .model/tensors.txt
   which one has a NaN   cat .reports/stats.txt
@@ -80,7 +81,8 @@ Add steps, then a format, to any tensor's name. Such a file is not listed, but i
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
 More: man 7 safetensors-fs-views
 )",
-      printable(model.catalog.path), model.totals.summary(), example ? commands_for(*example) : "");
+      printable(model.catalog.path), model.totals.summary(), hint.empty() ? "" : hint + '\n',
+      example ? commands_for(*example) : "");
 }
 
 }  // namespace stfs
