@@ -6,6 +6,7 @@ from huggingface_hub import snapshot_download
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5_SMALL = "google-t5/t5-small"
 
 
