@@ -112,9 +112,12 @@ TEST_F(WorkerPool, GoesOnAfterAPassingError) {
   EXPECT_EQ(ended_with, -1);
 }
 
-TEST_F(WorkerPool, TellsAnUnmountFromAFailure) {
+TEST_F(WorkerPool, EndsWithNoErrorAfterAnUnmount) {
   queue.push({.size = 0});
   EXPECT_TRUE(eventually([&] { return ended_with == 0; }));
+}
+
+TEST_F(WorkerPool, EndsWithTheErrorOfAFailedQueue) {
   queue.push({.size = -EIO});
   EXPECT_TRUE(eventually([&] { return ended_with == EIO; }));
 }
