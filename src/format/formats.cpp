@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "format/gguf/reader.h"
 #include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/writer.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr auto safetensors_extensions = std::to_array<std::string_view>({"safetensors", "sft"});
 constexpr auto pytorch_extensions = std::to_array<std::string_view>({"bin", "pt", "pth", "ckpt"});
+constexpr auto gguf_extensions = std::to_array<std::string_view>({"gguf"});
 
 // Safetensors must be asked first: it starts with a length, which can look like any magic number.
 constexpr std::array formats{
@@ -35,15 +37,16 @@ constexpr std::array formats{
                               .has_aliases = true,
                               .file_names = {"pytorch_model.bin", "diffusion_pytorch_model.bin",
                                              "adapter_model.bin", "open_clip_pytorch_model.bin"}}},
+    WeightFormat{"gguf", gguf_extensions, recognise_gguf, std::nullopt, true, mark_outer_scales},
 };
 
 std::string first_bytes(const Source& source) {
   return source.read_string(0, std::min(source.size(), KiB));
 }
 
-Reader reader_for(std::string_view start) {
+const WeightFormat* format_of(std::string_view start) {
   for (const WeightFormat& format : formats) {
-    if (const Reader reader = format.recognise(start)) return reader;
+    if (format.recognise(start) != nullptr) return &format;
   }
   return nullptr;
 }
@@ -64,17 +67,17 @@ const WeightFormat* format_with_extension(std::string_view extension) {
 
 bool is_json_text(const Source& source) {
   const std::string start = first_bytes(source);
-  return reader_for(start) == nullptr && starts_like_json(start);
+  return format_of(start) == nullptr && starts_like_json(start);
 }
 
 WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve) {
   const std::string start = first_bytes(*source);
-  const Reader read = reader_for(start);
-  if (read == nullptr) refuse_unrecognised(*source, start);
+  const WeightFormat* format = format_of(start);
+  if (format == nullptr) refuse_unrecognised(*source, start);
 
-  WeightFile file{std::move(source)};
+  WeightFile file{std::move(source), format};
   Findings findings(file.findings, partial);
-  read(file, findings, reserve);
+  format->recognise(start)(file, findings, reserve);
   file.source->verify();
   return file;
 }
@@ -85,13 +88,12 @@ void report_trailing_bytes(const Source& source, uint64_t end, std::string_view 
   if (count == 0) return;
   const std::string start = source.read_string(end, std::min(count, KiB));
   constexpr size_t shortest_file = 10;
-  if (count < shortest_file || reader_for(start) == nullptr) {
+  if (count < shortest_file || format_of(start) == nullptr) {
     return findings.warn("{}: ignoring {} after {}", source.path(), plural(count, "byte"), what);
   }
   findings.omit(
       "{}: ignoring {} after {}, where another file of weights starts; shards cannot be joined "
-      "with "
-      "cat, so mount the folder that holds them",
+      "with cat, so mount the folder that holds them",
       source.path(), plural(count, "byte"), what);
 }
 

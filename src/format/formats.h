@@ -43,6 +43,10 @@ struct WeightFormat {
   // The reader for a file that starts with these bytes, or null if it is not of this format.
   Reader (*recognise)(std::string_view start);
   std::optional<FormatWriter> writer;
+  // Each file or numbered set is a whole model, and needs no config and no index.
+  bool is_self_contained = false;
+  // Settles what depends on all the files of a component. It may be null.
+  void (*join)(std::span<WeightFile> files) = nullptr;
 };
 
 // In order of preference, so pointers to the rows compare by it.

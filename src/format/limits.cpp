@@ -16,6 +16,11 @@ void check_tensor_count(std::string_view path, uint64_t count) {
   fail(EFBIG, "{}: the model is over the limit of 4 million tensors; mount a part of it", path);
 }
 
+void check_key_count(std::string_view path, uint64_t count) {
+  if (count <= max_keys) return;
+  fail(EFBIG, "{}: its header has {} keys, over the limit of a million", path, count);
+}
+
 void check_shard_count(std::string_view path, uint64_t count) {
   if (count <= max_shards) return;
   fail(EFBIG, "{}: the model is over the limit of 10,000 shards; mount a part of it", path);

@@ -25,4 +25,8 @@ struct TensorList {
 
 using MetadataView = std::map<std::string_view, std::string_view>;
 
+// Every writer's reason for leaving out a tensor of a block type.
+inline constexpr std::string_view blocks_need_dequantize =
+    "only GGUF holds quantised blocks; -o dequantize gives their values";
+
 }  // namespace stfs

@@ -21,9 +21,13 @@ struct Signature {
 };
 
 constexpr const char* use_other_weights = "use the model's safetensors or PyTorch weights instead";
+constexpr const char* old_ggml = "a GGML file, the format before GGUF";
+constexpr const char* convert_old_ggml = "use the model's GGUF or safetensors weights instead";
 
 constexpr auto foreign_formats = std::to_array<Signature>({
-    {"GGUF", "a GGUF file", use_other_weights},
+    {"lmgg", old_ggml, convert_old_ggml},
+    {"fmgg", old_ggml, convert_old_ggml},
+    {"tjgg", old_ggml, convert_old_ggml},
     {"\x89HDF", "an HDF5 file", use_other_weights},
     {"\x93NUMPY", "a NumPy array", "read it with numpy.load"},
     {"\x1F\x8B", "compressed with gzip", "unpack it first"},
@@ -75,7 +79,7 @@ void refuse_unrecognised(const Source& source, std::string_view start) {
       "it has {} and starts with {}. Check that it is the right file, and that it is not "
       "cut short or damaged",
       plural(source.size(), "byte"), quote(printable(start.substr(0, 24))));
-  const std::string nature = "not a safetensors or PyTorch file";
+  const std::string nature = "not a safetensors or PyTorch file, nor GGUF";
   // A download that set its space aside and then stopped is all zeros, and is no foreign format.
   if (start.find_first_not_of('\0') == start.npos)
     fail_damaged("{} is {}; {}", path, nature, advice);

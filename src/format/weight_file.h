@@ -50,12 +50,25 @@ struct Checksum {
   std::unique_ptr<const Storage> decoded;  // Owns `storage`, unless that is the source.
 };
 
+// What a file says of the set that it belongs to.
+struct FilePart {
+  uint64_t number;  // From 0.
+  uint64_t count;
+  std::optional<uint64_t> tensors_in_all;
+};
+
+struct WeightFormat;
+
 // No name is repeated in it.
 struct WeightFile {
   SourcePtr source;
+  const WeightFormat* format = nullptr;
+  std::optional<FilePart> part;                         // Nothing unless there are several.
   std::vector<std::unique_ptr<const Storage>> decoded;  // Storages other than the source itself.
   Arena arena;                                          // For the tensors' names and axes.
   Metadata metadata;
+  // Null unless some values, such as a vocabulary, are too long to keep. It gives all of them.
+  Metadata (*read_all_metadata)(const Source& source) = nullptr;
   std::vector<TorchQuantisation> quantisations;
   // Null if the format has none. Only `check` wants them, so they are not kept from the first read.
   std::vector<Checksum> (*list_checksums)(const Source& source) = nullptr;

@@ -29,6 +29,7 @@ class Inflated final : public Storage {
 
   const Source& source() const override { return source_; }
   uint64_t size() const override { return stream_.size; }
+  bool is_stream() const override { return true; }
   std::optional<uint64_t> offset_in_source(uint64_t /*offset*/) const override {
     return stream_.offset;
   }

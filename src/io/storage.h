@@ -33,6 +33,9 @@ class Storage {
   // All of the bytes, or null if they are not in memory. Touch them only in `touch_mapping`.
   virtual const std::byte* mapping() const { return nullptr; }
 
+  // Whether reading any of it costs about as much as reading all that comes before.
+  virtual bool is_stream() const { return false; }
+
   // A hint that this range will be read soon. It does not wait for any I/O.
   virtual void prefetch(uint64_t /*offset*/, uint64_t /*length*/) const {}
 };

@@ -47,8 +47,8 @@ struct stfs_info {
   struct stfs_head head;
   uint64_t size; /* In bytes. */
   uint32_t rank;
-  uint32_t element_bits;
-  char dtype[STFS_DTYPE_SIZE]; /* The safetensors code, such as "BF16", padded with zeros. */
+  uint32_t element_bits;       /* 0 for GGUF's block types. */
+  char dtype[STFS_DTYPE_SIZE]; /* As in user.dtype, such as "BF16", padded with zeros. */
   uint32_t reserved[9];
   uint64_t shape[STFS_MAX_RANK];
 };

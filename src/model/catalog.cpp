@@ -1,7 +1,10 @@
 #include "model/catalog.h"
 
+#include <map>
+
 #include "base/checked.h"
 #include "base/text.h"
+#include "format/formats.h"
 
 namespace stfs {
 
@@ -19,6 +22,31 @@ void Catalog::derive(Entry& entry, Tensor tensor, std::string quantisation) {
 std::string Catalog::full_name(const Entry& entry) const {
   const std::string& component = component_path(entry);
   return (component.empty() ? "" : component + '/').append(entry.name());
+}
+
+bool Catalog::is_self_contained(const Component& component) const {
+  return std::ranges::all_of(files_of(component),
+                             [](const WeightFile& file) { return file.format->is_self_contained; });
+}
+
+std::vector<std::string> Catalog::unknown_values() const {
+  struct Group {
+    const Entry* first;
+    uint64_t count = 0;
+  };
+  std::map<std::string, Group> by_reason;
+  for (const Entry& entry : entries) {
+    if (std::string reason = entry.why_no_values(); !reason.empty())
+      ++by_reason.try_emplace(std::move(reason), Group{&entry}).first->second.count;
+  }
+  std::vector<std::string> sentences;
+  sentences.reserve(by_reason.size());
+  for (const auto& [reason, group] : by_reason) {
+    sentences.push_back(fmt::format(
+        "the values of {}{} are unknown: {}", quote(full_name(*group.first)),
+        group.count > 1 ? " and " + plural(group.count - 1, "more tensor") : "", reason));
+  }
+  return sentences;
 }
 
 Totals Catalog::add_up() const {

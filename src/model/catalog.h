@@ -62,6 +62,12 @@ struct Catalog {
         components, [](const Component& each) { return each.dequantised_to.has_value(); });
   }
 
+  // Whether all its files are of a format that needs no config.
+  bool is_self_contained(const Component& component) const;
+
+  // A sentence for each reason why some tensors have bytes but no values.
+  std::vector<std::string> unknown_values() const;
+
   Totals add_up() const;
   std::vector<const Source*> sources() const;
   timespec modified() const;  // Of the newest file.

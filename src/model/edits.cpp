@@ -33,6 +33,7 @@ bool matches_any(const std::vector<std::string>& globs, const std::string& name)
 
 bool looks_quantised(const Entry& entry) {
   const DtypeKind kind = kind_of(entry.dtype());
+  if (kind == DtypeKind::blocks) return true;
   if (bits_of(entry.dtype()) <= 8 && (kind == DtypeKind::floating || kind == DtypeKind::opaque))
     return true;
   if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
@@ -104,10 +105,9 @@ Catalog cast(Catalog catalog, Dtype dtype) {
   const auto quantised = std::ranges::find_if(catalog.entries, looks_quantised);
   if (quantised != catalog.entries.end()) {
     Findings(catalog.findings, false)
-        .warn(
-            "{} is quantised ({} is {}): dtype= leaves such weights alone, but converts their "
-            "scales; see -o dequantize",
-            catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()));
+        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}; see -o dequantize",
+              catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
+              is_block_type(quantised->dtype()) ? "" : ", but converts their scales");
   }
   for (Entry& entry : catalog.entries) {
     if (is_conversion_target(entry.dtype())) entry.show_as(dtype);

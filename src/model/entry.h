@@ -31,17 +31,21 @@ class Entry {
   uint64_t count() const {
     return std::accumulate(axes_, axes_ + rank_, uint64_t{1}, std::multiplies());
   }
-  uint64_t bytes() const {
-    return static_cast<uint64_t>(__uint128_t{count()} * bits_of(dtype_) / 8);
-  }
+  uint64_t bytes() const { return *byte_count(dtype_, count()); }
   const Source& source() const;  // The file that holds most of its data.
   void for_each_source(FunctionRef<void(const Source*)> visit) const;
   Tensor tensor() const;
   Tensor uncast_tensor() const;  // As it was before `show_as`.
 
-  // Such as "fp8 128x128", if it shows the real values of a quantised weight.
+  // Such as "fp8 128x128" or "Q4_K", if it shows a quantised weight's real values, or its blocks.
   std::string_view quantisation() const {
-    return form_ == Form::derived ? derived_->quantisation : std::string_view();
+    if (form_ == Form::derived) return derived_->quantisation;
+    return is_block_type(stored_dtype_) ? code_of(stored_dtype_) : std::string_view();
+  }
+
+  // Why only its bytes can be read; empty if it has values.
+  std::string why_no_values() const {
+    return is_packed(dtype_) ? tensor().elements->why_no_values() : "";
   }
 
   // Whether its file asks for its values to be converted as they are loaded.

@@ -51,6 +51,10 @@ std::string Numbering::name_of(uint64_t shard) const {
   return fmt::format("{}{:0{}}{}", before, shard, digits, after);
 }
 
+std::optional<Numbering> numbering_of(std::string name) {
+  return take_numbering(name);
+}
+
 std::optional<FileName> classify(std::string_view name, std::string_view extra_variant) {
   if (name.starts_with('.')) return std::nullopt;
   FileName file{.name = std::string(name)};

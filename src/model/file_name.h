@@ -21,6 +21,8 @@ struct Numbering {
   std::string name_of(uint64_t shard) const;
 };
 
+std::optional<Numbering> numbering_of(std::string name);
+
 struct FileName {
   std::string name;
   const WeightFormat* format;

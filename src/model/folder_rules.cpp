@@ -1,7 +1,6 @@
 #include "model/folder_rules.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <set>
@@ -11,16 +10,16 @@
 #include "format/formats.h"
 #include "format/limits.h"
 #include "model/file_name.h"
+#include "model/quantisations.h"
 
 namespace stfs {
 namespace {
 
-namespace fs = std::filesystem;
-
 struct Listing {
   FolderPtr folder;
   std::string name;               // Relative to the model's folder; empty for that one.
-  std::vector<FileName> weights;  // Indexes too.
+  std::vector<FileName> weights;  // Indexes too, but not GGUF.
+  std::vector<FileName> gguf;
   std::vector<std::string> subfolders;
   std::optional<Error> error;
 };
@@ -55,11 +54,6 @@ const FileName* first_index(const std::vector<FileName>& files) {
   return first;
 }
 
-// Only an extension says that it is weights: not the format's own, nor a name that loaders use.
-bool may_be_foreign(const FileName& file) {
-  return file.format->name != "safetensors" && !file.numbering && !file.stem.ends_with("_model");
-}
-
 class FolderRules {
  public:
   FolderRules(const ReadOptions& options, const std::set<std::string>& ignored, Findings& findings)
@@ -68,15 +62,20 @@ class FolderRules {
   std::vector<Selection> select(const FolderPtr& folder) {
     const Listing top = list_folder(folder, "");
     require_readable(top);
+    gather_gguf(top);
     if (top.weights.empty() || folder->has("model_index.json")) {
       // One that cannot be listed is reported with the other files that are left out.
-      for (const std::string& name : top.subfolders)
-        add(list_folder(folder->subfolder(name), name));
+      for (const std::string& name : top.subfolders) {
+        const Listing listing = list_folder(folder->subfolder(name), name);
+        add(listing);
+        gather_gguf(listing);
+      }
     }
     if (selections_.empty() && !top.weights.empty()) {
       add(top);
       add_modules(*folder);
     }
+    if (selections_.empty()) add_gguf();
     if (!options_.variant.empty() && !found_variant_) {
       findings_.warn("{} has no weights of the variant {}; using the others", folder->path(),
                      quote(options_.variant));
@@ -98,8 +97,12 @@ class FolderRules {
       if (item.kind == Folder::Kind::folder) {
         if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
       } else if (std::optional<FileName> file = classify(item.name, options_.variant)) {
-        if (!ignored_.contains(listing.folder->path_of(item.name)))
+        if (ignored_.contains(listing.folder->path_of(item.name))) continue;
+        if (!file->format->is_self_contained) {
           listing.weights.push_back(std::move(*file));
+        } else if (!file->is_index) {
+          listing.gguf.push_back(std::move(*file));
+        }
       }
     }
     // Megatron keeps a distributed checkpoint's settings in common.pt.
@@ -129,9 +132,27 @@ class FolderRules {
     if (listing.weights.empty()) return;
     Selection selection = choose(listing.folder, listing.weights);
     selection.component = {listing.name, listing.folder};
+    add(std::move(selection));
+  }
+
+  void add(Selection selection) {
     for (const FileSet& set : selection.sets) shard_count_ += set.files.size();
-    check_shard_count(listing.folder->path(), shard_count_);
+    check_shard_count(selection.component.folder->path(), shard_count_);
     selections_.push_back(std::move(selection));
+  }
+
+  void gather_gguf(const Listing& listing) {
+    for (FileSet& set : group_into_sets(listing.gguf))
+      gguf_.push_back({{listing.name, listing.folder}, std::nullopt, {std::move(set)}});
+  }
+
+  void add_gguf() {
+    found_variant_ |= keep_quantisation(gguf_, options_.variant);
+    name_quantisations(gguf_, found_variant_);
+    for (Selection& selection : gguf_) {
+      check_numbering(*selection.component.folder, selection.sets[0], findings_);
+      add(std::move(selection));
+    }
   }
 
   Selection choose(const FolderPtr& folder, std::vector<FileName> candidates) {
@@ -199,57 +220,16 @@ class FolderRules {
     }
 
     warn_if_twice(folder, files);
-
-    // The files of one set differ only in their own number.
-    std::map<std::string, std::vector<const FileName*>> members;
-    std::map<std::string, int> sets_with_name;
-    const auto short_name = [](const FileName& file) {
-      if (!file.numbering) return fs::path(file.name).stem().string();
-      return file.variant.empty() ? file.stem : file.stem + "." + file.variant;
-    };
-    for (const FileName& file : files) {
-      const auto& numbering = file.numbering;
-      auto& set = members[numbering ? numbering->before + "N" + numbering->after : file.name];
-      if (set.empty()) ++sets_with_name[short_name(file)];
-      set.push_back(&file);
-    }
-
-    Selection selection;
-    for (const auto& [long_name, set] : members) {
-      const std::string name = short_name(*set[0]);
-      const bool is_usable = !name.empty() && sets_with_name[name] == 1;
-      FileSet& added = selection.sets.emplace_back(FileSet{is_usable ? name : long_name});
-      for (const FileName* file : set) added.files.push_back(file->name);
-      added.may_be_foreign = may_be_foreign(*set[0]);
-      if (set[0]->numbering) check_numbering(folder, set);
-    }
+    Selection selection{.sets = group_into_sets(files)};
+    for (const FileSet& set : selection.sets) check_numbering(folder, set, findings_);
     return selection;
-  }
-
-  void check_numbering(const Folder& folder, const std::vector<const FileName*>& set) {
-    const Numbering& numbering = *set[0]->numbering;
-    check_shard_count(folder.path_of(set[0]->name), numbering.total);
-    std::set<uint64_t> present;
-    for (const FileName* file : set) present.insert(file->numbering->number);
-    const uint64_t first = present.contains(0) ? 0 : 1;
-    for (const FileName* file : set) {
-      if (file->numbering->number <= numbering.total) continue;
-      findings_.warn("{} is shown, although its number is past the last shard's",
-                     folder.path_of(file->name));
-    }
-    for (uint64_t number = first; number < first + numbering.total; ++number) {
-      if (present.contains(number)) continue;
-      findings_.damage(
-          "{} is missing: the names of the shards beside it say that there are {}; "
-          "download it",
-          folder.path_of(numbering.name_of(number)), numbering.total);
-    }
   }
 
   const ReadOptions& options_;
   const std::set<std::string>& ignored_;
   Findings& findings_;
   std::vector<Selection> selections_;
+  std::vector<Selection> gguf_;  // They count only if there are no others.
   uint64_t shard_count_ = 0;
   bool found_variant_ = false;
 };

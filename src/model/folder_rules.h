@@ -8,25 +8,18 @@
 
 #include "format/findings.h"
 #include "model/catalog.h"
+#include "model/file_sets.h"
 #include "model/options.h"
 #include "model/shard_index.h"
 
 namespace stfs {
-
-// A file that stands alone, or the shards of one numbered set or index.
-struct FileSet {
-  std::string name;                // Of its component, should it need to be one.
-  std::vector<std::string> files;  // Relative to the component's folder.
-  // Nothing but an extension such as .bin says that it is weights, so it may well be something
-  // else.
-  bool may_be_foreign = false;
-};
 
 // The chosen weights of one folder. With an index there is one set, in the order of its shards.
 struct Selection {
   Component component;
   std::optional<ShardIndex> index;
   std::vector<FileSet> sets;
+  std::vector<std::string> twins;  // The paths of its other quantisations, which are left out.
 };
 
 // Gives none if the folder holds no weights. `ignored` has paths that are known not to be any.

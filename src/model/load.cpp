@@ -1,5 +1,7 @@
 #include "model/load.h"
 
+#include <filesystem>
+
 #include "base/text.h"
 #include "format/formats.h"
 #include "model/folder_rules.h"
@@ -24,7 +26,11 @@ void load_file(Catalog& catalog, Location location, Loading& loading) {
     }
   }
   WeightFile file = read_weight_file(std::move(location.file), loading.partial, loading.reserve);
-  add_component(catalog, {"", location.folder}, {&file, 1});
+  if (!file.part) return add_component(catalog, {"", location.folder}, {&file, 1});
+
+  const FileSet set = set_around(*location.folder, std::filesystem::path(catalog.path).filename());
+  check_numbering(*location.folder, set, loading.findings);
+  merge_selection(catalog, {{"", location.folder}, std::nullopt, {set}}, loading);
 }
 
 // For a folder that gave no tensors. Returns if there is nothing better to say than that.
@@ -48,7 +54,8 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
          catalog.path);
   }
   fail(ENOENT,
-       "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth or .ckpt file is in it or in "
+       "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth, .ckpt or .gguf file is in it "
+       "or in "
        "its direct subfolders; name the model's own folder, or the file itself{}",
        catalog.path, example);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "format/formats.h"
 #include "format/limits.h"
+#include "model/parts.h"
 
 namespace stfs {
 namespace {
@@ -199,6 +200,7 @@ bool names_clash(Files& files) {
 void merge_selection(Catalog& catalog, const Selection& selection, Loading& loading) {
   Findings& findings = loading.findings;
   Files files = read_files(selection, loading, catalog.size());
+  loading.use.twins.insert(selection.twins.begin(), selection.twins.end());
   if (selection.index) {
     loading.use.chosen.insert(selection.index->path());
     catalog.is_public &= selection.index->is_public();
@@ -211,6 +213,7 @@ void merge_selection(Catalog& catalog, const Selection& selection, Loading& load
   for (const FileSet& set : selection.sets) {
     sets.push_back(rest.first(set.files.size()));
     rest = rest.subspan(set.files.size());
+    check_parts(sets.back(), findings);
     check_numbered_set(sets.back(), findings);
   }
   if (sets.size() == 1 || !names_clash(files)) {
@@ -224,8 +227,10 @@ void merge_selection(Catalog& catalog, const Selection& selection, Loading& load
 }
 
 void add_component(Catalog& catalog, Component component, std::span<WeightFile> files) {
-  if (std::ranges::none_of(files, [](const WeightFile& file) { return file.source != nullptr; }))
-    return;
+  const auto first =
+      std::ranges::find_if(files, [](const WeightFile& file) { return file.source != nullptr; });
+  if (first == files.end()) return;
+  if (first->format->join != nullptr) first->format->join(files);
   check_shard_count(catalog.path, catalog.components.size() + 1);
   const auto number = static_cast<uint16_t>(catalog.components.size());
   if (number == 0) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "format/formats.h"
 
 namespace stfs {
 namespace {
@@ -30,7 +31,9 @@ class Twins {
 
   // It has a chosen file's name in another format or variant. A name can mislead, so it must also
   // be small enough to be the same weights in a wider dtype.
+  // A GGUF file never has the same weights as another format: even their names differ.
   bool includes(const FoundFile& file) const {
+    if (file.name.format != nullptr && file.name.format->is_self_contained) return false;
     const auto forms = chosen_forms_.find(family_of(file.name.stem));
     return forms != chosen_forms_.end() &&
            !forms->second.contains({file.name.format, file.name.variant}) &&
@@ -70,10 +73,10 @@ class Reporter {
     for (const FoundFile& file : searched.files) {
       const bool is_link_to_chosen =
           file.item.identity && chosen_identities_.contains(*file.item.identity);
-      if (file.name.is_index || is_chosen(searched, file) || is_link_to_chosen ||
-          twins.includes(file))
-        continue;
       const std::string file_path = searched.folder->path_of(file.item.name);
+      if (file.name.is_index || is_chosen(searched, file) || is_link_to_chosen ||
+          twins.includes(file) || use_.twins.contains(file_path))
+        continue;
       std::string text = describe(file, file_path, indexes, *searched.folder);
       if (named_++ < most_named) {
         add({.severity = Severity::unused_file, .text = std::move(text), .file = file_path},

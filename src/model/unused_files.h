@@ -12,6 +12,7 @@ namespace stfs {
 // What became of a folder's files, by path.
 struct FileUse {
   std::set<std::string> chosen;  // Indexes too, and files that were then found damaged.
+  std::set<std::string> twins;   // Other quantisations of what was chosen.
   std::map<std::string, ForeignFile> foreign;  // Chosen by name, but not weights.
 };
 

@@ -25,7 +25,6 @@ constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".joblib", "joblib"},
     {".data-00000-of-", "TensorFlow checkpoint"},
     {".distcp", "distributed checkpoint"},
-    {".gguf", "GGUF"},
     {".ggml", "GGML"},
     {".onnx", "ONNX"},
     {".h5", "HDF5"},

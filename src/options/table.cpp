@@ -116,7 +116,7 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) {
        to.tree.nested = parse_choice<bool>(o, {{"flat", false}, {"nested", true}});
      }},
-    {"variant=NAME", "prefer *.NAME.* weights, such as fp16",
+    {"variant=NAME", "prefer these weights, such as fp16 or Q4_K_M",
      [](Options& to, const Option& o) { to.tree.read.variant = o.required_value(); }},
     {"partial", "use what is intact in a damaged checkpoint",
      [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},

@@ -15,7 +15,8 @@
 namespace stfs {
 namespace {
 
-const Tensor& require_real(const Tensor& tensor) {
+Tensor require_real(Tensor tensor) {
+  if (is_block_type(tensor.dtype())) tensor.convert_to(Dtype::f32);
   if (!is_real(tensor.dtype())) {
     fail(EINVAL, "that format needs real numbers, which {} does not give", code_of(tensor.dtype()));
   }
@@ -55,8 +56,9 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor) 
   return text + '\n';
 }
 
-ContentPtr make_statistics(const View& view, Results& results) {
-  return make_slow(statistics_size(require_real(view.tensor)), [view, &results](const auto& stop) {
+ContentPtr make_statistics(View view, Results& results) {
+  view.tensor = require_real(view.tensor);
+  return make_slow(statistics_size(view.tensor), [view, &results](const auto& stop) {
     return std::make_shared<std::string>(
         statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor));
   });

@@ -185,12 +185,11 @@ std::optional<uint64_t> Layout::contiguous_start() const {
   return simple.offset_ + axis.run(0).start;
 }
 
-std::optional<Layout> Layout::in_bytes(unsigned bits) const {
-  const int64_t group = bits == 4 ? 2 : 4;  // The fewest elements that fill whole bytes.
+std::optional<Layout> Layout::in_bytes(Block block) const {
   bool whole = true;
   const auto to_bytes = [&](int64_t elements) {
-    whole = whole && elements % group == 0;
-    return elements / group * (group * bits / 8);
+    whole = whole && elements % block.elements == 0;
+    return elements / block.elements * block.bytes;
   };
 
   const Layout simple = simplified();

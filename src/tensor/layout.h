@@ -81,8 +81,8 @@ class Layout {
   // The first element's offset, if the elements follow one another in memory.
   std::optional<uint64_t> contiguous_start() const;
 
-  // For elements of 4 or 6 bits: the layout of their bytes, if they lie in whole bytes.
-  std::optional<Layout> in_bytes(unsigned bits) const;
+  // For a packed dtype: the layout of the elements' bytes, if they lie in whole blocks.
+  std::optional<Layout> in_bytes(Block block) const;
 
  private:
   int64_t offset_ = 0;

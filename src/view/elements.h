@@ -64,7 +64,11 @@ class Elements {
   // How many neighbouring elements cost about as much to gather as one does.
   virtual uint64_t fetch_length() const { return 1; }
 
+  // Why only their bytes can be read; empty if they have values.
+  virtual std::string why_no_values() const { return ""; }
+
   // The same values converted to `dtype`, if that costs less than converting what was gathered.
+  // Blocks cannot be gathered, so this is the only way to their values.
   virtual ElementsPtr converted_to(Dtype /*dtype*/) const { return nullptr; }
 
   // For a packed dtype: the bytes that hold the elements, as U8.

@@ -7,24 +7,25 @@
 namespace stfs {
 namespace {
 
-Dtype number_dtype(Dtype dtype) {
+Dtype number_dtype(const Tensor& tensor) {
+  const Dtype dtype = tensor.dtype();
+  if (!tensor.has_values()) return Dtype::u8;
   if (dtype == Dtype::f4) return Dtype::bf16;
-  if (dtype == Dtype::c64) return Dtype::f32;
-  if (dtype == Dtype::c128) return Dtype::f64;
-  return kind_of(dtype) == DtypeKind::opaque ? Dtype::u8 : dtype;
+  if (dtype == Dtype::c64 || is_block_type(dtype)) return Dtype::f32;
+  return dtype == Dtype::c128 ? Dtype::f64 : dtype;
 }
 
-Tensor unpacked(Tensor tensor) {
-  if (tensor.dtype() == Dtype::f4) tensor.convert_to(number_dtype(Dtype::f4));
+Tensor unpacked(Tensor tensor, Dtype dtype) {
+  if (is_packed(tensor.dtype()) && tensor.has_values()) tensor.convert_to(dtype);
   return tensor;
 }
 
 }  // namespace
 
 Numbers::Numbers(Tensor tensor)
-    : dtype_(number_dtype(tensor.dtype())),
-      bits_(bits_of(is_real(tensor.dtype()) ? tensor.dtype() : dtype_)),
-      content_(unpacked(std::move(tensor))) {}
+    : dtype_(number_dtype(tensor)),
+      block_(block_of(is_packed(tensor.dtype()) && tensor.has_values() ? tensor.dtype() : dtype_)),
+      content_(unpacked(std::move(tensor), dtype_)) {}
 
 Bytes Numbers::read(uint64_t first, uint64_t count, MutableBytes buffer) const {
   const MutableBytes filled = buffer.first(count * width_of(dtype_));

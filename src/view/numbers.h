@@ -1,5 +1,6 @@
 // A tensor as a plain run of real numbers, each at least a byte wide, which is what the kernels
-// take. A complex element is two numbers. F6 has no known values, so its bytes stand in for them.
+// take. A complex element is two numbers. Where values are unknown, as for F6, bytes stand in
+// for them.
 #pragma once
 
 #include "tensor/kernels/statistics.h"
@@ -18,7 +19,7 @@ class Numbers {
   static constexpr uint64_t per_read = 64 * KiB;
 
   // How much of the tensor's size `count` numbers stand for.
-  uint64_t bytes_under(uint64_t count) const { return count * bits_ / 8; }
+  uint64_t bytes_under(uint64_t count) const { return count * block_.bytes / block_.elements; }
 
   // Returns the part of `buffer` that it filled.
   Bytes read(uint64_t first, uint64_t count, MutableBytes buffer) const;
@@ -28,7 +29,7 @@ class Numbers {
 
  private:
   Dtype dtype_;
-  unsigned bits_;
+  Block block_;  // Of the numbers as they are stored.
   TensorContent content_;
 };
 

@@ -50,7 +50,7 @@ std::string sha256_of(const Tensor& tensor, const std::stop_token& stop) {
 }
 
 Tensor in_storage_order(Tensor tensor) {
-  if (kind_of(tensor.dtype()) != DtypeKind::opaque) tensor.layout.sort_axes();
+  if (tensor.has_values()) tensor.layout.sort_axes();
   return tensor;
 }
 

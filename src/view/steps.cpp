@@ -89,11 +89,25 @@ struct StepApplier {
 
   void operator()(const Transpose& /*step*/) const { tensor.layout.reverse_axes(); }
   void operator()(const Conversion& step) const { tensor.convert_to(step.target); }
-  void operator()(const BigEndian& /*step*/) const { tensor.big_endian = true; }
+  void operator()(const BigEndian& /*step*/) const {
+    if (is_block_type(tensor.dtype()))
+      fail(EINVAL, "blocks have no byte order; convert first, as in NAME.f32.be");
+    tensor.big_endian = true;
+  }
 };
 
-bool is_whole_bytes(const Tensor& tensor) {
-  return !is_packed(tensor.dtype()) || tensor.layout.in_bytes(bits_of(tensor.dtype()));
+bool is_whole_blocks(const Tensor& tensor) {
+  return !is_packed(tensor.dtype()) || tensor.layout.in_bytes(block_of(tensor.dtype()));
+}
+
+[[noreturn]] void refuse_part(const Tensor& tensor) {
+  const Dtype dtype = tensor.dtype();
+  const char* advice = tensor.has_values() ? "; convert first, as in NAME.f32[1]" : "";
+  if (is_block_type(dtype)) {
+    fail(EINVAL, "that part of a {} tensor is not whole blocks of {}{}", code_of(dtype),
+         block_of(dtype).elements, advice);
+  }
+  fail(EINVAL, "that part of a {}-bit tensor is not whole bytes{}", bits_of(dtype), advice);
 }
 
 }  // namespace
@@ -102,10 +116,7 @@ Tensor apply_steps(Tensor tensor, std::span<const Step> steps) {
   const uint64_t original = tensor.layout.count();
   for (const Step& step : steps) {
     std::visit(StepApplier{tensor}, step);
-    if (!is_whole_bytes(tensor)) {
-      fail(EINVAL, "that part of a {}-bit tensor is not whole bytes{}", bits_of(tensor.dtype()),
-           is_real(tensor.dtype()) ? "; convert first, as in NAME.f32[1]" : "");
-    }
+    if (!is_whole_blocks(tensor)) refuse_part(tensor);
   }
   const uint64_t count = tensor.layout.count();
   if (count > always_allowed_elements && divide_up(count, max_growth) > original) {
@@ -122,7 +133,7 @@ uint64_t row_count(const Tensor& tensor) {
   for (uint64_t i = 0; is_packed(tensor.dtype()) && i < std::min<uint64_t>(rows, 2); ++i) {
     Tensor row = tensor;
     row.layout.pick(0, i);
-    if (!is_whole_bytes(row)) return 0;
+    if (!is_whole_blocks(row)) return 0;
   }
   return rows;
 }

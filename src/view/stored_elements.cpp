@@ -1,9 +1,13 @@
 #include "view/stored_elements.h"
 
+#include <fmt/core.h>
+
 #include "base/checked.h"
 #include "base/scratch.h"
 #include "io/touch_mapping.h"
+#include "tensor/kernels/blocks.h"
 #include "tensor/kernels/gather.h"
+#include "view/block_values.h"
 
 namespace stfs {
 namespace {
@@ -117,13 +121,28 @@ void StoredElements::prefetch(const Box& box) const {
 }
 
 std::optional<Elements::Placement> StoredElements::placement() const {
-  return encoding_.is_plain() ? std::optional(Placement{&storage_, origin_}) : std::nullopt;
+  if (!encoding_.is_plain() && !is_block_type(dtype())) return std::nullopt;
+  return Placement{&storage_, origin_};
 }
 
 uint64_t StoredElements::fetch_length() const {
   if (storage_.mapping() != nullptr) return mapped_fetch / width();
-  // A compressed stream is decoded from its start, however little of it is wanted.
-  return (&storage_ == source_ ? cheap_gap : storage_.size()) / width();
+  return (storage_.is_stream() ? storage_.size() : cheap_gap) / width();
+}
+
+std::string StoredElements::why_no_values() const {
+  if (kind_of(dtype()) == DtypeKind::opaque)
+    return fmt::format("{} has no agreed packing", code_of(dtype()));
+  if (!is_block_type(dtype())) return "";
+  if (encoding_.big_endian)
+    return "a big-endian file does not say in which byte order the scales in its blocks are";
+  if (encoding_.scaled_elsewhere)
+    return fmt::format("a .scale tensor applies to these {} blocks too", code_of(dtype()));
+  return why_no_decoder(dtype());
+}
+
+ElementsPtr StoredElements::converted_to(Dtype target) const {
+  return is_block_type(dtype()) ? make_block_values(storage_, origin_, dtype(), target) : nullptr;
 }
 
 ElementsPtr StoredElements::packed_bytes() const {

@@ -23,6 +23,8 @@ class StoredElements final : public Elements {
   void prefetch(const Box& box) const override;
   std::optional<Placement> placement() const override;
   uint64_t fetch_length() const override;
+  std::string why_no_values() const override;
+  ElementsPtr converted_to(Dtype target) const override;
   ElementsPtr packed_bytes() const override;
 
  private:

@@ -23,10 +23,14 @@ void Tensor::convert_to(Dtype target) {
   if (kind_of(dtype()) == DtypeKind::complex) {
     fail(EINVAL, "{} is complex, and cannot be converted to {}", code_of(dtype()), code_of(target));
   }
-  if (kind_of(dtype()) == DtypeKind::opaque) {
-    fail(EINVAL, "{} has no agreed packing, so only its bytes can be read", code_of(dtype()));
-  }
+  if (const std::string reason = elements->why_no_values(); !reason.empty())
+    fail(EINVAL, "only its bytes can be read, as {}", reason);
+  if (is_block_type(dtype())) elements = elements->converted_to(target);
   if (target != dtype()) conversions.push_back(target);
+}
+
+Tensor Tensor::packed_bytes() const {
+  return {elements->packed_bytes(), layout.in_bytes(block_of(dtype())).value()};
 }
 
 }  // namespace stfs

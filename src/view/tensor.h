@@ -29,8 +29,13 @@ struct Tensor {
   // Where the bytes start in the source file, if they are one unchanged run of it.
   std::optional<uint64_t> source_offset() const;
 
+  bool has_values() const { return elements->why_no_values().empty(); }
+
   // Fails with EINVAL if the dtype has no conversion.
   void convert_to(Dtype target);
+
+  // The tensor's stored bytes, as U8. Its dtype is packed, and it lies in whole blocks.
+  Tensor packed_bytes() const;
 };
 
 }  // namespace stfs

@@ -16,10 +16,7 @@ constexpr uint64_t prefetch_step = 4 * MiB;
 constexpr uint64_t prefetch_distance = 4 * prefetch_step;
 
 Tensor prepared_for_reading(Tensor tensor) {
-  if (is_packed(tensor.dtype())) {
-    tensor.layout = tensor.layout.in_bytes(bits_of(tensor.dtype())).value();
-    tensor.elements = tensor.elements->packed_bytes();
-  }
+  if (is_packed(tensor.dtype())) tensor = tensor.packed_bytes();
   if (!tensor.conversions.empty()) {
     if (ElementsPtr converted = tensor.elements->converted_to(tensor.conversions.front())) {
       tensor.elements = std::move(converted);

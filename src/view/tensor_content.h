@@ -24,7 +24,7 @@ namespace stfs {
 
 class TensorContent final : public Content {
  public:
-  // Packed elements that are not converted must lie in whole bytes.
+  // Packed elements that are not converted must lie in whole blocks.
   explicit TensorContent(Tensor tensor);
 
   uint64_t size() const override { return size_; }

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import checkpoint_seeds, gpu_seeds, naive, quantised
+from support import checkpoint_seeds, gguf, gpu_seeds, naive, quantised
 from support.models import BITS, random_tensor, write_model
 
 
@@ -16,6 +16,20 @@ def weight_files():
         for dtype in BITS:
             tensors = {"a.b": random_tensor(dtype, [2, 4]), "é/": random_tensor("F32", [])}
             yield write_model(Path(folder, "m"), tensors, {"format": "pt"}).read_bytes()
+
+
+def gguf_files():
+    """Without their magic number, which the fuzzer adds."""
+    for i, (dtype, (_, elements, _)) in enumerate(gguf.TYPES.items()):
+        tensors = {"a.weight": gguf.random_blocks(dtype, [2, elements])}
+        tensors["a.scale" if i % 2 else "b"] = gguf.random_blocks("F32", [])
+        keys = [
+            ("general.alignment", "I", 8),
+            ("comfy.gguf.orig_shape.a.weight", "a", ("i", [elements, 2])),
+            ("tokens", "a", ("a", [("s", ["x", "é"]), ("f", [0.5])])),
+            *gguf.split_keys(0, i % 3, 2),
+        ]
+        yield gguf.as_gguf(tensors, keys, order="<>"[i % 5 == 4], alignment=8)[4:]
 
 
 def indexes():
@@ -64,6 +78,7 @@ def write(name, inputs):
 
 
 write("weight_file", weight_files())
+write("gguf", gguf_files())
 write("index", indexes())
 write("view_name", view_names())
 write("options", options())

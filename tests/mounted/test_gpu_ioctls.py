@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import gpu
+from support.gguf import with_values, write_gguf
 from support.gpu import POISON, RING_SIZE, read_through_gpu
 from support.gpu_ioctls import ENDS_FILE, RELEASE, START, Batch, Copy, Device, Handle, Info, Item
 from support.gpu_processes import device_state, workers_of
@@ -66,6 +67,13 @@ def test_a_copy_gives_a_quantised_weights_values(gpu_mount, tmp_path):
     case = awq(random.Random(1))
     m = gpu_mount(case.write(tmp_path / "awq"), "dequantize,dtype=f32")
     assert read_through_gpu(m / "l.weight") == case.array().tensor().data
+
+
+def test_a_copy_gives_a_ggufs_blocks_or_its_values(gpu_mount, tmp_path):
+    stored, values = with_values("Q4_0", [4, 64])
+    m = gpu_mount(write_gguf(tmp_path / "m.gguf", {"w": stored}))
+    assert read_through_gpu(m / "w") == stored.data
+    assert read_through_gpu(m / "w.f32") == values.tensor().data
 
 
 def test_a_range_may_cut_through_elements(gpu_mount, buffer):

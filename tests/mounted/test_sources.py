@@ -129,7 +129,7 @@ def test_a_name_repeated_in_a_numbered_set(refusal, tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"\n<!DOCTYPE html><html>Not found</html>", "HTML"),
         (b'{"error": "Access \x1b[2Jdenied"}', "JSON"),
-        (b"GGUF\3\0\0\0" + bytes(40), "GGUF"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(40), "HDF5"),
         (with_header(b'{"w": {}}')[:12], "cut short"),
         (b"plain text of some length", "not a safetensors"),
     ],

@@ -26,6 +26,9 @@ class CheckReport {
     for (const Finding& finding : catalog_->findings) {
       (finding.severity == Severity::damage ? damage_ : warnings_).push_back(finding.text);
     }
+    const std::vector<std::string> unknown = catalog_->unknown_values();
+    warnings_.insert(warnings_.end(), unknown.begin(), unknown.end());
+    has_unknown_values_ = !unknown.empty();
     hierarchy_.emplace(*catalog_, options.nested);
     Inspection found = inspect(*catalog_, hierarchy_->tensors_in_order(), progress_fd);
     odd_ = std::move(found.odd);
@@ -106,10 +109,11 @@ class CheckReport {
   std::string verdict() const {
     if (!catalog_) return "no tensor could be read";
     const size_t nonfinite = count(Oddity::nonfinite);
-    return fmt::format("{}{} {}", damage_.empty() ? "" : "damaged; ",
+    return fmt::format("{}{} {}{}", damage_.empty() ? "" : "damaged; ",
                        nonfinite == 0 ? "no NaN or infinity in"
                                       : fmt::format("NaN or infinity in {} of", nonfinite),
-                       catalog_->add_up().summary());
+                       catalog_->add_up().summary(),
+                       has_unknown_values_ ? ", as far as their values are known" : "");
   }
 
   std::optional<Catalog> catalog_;  // Nothing if no part of the model is intact.
@@ -117,6 +121,7 @@ class CheckReport {
   std::vector<std::string> damage_;
   std::vector<std::string> warnings_;
   std::deque<OddTensor> odd_;
+  bool has_unknown_values_ = false;
 };
 
 }  // namespace

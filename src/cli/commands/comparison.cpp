@@ -53,12 +53,9 @@ std::vector<Pair> pair_up(const Model& a, const Model& b) {
   return pairs;
 }
 
-bool is_comparable(const Pair& pair, const Catalog& a, const Catalog& b) {
-  if (pair.change != Change::retyped) return pair.change == Change::identical;
-  const Dtype from = a[*pair.a].dtype();
-  const Dtype to = b[*pair.b].dtype();
-  return (is_real(from) && is_real(to)) ||
-         (kind_of(from) == DtypeKind::complex && kind_of(to) == DtypeKind::complex);
+bool have_comparable_values(const Entry& a, const Entry& b) {
+  const auto is_complex = [](const Entry& e) { return kind_of(e.dtype()) == DtypeKind::complex; };
+  return a.why_no_values().empty() && b.why_no_values().empty() && is_complex(a) == is_complex(b);
 }
 
 // Two tensors of one shape, less what both only repeat, so that comparing costs what is stored.
@@ -102,22 +99,16 @@ Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& pa
   return total;
 }
 
-}  // namespace
-
-Comparison compare(const Model& a, const Model& b, int progress_fd) {
-  Comparison result{pair_up(a, b)};
-  std::vector<Pair*> to_read;
+// Compares what `tensor_of` gives for each side of each pair.
+void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pairs,
+                   FunctionRef<Tensor(const Entry&)> tensor_of, int progress_fd,
+                   FunctionRef<void(Pair&, const Difference&)> finish) {
   uint64_t bytes = 0;
-  for (Pair& pair : result.pairs) {
-    if (!is_comparable(pair, a.catalog, b.catalog)) continue;
-    to_read.push_back(&pair);
-    const uint64_t both = a.catalog[*pair.a].bytes() + b.catalog[*pair.b].bytes();
-    bytes = checked_add(bytes, both).value_or(max_size);
-  }
-
+  for (const Pair* pair : pairs)
+    bytes = checked_add(bytes, a[*pair->a].bytes() + b[*pair->b].bytes()).value_or(max_size);
   ProgressBar progress(progress_fd, bytes);
   const auto operands_of = [&](size_t i) {
-    return Operands(a.catalog[*to_read[i]->a].tensor(), b.catalog[*to_read[i]->b].tensor());
+    return Operands(tensor_of(a[*pairs[i]->a]), tensor_of(b[*pairs[i]->b]));
   };
   const auto size_of = [&](size_t i) -> uint64_t {
     const Operands operands = operands_of(i);
@@ -128,21 +119,53 @@ Comparison compare(const Model& a, const Model& b, int progress_fd) {
     return compare_part(Numbers(std::move(operands.a)), Numbers(std::move(operands.b)), part,
                         progress);
   };
-  const auto finish = [&](size_t i, const Difference& found) {
-    Pair& pair = *to_read[i];
-    if (pair.change == Change::identical && !found.has_same_bits) pair.change = Change::changed;
-    const bool has_values = kind_of(a.catalog[*pair.a].dtype()) != DtypeKind::opaque;
-    if (pair.change == Change::identical || !has_values) return;
+  survey<Difference>(pairs.size(), size_of, measure,
+                     [&](size_t i, const Difference& found) { finish(*pairs[i], found); });
+}
+
+Distance distance_between(const Tensor& a, const Tensor& b, const Difference& found) {
+  const Operands operands(a, b);
+  const uint64_t largest_index =
+      found.largest == 0 ? 0 : number_at(position_of_number(found.largest_index, operands.a), a);
+  return {found.largest, largest_index, found.differing * operands.repeats,
+          found.nonfinite * operands.repeats, found.cosine().value_or(NAN)};
+}
+
+}  // namespace
+
+Comparison compare(const Model& model_a, const Model& model_b, int progress_fd) {
+  const Catalog& a = model_a.catalog;
+  const Catalog& b = model_b.catalog;
+  Comparison result{pair_up(model_a, model_b)};
+
+  // Different blocks can give equal values, and some packed types give none, so their bytes decide.
+  std::vector<Pair*> by_bytes;
+  std::vector<Pair*> by_values;
+  for (Pair& pair : result.pairs) {
+    if (pair.change != Change::identical && pair.change != Change::retyped) continue;
+    const Entry& entry = a[*pair.a];
+    const bool has_values = have_comparable_values(entry, b[*pair.b]);
+    if (pair.change == Change::identical && (is_block_type(entry.dtype()) || !has_values)) {
+      by_bytes.push_back(&pair);
+    } else if (has_values) {
+      by_values.push_back(&pair);
+    }
+  }
+
+  const auto bytes_of = [](const Entry& entry) { return entry.tensor().packed_bytes(); };
+  compare_pairs(a, b, by_bytes, bytes_of, progress_fd, [&](Pair& pair, const Difference& found) {
+    if (found.has_same_bits) return;
+    pair.change = Change::changed;
+    if (have_comparable_values(a[*pair.a], b[*pair.b])) by_values.push_back(&pair);
+  });
+
+  const auto values_of = [](const Entry& entry) { return entry.tensor(); };
+  compare_pairs(a, b, by_values, values_of, progress_fd, [&](Pair& pair, const Difference& found) {
+    if (pair.change == Change::identical && found.has_same_bits) return;
+    if (pair.change == Change::identical) pair.change = Change::changed;
     pair.distance = result.distances.size();
-    const Operands operands = operands_of(i);
-    const uint64_t largest_index =
-        found.largest == 0 ? 0
-                           : number_at(position_of_number(found.largest_index, operands.a),
-                                       a.catalog[*pair.a].tensor());
-    result.distances.push_back({found.largest, largest_index, found.differing * operands.repeats,
-                                found.nonfinite * operands.repeats, found.cosine().value_or(NAN)});
-  };
-  survey<Difference>(to_read.size(), size_of, measure, finish);
+    result.distances.push_back(distance_between(a[*pair.a].tensor(), b[*pair.b].tensor(), found));
+  });
   return result;
 }
 

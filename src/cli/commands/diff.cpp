@@ -203,6 +203,11 @@ int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as
   streams.warn_about(tree_b.catalog().findings);
 
   const DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
+  for (const Tree* tree : {&tree_a, &tree_b}) {
+    if (report.is_same()) break;
+    for (const std::string& sentence : tree->catalog().unknown_values())
+      streams.warn(fmt::format("{}: {}", tree->catalog().path, sentence));
+  }
   if (as_json) {
     report.print_json(streams.out);
   } else {

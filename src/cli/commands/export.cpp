@@ -113,8 +113,10 @@ std::vector<Finding> findings_of_export(const Catalog& catalog, const SideFiles&
 
 // Only F16 has a smaller range than a type of its own width.
 bool may_overflow(const Entry& entry) {
-  return entry.is_edited() && (entry.dtype() == Dtype::f16 ||
-                               bits_of(entry.dtype()) < bits_of(entry.uncast_tensor().dtype()));
+  if (!entry.is_edited()) return false;
+  const Dtype before = entry.uncast_tensor().dtype();
+  return entry.dtype() == Dtype::f16 ||
+         bits_of(entry.dtype()) < bits_of(is_block_type(before) ? Dtype::f32 : before);
 }
 
 std::vector<Finding> find_overflows(const Catalog& catalog, int progress_fd) {
@@ -148,6 +150,10 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   if (!format.writer->has_metadata && !tree.model().options.exports.metadata.empty()) {
     streams.warn(
         fmt::format("metadata= changes nothing, as the {} format holds none", format.name));
+  }
+  if (const auto count = std::ranges::count_if(catalog.entries, is_block_type, &Entry::dtype)) {
+    streams.warn(
+        fmt::format("leaving out {}: {}", plural(count, "tensor"), blocks_need_dequantize));
   }
   const std::vector<File> files = open_export(tree, format);
 

@@ -118,6 +118,7 @@ ContentPtr make_pickle(const TensorList& tensors) {
 
 std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
                                             std::span<const uint64_t> shape) {
+  if (is_block_type(dtype)) return blocks_need_dequantize;
   if (kind_of(dtype) == DtypeKind::opaque) return "PyTorch has no 6-bit floats";
   if (dtype == Dtype::f4 && (shape.empty() || shape.back() % 2 != 0)) {
     return "PyTorch keeps F4 in pairs, and its last axis is odd";

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "format/json/reader.h"
 #include "format/limits.h"
+#include "format/repeated_names.h"
 
 namespace stfs {
 namespace {
@@ -42,7 +43,7 @@ class HeaderReader {
       });
       keep_names_and_shapes();
     });
-    check_names();
+    reject_repeated_names(file_, findings_);
     check_tiling();
     std::erase_if(file_.tensors, [](const StoredTensor& t) { return t.storage == nullptr; });
   }
@@ -197,19 +198,6 @@ class HeaderReader {
   void reject(std::string_view name, std::string_view problem) {
     findings_.damage("{}: tensor {} {}; download or save the file again", path_, quote(name),
                      problem);
-  }
-
-  void check_names() {
-    std::vector<StoredTensor>& tensors = file_.tensors;
-    HashIndex seen(tensors.size());
-    for (uint32_t i = 0; i < tensors.size(); ++i) {
-      const std::string_view name = tensors[i].name;
-      const auto same_name = [&](uint32_t other) { return tensors[other].name == name; };
-      if (const auto earlier = seen.insert(random_hash(name), i, same_name)) {
-        reject(name, "is in the header more than once");
-        tensors[i].storage = tensors[*earlier].storage = nullptr;
-      }
-    }
   }
 
   // Sorted by offset, the tensors must cover the data exactly.

@@ -110,6 +110,7 @@ std::string metadata_entry(const MetadataView& metadata) {
 
 std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype,
                                                 std::span<const uint64_t> /*shape*/) {
+  if (is_block_type(dtype)) return blocks_need_dequantize;
   if (dtype == Dtype::c128) return "safetensors has no C128";
   if (name == "__metadata__") return "safetensors reserves that name";
   return is_utf8(name) ? "" : "its name is not UTF-8";

@@ -65,8 +65,11 @@ class Dequantiser {
   };
 
   void run_on(Component& component, std::span<const Entry> entries) {
+    if (catalog_.is_self_contained(component)) return convert_blocks(component, entries);
     std::optional<Settings> settings;
     try {
+      if (std::ranges::any_of(entries, is_block_type, &Entry::dtype))
+        fail_damaged("{} mixes GGUF with another format; mount one file", catalog_.path);
       settings.emplace(catalog_, component);
     } catch (const Damage& damage) {
       if (std::ranges::any_of(entries, may_be_codes)) refuse_all(entries, damage.what());
@@ -82,6 +85,21 @@ class Dequantiser {
     }
     component.dequantised_to = settings->dtype;
     catalog_.is_public &= settings->is_public;
+  }
+
+  // Blocks hold their own scales, so there is nothing to recognise.
+  void convert_blocks(Component& component, std::span<const Entry> entries) {
+    for (const Entry& entry : entries) {
+      if (!is_block_type(entry.dtype())) continue;
+      component.dequantised_to = Dtype::f32;
+      if (const std::string reason = entry.why_no_values(); reason.empty()) {
+        shown(entry).show_as(Dtype::f32);
+      } else {
+        findings_.damage("{}: cannot dequantise {}: {}", entry.source().path(), quote(entry.name()),
+                         reason);
+        is_dropped_[position_of(entry)] = true;
+      }
+    }
   }
 
   // Returns whether the component is quantised. Only then do its leftovers mean anything.
@@ -220,6 +238,8 @@ class Dequantiser {
 
 bool has_codes(const Catalog& catalog, size_t component) {
   const std::span<const Entry> entries = entries_of(catalog.entries, component);
+  if (catalog.is_self_contained(catalog.components[component]))
+    return std::ranges::any_of(entries, is_block_type, &Entry::dtype);
   const Settings settings(catalog, catalog.components[component]);
   bool is_found = settings.is_declared() || !settings.torch_tensors.empty();
   if (is_found || std::ranges::none_of(entries, may_be_codes)) return is_found;

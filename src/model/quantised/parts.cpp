@@ -7,6 +7,7 @@ namespace stfs::quantised {
 
 bool may_be_codes(const Entry& entry) {
   const Dtype dtype = entry.dtype();
+  if (is_block_type(dtype)) return true;
   return entry.shape().size() >= 2 && bits_of(dtype) <= 32 && dtype != Dtype::boolean &&
          !is_conversion_target(dtype);
 }

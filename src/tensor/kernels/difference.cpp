@@ -1,5 +1,5 @@
 // Doubles hold every product of numbers up to 32 bits wide, so those take the vector kernel. Wider
-// ones, and blocks with a NaN or an infinity, go one by one through long doubles.
+// ones, and batches with a NaN or an infinity, go one by one through long doubles.
 #include "tensor/kernels/difference.h"
 
 #include <algorithm>
@@ -54,11 +54,11 @@ HWY_EXPORT(compare_vectors);
 namespace {
 
 // Up to `capacity` numbers of one side, as doubles, and zeros after them.
-class Block {
+class Batch {
  public:
   static constexpr size_t capacity = 1024;
 
-  Block(Dtype dtype, Bytes run, size_t first, size_t count)
+  Batch(Dtype dtype, Bytes run, size_t first, size_t count)
       : dtype_(dtype), stored_(run.data() + first * width_of(dtype)) {
     convert(dtype, stored_, Dtype::f64, reinterpret_cast<std::byte*>(values_), count);
     std::fill(values_ + count, values_ + capacity, 0);
@@ -79,7 +79,7 @@ class Block {
   const std::byte* stored_;
 };
 
-Difference compare_one_by_one(const Block& a, const Block& b, size_t count) {
+Difference compare_one_by_one(const Batch& a, const Batch& b, size_t count) {
   Difference difference{.count = count};
   for (size_t i = 0; i < count; ++i) {
     const long double x = a.exact(i);
@@ -101,11 +101,11 @@ Difference compare_one_by_one(const Block& a, const Block& b, size_t count) {
 }
 
 // Finding the index takes another pass, which is spared unless `largest_so_far` is beaten.
-Difference compare_blocks(const Block& a, const Block& b, size_t count,
-                          long double largest_so_far) {
+Difference compare_batches(const Batch& a, const Batch& b, size_t count,
+                           long double largest_so_far) {
   if (!a.is_narrow() || !b.is_narrow()) return compare_one_by_one(a, b, count);
   Difference difference{.count = count};
-  HWY_DYNAMIC_DISPATCH(compare_vectors)(a.values(), b.values(), Block::capacity, difference);
+  HWY_DYNAMIC_DISPATCH(compare_vectors)(a.values(), b.values(), Batch::capacity, difference);
   if (!std::isfinite(difference.a_dot_a + difference.b_dot_b)) {
     return compare_one_by_one(a, b, count);
   }
@@ -140,13 +140,13 @@ void Difference::append(const Difference& next) {
 Difference difference_of(Dtype a_dtype, Bytes a, Dtype b_dtype, Bytes b) {
   const size_t count = a.size() / width_of(a_dtype);
   Difference total{.has_same_bits = a_dtype == b_dtype && text_of(a) == text_of(b)};
-  for (size_t done = 0; done < count; done += Block::capacity) {
-    const size_t taken = std::min(Block::capacity, count - done);
-    const Block x(a_dtype, a, done, taken);
+  for (size_t done = 0; done < count; done += Batch::capacity) {
+    const size_t taken = std::min(Batch::capacity, count - done);
+    const Batch x(a_dtype, a, done, taken);
     if (total.has_same_bits) {
-      total.append(compare_blocks(x, x, taken, total.largest));
+      total.append(compare_batches(x, x, taken, total.largest));
     } else {
-      total.append(compare_blocks(x, Block(b_dtype, b, done, taken), taken, total.largest));
+      total.append(compare_batches(x, Batch(b_dtype, b, done, taken), taken, total.largest));
     }
   }
   return total;

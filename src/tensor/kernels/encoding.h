@@ -10,6 +10,7 @@ struct Encoding {
   bool big_endian : 1 = false;
   bool negated : 1 = false;
   bool conjugated : 1 = false;
+  bool scaled_elsewhere : 1 = false;  // Blocks that another tensor scales again.
 
   bool operator==(const Encoding&) const = default;
   bool is_plain() const { return !big_endian && !negated && !conjugated; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/lazy.h"
+#include "base/unicode.h"
 #include "content/content.h"
 #include "model/catalog.h"
 #include "model/quantised/dequantise.h"
@@ -29,10 +30,12 @@ struct Model {
 
   // Empty unless the model is quantised, and is shown as it is stored.
   std::string dequantise_hint() const {
-    return options.edit.dequantise || !seems_quantised(catalog)
-               ? ""
-               : "The model is quantised, and is shown as it is stored; -o dequantize gives real "
-                 "values.";
+    if (options.edit.dequantise || !seems_quantised(catalog)) return "";
+    std::string hint =
+        "The model is quantised, and is shown as it is stored; -o dequantize gives real values.";
+    for (const std::string& sentence : catalog.unknown_values())
+      hint += " But " + printable(sentence) + '.';
+    return hint;
   }
 
   // The first name of the tensor, if this is a later one.

@@ -67,7 +67,9 @@ ContentPtr make_metadata(const Model& model) {
   json.begin_object();
   for (const WeightFile& file : model.catalog.files) {
     json.key(file.source->path()).begin_object();
-    for (const auto& [key, value] : file.metadata) json.field(key, value);
+    const auto read_all = file.read_all_metadata;
+    for (const auto& [key, value] : read_all != nullptr ? read_all(*file.source) : file.metadata)
+      json.field(key, value);
     json.end_object();
   }
   return make_literal(json.end_object().take() + '\n');

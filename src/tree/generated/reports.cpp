@@ -59,8 +59,10 @@ class StatisticsTable {
   }
 
   std::string line(size_t line, const std::stop_token& stop) const {
-    if (line == 0 || !is_real(model_.catalog[tensor_on(line)].dtype())) return blank_line(line);
+    if (line == 0) return blank_line(line);
     const View view = whole_view(model_.catalog, tensor_on(line));
+    if (kind_of(view.tensor.dtype()) == DtypeKind::complex || !view.tensor.has_values())
+      return blank_line(line);
     const Statistics s = model_.results.statistics(view.key, view.tensor, stop);
     const auto figure = [&](long double value) {
       return s.finite() == 0 ? "-" : fmt::format("{:.6g}", static_cast<double>(value));

@@ -36,8 +36,8 @@ TEST(UnusedFiles, EachIsNamedWithHowToMountIt) {
         unused_beside(chosen, {other}),
         ElementsAre(HasSubstr(fmt::format("/m/{} is left out; mount it by its own path", other))));
   }
-  EXPECT_THAT(unused_beside("model.safetensors", {"q4.gguf"}),
-              ElementsAre(HasSubstr("GGUF files cannot")));
+  EXPECT_THAT(unused_beside("model.safetensors", {"q4.onnx"}),
+              ElementsAre(HasSubstr("ONNX files cannot")));
   EXPECT_THAT(unused_beside("model.safetensors", {"head.pkl", "x.ckpt.data-00000-of-00002"}),
               ElementsAre(HasSubstr("if torch.save wrote it"), HasSubstr("TensorFlow")));
   EXPECT_THAT(unused_beside("head.sft", {"x-1-of-1.bin", "x.bin.index.json"}),
@@ -99,9 +99,10 @@ TEST(UnusedFiles, AForeignFileBesideWeightsIsLeftOut) {
                                      {"unet/m.sft", "tokenizer.bin"}}) {
     const Catalog catalog = load_folder({{model, a}, {other, foreign}});
     EXPECT_EQ(catalog.size(), 1);
-    EXPECT_THAT(findings_of(catalog, Severity::unused_file),
-                ElementsAre(fmt::format(
-                    "/m/{} is left out, as it is not a safetensors or PyTorch file", other)));
+    EXPECT_THAT(
+        findings_of(catalog, Severity::unused_file),
+        ElementsAre(fmt::format(
+            "/m/{} is left out, as it is not a safetensors or PyTorch file, nor GGUF", other)));
   }
 }
 

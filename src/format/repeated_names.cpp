@@ -1,0 +1,23 @@
+#include "format/repeated_names.h"
+
+#include "base/hash_index.h"
+#include "base/text.h"
+
+namespace stfs {
+
+void reject_repeated_names(WeightFile& file, Findings& findings) {
+  std::vector<StoredTensor>& tensors = file.tensors;
+  HashIndex seen(tensors.size());
+  for (uint32_t i = 0; i < tensors.size(); ++i) {
+    const std::string_view name = tensors[i].name;
+    const auto same_name = [&](uint32_t other) { return tensors[other].name == name; };
+    if (const auto earlier = seen.insert(random_hash(name), i, same_name)) {
+      findings.damage(
+          "{}: tensor {} is in the header more than once; download or save the file again",
+          file.source->path(), quote(name));
+      tensors[i].storage = tensors[*earlier].storage = nullptr;
+    }
+  }
+}
+
+}  // namespace stfs
