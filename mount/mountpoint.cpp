@@ -70,8 +70,8 @@ void Mountpoint::remove() {
 }
 
 void Mountpoint::refuse_if_it_hides(const Catalog& catalog) const {
-  for (const WeightFile& file : catalog.files) {
-    for (const std::string& source : {file.source->path(), file.source->real_path()}) {
+  for (const WeightFile* file : catalog.files_and_patches()) {
+    for (const std::string& source : {file->source->path(), file->source->real_path()}) {
       if (!is_inside(source, path_)) continue;
       fail(EINVAL, "mounting on {} would hide the source {}; choose another folder", path_, source);
     }

@@ -3,8 +3,8 @@
 #include <sys/statvfs.h>
 
 #include "base/checked.h"
+#include "base/file_names.h"
 #include "mount/operations/filesystem.h"
-#include "tree/names.h"
 
 namespace stfs {
 namespace {

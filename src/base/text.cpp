@@ -33,6 +33,15 @@ std::string quote(std::string_view text) {
   return fmt::format("'{}{}'", text.substr(0, longest), text.size() > longest ? "..." : "");
 }
 
+std::string quoted_list(std::span<const std::string> items, std::string_view conjunction) {
+  std::string list;
+  for (const std::string& item : items) {
+    if (!list.empty()) list += &item == &items.back() ? fmt::format(" {} ", conjunction) : ", ";
+    list += quote(item);
+  }
+  return list;
+}
+
 std::string bracketed(std::span<const uint64_t> numbers) {
   std::string result = "[";
   for (const uint64_t number : numbers) {

@@ -12,6 +12,9 @@ namespace stfs {
 // For messages: in single quotes, and shortened if it would drown the sentence.
 std::string quote(std::string_view text);
 
+// "'a', 'b' or 'c'"
+std::string quoted_list(std::span<const std::string> items, std::string_view conjunction);
+
 // For shapes and positions: [50257,768]. It has no spaces, so it can be typed into a view's name.
 std::string bracketed(std::span<const uint64_t> numbers);
 

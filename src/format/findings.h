@@ -22,7 +22,7 @@ struct Finding {
   std::string text;
   // Further lines, too many for a terminal or a log. An export's OMITTED.txt has them.
   std::vector<std::string> details;
-  std::string file;         // The unused file, if it is about one.
+  std::string file;         // The unused file or folder, if it is about one.
   bool is_private = false;  // It names something that not every reader of the mount could list.
 
   // For a user who is shown the model all the same.

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "format/gguf/reader.h"
 #include "format/limits.h"
+#include "format/npy/reader.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/writer.h"
 #include "format/safetensors/reader.h"
@@ -19,6 +20,7 @@ constexpr auto pytorch_extensions = std::to_array<std::string_view>({"bin", "pt"
 constexpr auto gguf_extensions = std::to_array<std::string_view>({"gguf"});
 
 // Safetensors must be asked first: it starts with a length, which can look like any magic number.
+// NumPy comes before PyTorch, which takes every zip.
 constexpr std::array formats{
     WeightFormat{
         "safetensors", safetensors_extensions, recognise_safetensors,
@@ -29,6 +31,7 @@ constexpr std::array formats{
                      .has_metadata = true,
                      .file_names = {"model.safetensors", "diffusion_pytorch_model.safetensors",
                                     "adapter_model.safetensors", "open_clip_model.safetensors"}}},
+    WeightFormat{"numpy", {}, recognise_numpy},
     WeightFormat{"pytorch", pytorch_extensions, recognise_pytorch,
                  FormatWriter{.unsupported_reason = pytorch_unsupported_reason,
                               .write = make_pytorch,
@@ -63,6 +66,10 @@ const WeightFormat* format_with_extension(std::string_view extension) {
     if (std::ranges::count(format.extensions, lower) > 0) return &format;
   }
   return nullptr;
+}
+
+bool is_weight_file(const Source& source) {
+  return format_of(first_bytes(source)) != nullptr;
 }
 
 bool is_json_text(const Source& source) {

@@ -39,6 +39,7 @@ struct FormatWriter {
 
 struct WeightFormat {
   std::string_view name;  // As in .export/NAME.
+  // What the folder rules look for. Without any, its files count only as loose tensors.
   std::span<const std::string_view> extensions;
   // The reader for a file that starts with these bytes, or null if it is not of this format.
   Reader (*recognise)(std::string_view start);
@@ -56,6 +57,7 @@ std::span<const WeightFormat> weight_formats();
 const WeightFormat* format_with_extension(std::string_view extension);
 
 // A file is judged by its first bytes, and never by its name.
+bool is_weight_file(const Source& source);
 bool is_json_text(const Source& source);
 WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
 

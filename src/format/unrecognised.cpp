@@ -29,7 +29,6 @@ constexpr auto foreign_formats = std::to_array<Signature>({
     {"fmgg", old_ggml, convert_old_ggml},
     {"tjgg", old_ggml, convert_old_ggml},
     {"\x89HDF", "an HDF5 file", use_other_weights},
-    {"\x93NUMPY", "a NumPy array", "read it with numpy.load"},
     {"\x1F\x8B", "compressed with gzip", "unpack it first"},
     {"\x28\xB5\x2F\xFD", "compressed with zstd", "unpack it first"},
     {"\3757zXZ", "compressed with xz", "unpack it first"},

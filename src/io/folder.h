@@ -4,6 +4,7 @@
 // A `name` is a relative path without "..". Every call is safe from any thread.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -50,6 +51,10 @@ class Folder {
   virtual Item examine(std::string_view name) const = 0;  // "." is the folder itself.
   Kind kind_of(std::string_view name) const { return examine(name).kind; }
   bool has(std::string_view name) const { return kind_of(name) != Kind::missing; }
+
+  // A file's extended attributes whose names start with "user.". None if they cannot be read.
+  using Attributes = std::map<std::string, std::string, std::less<>>;
+  virtual Attributes attributes(std::string_view /*name*/) const { return {}; }
 
   // It never fails: a subfolder that is not there fails when it is used.
   virtual FolderPtr subfolder(std::string_view name) const = 0;

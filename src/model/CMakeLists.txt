@@ -1,1 +1,1 @@
-stfs_library(model stfs_format PkgConfig::pcre2 SUBFOLDERS quantised)
+stfs_library(model stfs_format PkgConfig::pcre2 SUBFOLDERS edits loose quantised)

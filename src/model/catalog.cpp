@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/checked.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "format/formats.h"
 
@@ -17,6 +18,32 @@ void Catalog::derive(Entry& entry, Tensor tensor, std::string quantisation) {
   tensor.size();  // Fails here if it overflows, so that `Entry::bytes` never does.
   entry = Entry(entry.name(), entry.component(),
                 derived.emplace_back(Derived{std::move(tensor), std::move(quantisation)}));
+}
+
+void Catalog::derive_final(Entry& entry, Derived made) {
+  Tensor before = made.tensor;
+  const Dtype dtype = before.dtype();
+  before.size();
+  if (!before.conversions.empty()) before.conversions.pop_back();
+  if (!is_packed(before.dtype())) made.tensor = std::move(before);
+  made.has_final_dtype = true;
+  entry = Entry(entry.name(), entry.component(), derived.emplace_back(std::move(made)));
+  entry.show_as(dtype);
+}
+
+std::vector<const WeightFile*> Catalog::files_and_patches() const {
+  std::vector<const WeightFile*> all;
+  all.reserve(files.size());
+  for (const WeightFile& file : files) all.push_back(&file);
+  for (const Catalog& patch : patches)
+    std::ranges::copy(patch.files_and_patches(), std::back_inserter(all));
+  return all;
+}
+
+std::string Catalog::suggest_name(std::string_view typed) const {
+  NearestNames nearest(typed);
+  for (const Entry& entry : entries) nearest.offer(full_name(entry));
+  return nearest.suggestion();
 }
 
 std::string Catalog::full_name(const Entry& entry) const {

@@ -6,6 +6,7 @@
 
 #include "io/folder.h"
 #include "model/entry.h"
+#include "model/options.h"
 
 namespace stfs {
 
@@ -27,15 +28,16 @@ struct Totals {
 };
 
 struct Catalog {
-  std::string path;         // The file, index or folder that was asked for.
-  FolderPtr folder;         // Null unless a folder was asked for.
-  bool is_public = true;    // Everyone could read every file that it was made from.
-  bool is_partial = false;  // Damage leaves tensors out, and does not refuse the model.
+  std::string path;       // The file, index or folder that was asked for.
+  FolderPtr folder;       // Null unless a folder was asked for.
+  bool is_public = true;  // Everyone could read every file that it was made from.
+  ReadOptions options;
   std::vector<WeightFile> files;
   std::vector<Component> components;
-  std::vector<Entry> entries;  // No name is repeated within a component.
-  std::list<Derived> derived;  // For the entries that point to one.
-  Arena arena;                 // For new names, and the entries that derived ones are made from.
+  std::vector<Entry> entries;    // No name is repeated within a component.
+  std::list<Derived> derived;    // For the entries that point to one.
+  Arena arena;                   // For new names, and the entries that derived ones are made from.
+  std::vector<Catalog> patches;  // They own what patched entries point to.
   std::vector<Finding> findings;
   timespec edited_at{};
 
@@ -45,6 +47,12 @@ struct Catalog {
 
   // Makes `entry` show `tensor`, under the same name.
   void derive(Entry& entry, Tensor tensor, std::string quantisation = "");
+
+  // The same for a tensor whose dtype is final. Its last conversion stays apart, as that of dtype=
+  // does, so that an export can tell which values it made infinite.
+  void derive_final(Entry& entry, Derived made);
+
+  std::vector<const WeightFile*> files_and_patches() const;
 
   std::span<const WeightFile> files_of(const Component& component) const {
     return std::span(files).subspan(component.first_file, component.file_count);
@@ -67,6 +75,9 @@ struct Catalog {
 
   // A sentence for each reason why some tensors have bytes but no values.
   std::vector<std::string> unknown_values() const;
+
+  // "; did you mean 'a'?" with the nearest full names, or nothing.
+  std::string suggest_name(std::string_view typed) const;
 
   Totals add_up() const;
   std::vector<const Source*> sources() const;

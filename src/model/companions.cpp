@@ -57,9 +57,13 @@ std::optional<Library> missing_half(const Folder& folder, std::span<const Source
 
 }  // namespace
 
-std::optional<Companion> load_companion(const FolderPtr& folder, const EditOptions& edits,
+std::optional<Companion> load_companion(const FolderPtr& folder, EditOptions edits,
                                         std::span<const Source* const> weights) {
   const std::optional<Library> library = missing_half(*folder, weights);
+  // These name tensors of the mounted half.
+  edits.renames.clear();
+  edits.views.clear();
+  edits.patches.clear();
   for (const WeightFormat& format : weight_formats()) {
     if (!library || !format.writer) continue;
     const std::string file(format.writer->file_name(*library));

@@ -17,7 +17,7 @@ struct Companion {
 
 // Gives nothing if `folder` has none that the readers of `weights` may be shown, or it is damaged,
 // or a filter keeps none of it. Its files are then among the unused ones.
-std::optional<Companion> load_companion(const FolderPtr& folder, const EditOptions& edits,
+std::optional<Companion> load_companion(const FolderPtr& folder, EditOptions edits,
                                         std::span<const Source* const> weights);
 
 }  // namespace stfs

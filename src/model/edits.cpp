@@ -1,35 +1,17 @@
 #include "model/edits.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <clocale>
 
 #include "base/hash_index.h"
 #include "base/text.h"
+#include "model/edits/globs.h"
+#include "model/edits/patch.h"
+#include "model/edits/rename.h"
+#include "model/edits/views.h"
 #include "model/quantised/dequantise.h"
 
 namespace stfs {
 namespace {
-
-// While it lives, `?` and `[...]` in a glob match characters on this thread, whatever the locale.
-class Utf8Locale {
- public:
-  ~Utf8Locale() {
-    uselocale(previous_);
-    if (utf8_ != nullptr) freelocale(utf8_);
-  }
-
- private:
-  locale_t utf8_ = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  locale_t previous_ = uselocale(utf8_);
-};
-
-bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
-  return std::any_of(globs.begin(), globs.end(), [&](const std::string& glob) {
-    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-  });
-}
 
 bool looks_quantised(const Entry& entry) {
   const DtypeKind kind = kind_of(entry.dtype());
@@ -61,12 +43,12 @@ void warn_of_unapplied_scales(Catalog& catalog) {
 Catalog filter(Catalog catalog, const EditOptions& options) {
   const uint32_t before = catalog.size();
   const std::string example = before > 0 ? ", such as " + quote(catalog.full_name(catalog[0])) : "";
-  const Utf8Locale locale;
+  const GlobMatcher matcher;
   std::erase_if(catalog.entries, [&](const Entry& entry) {
-    std::string name = catalog.full_name(entry);
-    std::replace(name.begin(), name.end(), '\0', '\1');  // fnmatch would stop there.
-    return (!options.include.empty() && !matches_any(options.include, name)) ||
-           matches_any(options.exclude, name);
+    const std::string name = catalog.full_name(entry);
+    const auto matches = [&](const std::string& glob) { return matcher.matches(glob, name); };
+    return (!options.include.empty() && std::ranges::none_of(options.include, matches)) ||
+           std::ranges::any_of(options.exclude, matches);
   });
   if (catalog.size() == 0) {
     fail(EINVAL, "{}: include= and exclude= keep none of its {}; a glob must match a whole name{}",
@@ -110,7 +92,7 @@ Catalog cast(Catalog catalog, Dtype dtype) {
               is_block_type(quantised->dtype()) ? "" : ", but converts their scales");
   }
   for (Entry& entry : catalog.entries) {
-    if (is_conversion_target(entry.dtype())) entry.show_as(dtype);
+    if (is_conversion_target(entry.dtype()) && !entry.has_final_dtype()) entry.show_as(dtype);
   }
   return catalog;
 }
@@ -126,7 +108,11 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   }
   if (options.filters()) catalog = filter(std::move(catalog), options);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
+  if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
+  if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
+  for (const std::string& source : options.patches)
+    catalog = apply_patch(std::move(catalog), source, options.dequantise);
   return catalog;
 }
 

@@ -1,4 +1,5 @@
-// The options that shape a model. Each is a function from catalog to catalog,.
+// The options that shape a model. Each is a function from catalog to catalog; the longer ones are
+// in edits/.
 #pragma once
 
 #include "model/catalog.h"

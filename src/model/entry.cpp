@@ -32,6 +32,10 @@ const Source& Entry::source() const {
   return form_ == Form::derived ? derived_->tensor.source() : storage_->source();
 }
 
+const Source& Entry::home() const {
+  return form_ == Form::derived && derived_->home != nullptr ? *derived_->home : source();
+}
+
 void Entry::for_each_source(FunctionRef<void(const Source*)> visit) const {
   if (form_ != Form::derived) return visit(&storage_->source());
   for (const Source* source : derived_->tensor.elements->sources()) visit(source);

@@ -13,7 +13,9 @@ namespace stfs {
 // A tensor that an edit has made, from any elements and by any steps.
 struct Derived {
   Tensor tensor;
-  std::string quantisation;  // The scheme that its values are decoded from, if any.
+  std::string quantisation;      // The scheme that its values are decoded from, if any.
+  const Source* home = nullptr;  // For a patch: the model's file that it takes a place in.
+  bool has_final_dtype = false;
   Shape shape = tensor.layout.shape();
 };
 
@@ -33,6 +35,7 @@ class Entry {
   }
   uint64_t bytes() const { return *byte_count(dtype_, count()); }
   const Source& source() const;  // The file that holds most of its data.
+  const Source& home() const;    // The same, but never a patch.
   void for_each_source(FunctionRef<void(const Source*)> visit) const;
   Tensor tensor() const;
   Tensor uncast_tensor() const;  // As it was before `show_as`.
@@ -50,6 +53,9 @@ class Entry {
 
   // Whether its file asks for its values to be converted as they are loaded.
   bool is_stored_in_another_dtype() const { return own_dtype_ != stored_dtype_; }
+
+  // Whether dtype= leaves it alone.
+  bool has_final_dtype() const { return form_ == Form::derived && derived_->has_final_dtype; }
 
   // Whether an edit has changed its bytes.
   bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }

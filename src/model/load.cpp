@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "format/formats.h"
 #include "model/folder_rules.h"
+#include "model/loose/folder.h"
 #include "model/merge.h"
 
 namespace stfs {
@@ -55,8 +56,8 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
   }
   fail(ENOENT,
        "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth, .ckpt or .gguf file is in it "
-       "or in "
-       "its direct subfolders; name the model's own folder, or the file itself{}",
+       "or in its direct subfolders, nor a loose tensor (NAME.npy, or raw bytes with user.shape "
+       "and user.dtype, which cp -a keeps); name the model's own folder, or the file itself{}",
        catalog.path, example);
 }
 
@@ -72,6 +73,7 @@ void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading)
   } while (loading.use.chosen.empty() && loading.use.foreign.size() > ignored.size());
 
   const WeightSearch search = search_for_weights(catalog.folder, options.variant);
+  if (loading.use.chosen.empty()) load_loose_folder(catalog, search, loading);
   if (catalog.entries.empty()) explain_emptiness(catalog, search, loading.use);
   report_unused_files(catalog, search, loading.use);
 }
@@ -80,7 +82,7 @@ void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading)
 
 Catalog load_catalog(Location location, const ReadOptions& options) {
   Catalog catalog;
-  catalog.is_partial = options.partial;
+  catalog.options = options;
   Findings findings(catalog.findings, options.partial);
   Loading loading{options.partial, findings};
   if (location.file) {

@@ -53,6 +53,10 @@ Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_
     try {
       if (SourcePtr source = open_shard(folder, names[i])) {
         files[i] = read_weight_file(std::move(source), loading.partial, loading.reserve);
+        if (sets[i]->may_be_foreign && files[i].format->extensions.empty()) {
+          files[i] = {};
+          throw ForeignFile(path, "NumPy's data", "mount it by its own path");
+        }
       } else {
         failures[i] = fmt::format(
             "{} is missing: {}; download it", path,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "io/source.h"
-#include "tensor/dtype.h"
+#include "view/grammar.h"
 
 namespace stfs {
 
@@ -16,15 +16,32 @@ struct ReadOptions {
   std::string variant;
 };
 
+struct RenameRule {
+  std::string from;
+  std::string to;  // It has no more stars than `from`.
+};
+
+struct ViewRule {
+  std::string glob;
+  std::string text;  // Of the steps, for messages.
+  ViewSpec spec;
+};
+
 struct EditOptions {
   bool dequantise = false;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   std::string strip;
+  std::vector<RenameRule> renames;
+  std::vector<ViewRule> views;
   std::optional<Dtype> dtype;
+  std::vector<std::string> patches;
 
   bool filters() const { return !include.empty() || !exclude.empty(); }
-  bool is_empty() const { return !dequantise && !filters() && strip.empty() && !dtype; }
+  bool is_empty() const {
+    return !dequantise && !filters() && strip.empty() && renames.empty() && views.empty() &&
+           !dtype && patches.empty();
+  }
 };
 
 }  // namespace stfs

@@ -19,16 +19,6 @@ namespace fs = std::filesystem;
 // Each holds a descriptor for as long as the mount lasts.
 constexpr size_t most_side_files = 1000;
 
-bool is_side_file_name(const std::string& name) {
-  const std::string lower = lower_case(name);
-  if (lower.starts_with('.') || lower.find(".index.") != lower.npos || classify(name, ""))
-    return false;
-  const std::string extension = fs::path(lower).extension();
-  return lower.starts_with("tokenizer.model") ||
-         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
-                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
-}
-
 // A folder that cannot be listed has none.
 std::vector<Folder::Item> sorted_items(const Folder& folder) {
   try {
@@ -101,6 +91,16 @@ std::string masked_path(FolderPtr folder, const fs::path& path,
 
 }  // namespace
 
+bool is_side_file_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  if (lower.starts_with('.') || lower.find(".index.") != lower.npos || classify(name, ""))
+    return false;
+  const std::string extension = fs::path(lower).extension();
+  return lower.starts_with("tokenizer.model") ||
+         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
+                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
+}
+
 bool SideFiles::answers(const Finding& finding) const {
   for (const Companion& companion : companions) {
     for (const WeightFile& file : companion.catalog->files) {
@@ -114,6 +114,10 @@ SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
   SideFiles side;
   if (!catalog.folder) return side;
   const std::vector<const Source*> weights = catalog.sources();
+  // A loose tensor may be called "encoder.model".
+  const auto holds_tensors = [&](const std::string& path) {
+    return std::ranges::count(weights, path, &Source::path) > 0;
+  };
   for (const fs::path& place : folders_of(catalog)) {
     const FolderPtr folder =
         place.empty() ? catalog.folder : catalog.folder->subfolder(place.native());
@@ -134,7 +138,7 @@ SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
       if (name.ends_with(".py") && !name.starts_with('.')) {
         omit(name, "Python code is never exported; copy it if the model needs trust_remote_code");
       }
-      if (!is_side_file_name(name)) continue;
+      if (!is_side_file_name(name) || holds_tensors(folder->path_of(name))) continue;
       if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) continue;
       if (side.files.size() == most_side_files) {
         side.omissions.insert(fmt::format("side files after the first {}", most_side_files));

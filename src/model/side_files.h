@@ -25,6 +25,8 @@ struct SideFiles {
   bool answers(const Finding& finding) const;
 };
 
+bool is_side_file_name(const std::string& name);
+
 // Opens those files of the catalog's folder that everyone who can read the mount may be shown. A
 // file that cannot be opened is left out, and never refuses the model.
 SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits);

@@ -89,6 +89,7 @@ class Reporter {
     rest.text = fmt::format(
         "{} holds {} that {} left out; mount a file or a subfolder by its own path", path,
         plural(rest.details.size(), "more weight file"), rest.details.size() == 1 ? "is" : "are");
+    rest.file = path;
     add(std::move(rest), searched);
   }
 

@@ -19,6 +19,8 @@ struct OtherExtension {
 constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".pth.tar", ""},
     {".pt.tar", ""},
+    {".npz", ""},
+    {".npy", ""},
     {".tar", "", true},
     {".pkl", "", true},
     {".pickle", "", true},
@@ -35,8 +37,6 @@ constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".ptl", "TorchScript"},
     {".pt2", "torch.export"},
     {".pte", "ExecuTorch"},
-    {".npz", "NumPy"},
-    {".npy", "NumPy"},
     {".tflite", "TensorFlow Lite"},
     {".pb", "TensorFlow"},
     {".mlmodel", "Core ML"},

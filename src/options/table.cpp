@@ -51,12 +51,36 @@ uint64_t parse_size(const Option& option) {
   option.reject_value("a size such as 5GB, 500MB or 2GiB");
 }
 
-std::pair<std::string, std::string> parse_key_and_value(const Option& option) {
+// The first colon divides.
+std::pair<std::string, std::string> parse_pair(const Option& option, std::string_view usage) {
   const std::string& text = option.required_value();
   const size_t colon = text.find(':');
   if (colon == 0 || colon == text.npos || !is_utf8(text))
-    option.reject_value("KEY:VALUE, in UTF-8");
+    option.reject_value(fmt::format("{}, in UTF-8", usage));
   return {text.substr(0, colon), text.substr(colon + 1)};
+}
+
+RenameRule parse_rename(const Option& option) {
+  auto [from, to] = parse_pair(option, "FROM:TO");
+  if (to.empty() || std::ranges::count(to, '*') > std::ranges::count(from, '*'))
+    option.reject_value("FROM:TO, where TO is not empty and has no more stars than FROM");
+  return {std::move(from), std::move(to)};
+}
+
+ViewRule parse_view_rule(const Option& option) {
+  auto [glob, steps] = parse_pair(option, "GLOB:STEPS");
+  ViewSpec spec;
+  try {
+    spec = parse_view(steps);
+  } catch (const Error& error) {
+    const bool is_cut = std::ranges::count(steps, '[') > std::ranges::count(steps, ']');
+    fail(EINVAL, "in the option view: {}{}", error.what(),
+         is_cut ? "; inside an option, write a comma as \\," : "");
+  }
+  if (spec.steps.empty() || spec.format != Format::raw || spec.has<BigEndian>())
+    option.reject_value(
+        "GLOB:STEPS, with steps such as [0of2], .T and .f32, but no format and no .be");
+  return {std::move(glob), std::move(steps), std::move(spec)};
 }
 
 // The meaning of the option's value, among these words.
@@ -97,11 +121,17 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.edit.exclude.push_back(o.required_value()); }},
     {"strip=PREFIX", "drop this prefix from names",
      [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
+    {"rename=FROM:TO", "rename tensors, as in *.gamma:*.weight; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.renames.push_back(parse_rename(o)); }},
+    {"view=GLOB:STEPS", "show tensors as a view, as in *.weight:.T; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.views.push_back(parse_view_rule(o)); }},
     {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",
      [](Options& to, const Option& o) {
        to.tree.edit.dtype = conversion_target(lower_case(o.required_value()));
        if (!to.tree.edit.dtype) o.reject_value("f16, bf16, f32 or f64");
      }},
+    {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
     {"shard=SIZE", "cut exports into shards, such as 5GB",
      [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o); }},
     {"tied=copies|once", "how exports hold a tensor that has several names",
@@ -110,7 +140,7 @@ constexpr auto tree_options = std::to_array<Row>({
      }},
     {"metadata=KEY:VALUE", "set or remove a key of the exports; repeatable",
      [](Options& to, const Option& o) {
-       to.tree.exports.metadata.push_back(parse_key_and_value(o));
+       to.tree.exports.metadata.push_back(parse_pair(o, "KEY:VALUE"));
      }},
     {"layout=flat|nested", "with nested, dots in names make folders",
      [](Options& to, const Option& o) {

@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/file_names.h"
 #include "base/reserve.h"
 #include "base/text.h"
 #include "format/limits.h"
-#include "tree/names.h"
 
 namespace stfs {
 namespace {

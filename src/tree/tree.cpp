@@ -5,15 +5,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file_names.h"
 #include "base/text.h"
 #include "model/edits.h"
 #include "model/load.h"
 #include "tree/generated/exports.h"
 #include "tree/generated/model_files.h"
 #include "tree/generated/reports.h"
-#include "tree/names.h"
 #include "tree/views.h"
-#include "view/steps.h"
 
 namespace stfs {
 namespace {
@@ -81,16 +80,16 @@ Tree::Place Tree::parent_place(const Place& folder) const {
   return {hierarchy_[folder.node].parent, folder.in_slices};
 }
 
-Tree::Place Tree::step(const Place& folder, std::string_view name) const {
+Tree::Place Tree::step(const Place& folder, std::string_view name, ListReader* lists) const {
   if (type_of(folder) != FileType::folder) {
     fail(ENOTDIR, "{} is not a folder", quote(hierarchy_[folder.node].name));
   }
-  if (name.size() > max_name_length) {
+  if (name.size() > max_name_length && lists == nullptr) {
     fail(ENAMETOOLONG, "a name has at most {} bytes, not {}", max_name_length, name.size());
   }
   const Node& node = hierarchy_[folder.node];
   if (node.kind == NodeKind::tensor) {
-    return {folder.node, false, make_view(catalog_, node.item, bracket_leading_index(name))};
+    return {folder.node, false, make_view(catalog_, node.item, bracket_leading_index(name), lists)};
   }
   if (!folder.in_slices || !is_generated_name(name)) {
     if (const auto child = hierarchy_.find(folder.node, name)) return child_place(folder, *child);
@@ -98,7 +97,7 @@ Tree::Place Tree::step(const Place& folder, std::string_view name) const {
   const auto parts =
       folder.in_slices ? std::nullopt : split_view_name(hierarchy_, folder.node, name);
   if (!parts) fail(ENOENT, "there is no tensor or file {}", quote(name));
-  return {folder.node, false, make_view(catalog_, parts->tensor, parts->suffix)};
+  return {folder.node, false, make_view(catalog_, parts->tensor, parts->suffix, lists)};
 }
 
 FileType Tree::type_of(const Place& place) const {
@@ -234,17 +233,29 @@ OpenFile Tree::open(Inode inode) const {
   return open_place(locate(inode));
 }
 
-OpenFile Tree::open(Inode folder, std::string_view path) const {
-  Place place = locate(folder);
+Tree::Place Tree::walk(Place place, std::string_view path, ListReader* lists) const {
   for (const std::string_view name : split(path, '/')) {
     if (path.starts_with('/') || name == "..") {
       fail(EINVAL, "the path {} should be relative, without '..'", quote(path));
     }
     if (name.empty() || name == ".") continue;
-    place = step(place, name);
+    place = step(place, name, lists);
     if (type_of(place) == FileType::link) place = step({virtual_folder_}, name.substr(1));
   }
-  return open_place(place);
+  return place;
+}
+
+OpenFile Tree::open(Inode folder, std::string_view path) const {
+  return open_place(walk(locate(folder), path, nullptr));
+}
+
+// The slashes in w[@lists/ids.txt] belong to the list's path.
+OpenFile Tree::open_typed(std::string_view path, ListReader& lists) const {
+  const size_t list = path.find('@', path.find('['));
+  if (list == path.npos) return open_place(walk(locate(root), path, &lists));
+  const size_t name = path.rfind('/', list) + 1;
+  return open_place(
+      step(walk(locate(root), path.substr(0, name), &lists), path.substr(name), &lists));
 }
 
 }  // namespace stfs

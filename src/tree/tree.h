@@ -8,6 +8,7 @@
 #include "tree/attributes.h"
 #include "tree/generated/generated.h"
 #include "tree/view_table.h"
+#include "view/steps.h"
 
 namespace stfs {
 
@@ -64,6 +65,9 @@ class Tree {
   // By a relative path without "..", following the tree's own links. It counts no lookups.
   OpenFile open(Inode folder, std::string_view path) const;
 
+  // For a path from a command line. Its view may be of any length, and may name lists.
+  OpenFile open_typed(std::string_view path, ListReader& lists) const;
+
  private:
   // What an inode or a name stands for: a listed node, its mirror under `.slices`, or a view.
   struct Place {
@@ -73,7 +77,8 @@ class Tree {
   };
 
   Place locate(Inode inode) const;
-  Place step(const Place& folder, std::string_view name) const;
+  Place step(const Place& folder, std::string_view name, ListReader* lists = nullptr) const;
+  Place walk(Place place, std::string_view path, ListReader* lists) const;
   Place child_place(const Place& folder, NodeId child) const;
   Place parent_place(const Place& folder) const;
   static Inode inode_of(const Place& place);

@@ -1,20 +1,9 @@
 #include "tree/views.h"
 
-#include "base/error.h"
-#include "tree/names.h"
-#include "view/steps.h"
+#include "base/file_names.h"
 
 namespace stfs {
 namespace {
-
-bool parses(std::string_view suffix) {
-  try {
-    parse_view(suffix);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 // A folder stands for the tensor that has its name.
 std::optional<uint32_t> find_tensor(const Hierarchy& hierarchy, NodeId folder,
@@ -32,10 +21,11 @@ View whole_view(const Catalog& catalog, uint32_t tensor) {
           catalog.modified(catalog[tensor])};
 }
 
-View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix) {
+View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix,
+               ListReader* lists) {
   const ViewSpec spec = parse_view(suffix);
   View view = whole_view(catalog, tensor);
-  view.tensor = apply_steps(std::move(view.tensor), spec.steps);
+  view.tensor = apply_steps(std::move(view.tensor), spec.steps, lists);
   view.format = spec.format;
   view.key += spec.format == Format::raw ? suffix : suffix.substr(0, suffix.rfind('.'));
   return view;
@@ -44,12 +34,12 @@ View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix)
 std::optional<ViewName> split_view_name(const Hierarchy& hierarchy, NodeId folder,
                                         std::string_view name) {
   std::optional<ViewName> longest;
-  for (size_t end = name.size(); end-- > 1;) {
+  for (size_t end = std::min(name.size(), max_name_length + 1); end-- > 1;) {
     if (name[end] != '.' && name[end] != '[') continue;
     const std::optional<uint32_t> tensor = find_tensor(hierarchy, folder, name.substr(0, end));
     if (!tensor) continue;
     const ViewName candidate{*tensor, name.substr(end)};
-    if (parses(candidate.suffix)) return candidate;
+    if (is_view_suffix(candidate.suffix)) return candidate;
     if (!longest) longest = candidate;
   }
   return longest;

@@ -6,13 +6,14 @@
 #include "model/catalog.h"
 #include "render/formats.h"
 #include "tree/hierarchy.h"
+#include "view/steps.h"
 
 namespace stfs {
 
 View whole_view(const Catalog& catalog, uint32_t tensor);
 
 // `suffix` is what follows the tensor's name. Fails as `parse_view` and `apply_steps` do.
-View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix);
+View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix, ListReader* lists);
 
 struct ViewName {
   uint32_t tensor;

@@ -103,7 +103,15 @@ class ViewParser {
     return axis;
   }
 
+  ListFile parse_list_file() {
+    const std::string_view path = rest_.substr(0, rest_.find_first_of(",]"));
+    if (path.empty()) malformed("a file's name");
+    rest_.remove_prefix(path.size());
+    return {std::string(path)};
+  }
+
   Term parse_term() {
+    if (accept("@")) return parse_list_file();
     const std::optional<Integer> first = accept_integer();
     if (accept(":")) {
       Range range{first, accept_integer(), std::nullopt};
@@ -159,6 +167,23 @@ class ViewParser {
 
 ViewSpec parse_view(std::string_view suffix) {
   return ViewParser(suffix).parse();
+}
+
+bool is_view_suffix(std::string_view suffix) {
+  try {
+    parse_view(suffix);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+size_t start_of_view(std::string_view path) {
+  const size_t name = path.substr(0, path.find('[')).rfind('/') + 1;
+  for (size_t i = name + 1; i < path.size(); ++i) {
+    if (path[i] == '[' || (path[i] == '.' && is_view_suffix(path.substr(i)))) return i;
+  }
+  return path.size();
 }
 
 std::string bracket_leading_index(std::string_view name) {

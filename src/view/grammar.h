@@ -1,6 +1,7 @@
 // The part of a view's name that follows the tensor's: STEP... [FORMAT]. Parsing knows no tensor.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +27,11 @@ struct Part {
   Integer number, total;  // KofN
 };
 
-using Term = std::variant<Position, Range, Part>;
+struct ListFile {
+  std::string path;  // @FILE
+};
+
+using Term = std::variant<Position, Range, Part, ListFile>;
 
 // What stands between two commas.
 struct AxisIndex {
@@ -52,10 +57,21 @@ enum class Format { raw, npy, safetensors, rec, csv, txt, png, stats, sha256 };
 struct ViewSpec {
   std::vector<Step> steps;
   Format format = Format::raw;
+
+  template <class Kind>
+  bool has() const {
+    return std::ranges::any_of(steps,
+                               [](const Step& step) { return std::holds_alternative<Kind>(step); });
+  }
 };
 
 // Fails with EINVAL for a malformed index, and with ENOENT for an unknown or misplaced suffix.
 ViewSpec parse_view(std::string_view suffix);
+
+bool is_view_suffix(std::string_view suffix);
+
+// Where the steps and the format begin, in a path whose tensor is unknown.
+size_t start_of_view(std::string_view path);
 
 // The suffix that a name in a `.slices` folder stands for: "0:8.T" gives "[0:8].T".
 std::string bracket_leading_index(std::string_view name);

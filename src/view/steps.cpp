@@ -8,7 +8,8 @@
 namespace stfs {
 namespace {
 
-// Joins can repeat elements; these keep a short name from making a vast file.
+// Joins can repeat elements; these keep a short name from making a vast file. A list in a
+// file is not short, and may repeat an element once for each line.
 constexpr uint64_t max_growth = 64;
 constexpr uint64_t always_allowed_elements = 1'000'000;
 
@@ -60,6 +61,26 @@ struct TermResolver {
 
 struct StepApplier {
   Tensor& tensor;
+  ListReader* lists;
+  uint64_t& allowed_growth;
+
+  void add_listed(const ListFile& file, const TermResolver& resolver,
+                  std::vector<Run>& positions) const {
+    if (lists == nullptr) {
+      fail(EINVAL,
+           "a name in a mount never reads a file; [@FILE] is for safetensors-fs cat and view=");
+    }
+    const std::span<const ListedPosition> listed = lists->read(file.path);
+    positions.reserve(positions.size() + listed.size());
+    for (const auto& [index, line] : listed) {
+      try {
+        positions.push_back(resolver(Position{index}));
+      } catch (const Error& error) {
+        fail(error.code(), "{}, line {}: {}", file.path, line, error.what());
+      }
+    }
+    allowed_growth = checked_multiply(allowed_growth, listed.size() + 1).value_or(max_size);
+  }
 
   void operator()(const Index& index) const {
     Layout& layout = tensor.layout;
@@ -77,7 +98,14 @@ struct StepApplier {
       }
       const TermResolver resolver{axis, layout.axes()[axis - dropped].size()};
       std::vector<Run> positions;
-      for (const Term& term : item.terms) positions.push_back(std::visit(resolver, term));
+      const auto add = [&]<class Kind>(const Kind& term) {
+        if constexpr (std::is_same_v<Kind, ListFile>) {
+          add_listed(term, resolver, positions);
+        } else {
+          positions.push_back(resolver(term));
+        }
+      };
+      for (const Term& term : item.terms) std::visit(add, term);
       if (item.keeps_axis) {
         layout.select(axis - dropped, positions);
       } else {
@@ -112,16 +140,17 @@ bool is_whole_blocks(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor apply_steps(Tensor tensor, std::span<const Step> steps) {
+Tensor apply_steps(Tensor tensor, std::span<const Step> steps, ListReader* lists) {
   const uint64_t original = tensor.layout.count();
+  uint64_t allowed_growth = max_growth;
   for (const Step& step : steps) {
-    std::visit(StepApplier{tensor}, step);
+    std::visit(StepApplier{tensor, lists, allowed_growth}, step);
     if (!is_whole_blocks(tensor)) refuse_part(tensor);
   }
   const uint64_t count = tensor.layout.count();
-  if (count > always_allowed_elements && divide_up(count, max_growth) > original) {
-    fail(EFBIG, "the view has {} elements, more than {} times the tensor's {}", count, max_growth,
-         original);
+  if (count > always_allowed_elements && divide_up(count, allowed_growth) > original) {
+    fail(EFBIG, "the view has {} elements, more than {} times the tensor's {}", count,
+         allowed_growth, original);
   }
   return tensor;
 }

@@ -1,11 +1,11 @@
 // The name of a view. A mapped source and one that is read must give the same bytes.
 #include <array>
 
+#include "base/file_names.h"
 #include "fuzz/fuzzer.h"
 #include "render/formats.h"
 #include "support/random.h"
 #include "support/stored_array.h"
-#include "tree/names.h"
 
 namespace stfs::test {
 namespace {

@@ -5,9 +5,10 @@ import json
 import random
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
-from support import checkpoint_seeds, gguf, gpu_seeds, naive, quantised
+from support import checkpoint_seeds, gguf, gpu_seeds, loose, naive, quantised
 from support.models import BITS, random_tensor, write_model
 
 
@@ -30,6 +31,22 @@ def gguf_files():
             *gguf.split_keys(0, i % 3, 2),
         ]
         yield gguf.as_gguf(tensors, keys, order="<>"[i % 5 == 4], alignment=8)[4:]
+
+
+def numpy_files():
+    arrays = [
+        loose.as_npy(random_tensor(dtype, [2, 3]), 1 + i % 3)
+        for i, dtype in enumerate(loose.NUMPY_TYPES)
+    ]
+    yield from arrays
+    for descr in ["'>i2'", "'|O'", "[('a', '<f4', (2,))]"]:
+        yield loose.npy_with(
+            f"{{'descr': {descr}, 'fortran_order': True, 'shape': (2L, 2)}}", bytes(8)
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        for method in [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]:
+            members = {"a.npy": arrays[0], "b/c.npy": arrays[5]}
+            yield loose.write_npz(Path(folder, "a.npz"), members, method).read_bytes()
 
 
 def indexes():
@@ -65,6 +82,7 @@ def quantised_models():
 def options():
     for words in [
         'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
+        "a b -o rename=*.a:b.*,view=*:[0of2\\,@ids].T.f32,patch=p",
         "-sfnv -t safetensors -ouid=1,gid=2,umask=027,direct_io,debug,user=x --foreground -- a b",
     ]:
         yield words.replace(" ", "\0").encode()
@@ -79,6 +97,7 @@ def write(name, inputs):
 
 write("weight_file", weight_files())
 write("gguf", gguf_files())
+write("npy", numpy_files())
 write("index", indexes())
 write("view_name", view_names())
 write("options", options())

@@ -7,7 +7,8 @@ import pytest
 from support.sandbox import SLICE, SLICE_BYTES
 
 TOP = "'home/moved here'"
-LIBRARIES = "{fuse3,fmt,simdjson,hwy,pcre2-8,utf8proc,xxhash,crypto,z}"
+# PCRE2 is bundled too, but ls needs it.
+LIBRARIES = "{fuse3,fmt,simdjson,hwy,utf8proc,xxhash,crypto,z}"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,7 +14,12 @@ from support.mounts import mount_entry, unmount, wait_until
 from support.programs import BUILD, PROJECT, run
 from support.published import DISTILGPT2, download
 
-PAGES = ["README.md", "mount/doc/mount.safetensors.8.md", "mount/doc/safetensors-fs-views.7.md"]
+PAGES = [
+    "README.md",
+    "mount/doc/mount.safetensors.8.md",
+    "mount/doc/safetensors-fs-views.7.md",
+    "mount/doc/safetensors-fs-edit.7.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -151,9 +151,7 @@ def test_a_broken_config_gives_its_place(refusal, mount, tmp_path):
     folder = case_of("block fp8").write(tmp_path / "m")
     (folder / "config.json").write_text('{\n"a": NaN,\n}')
     assert "config.json is not valid JSON (line 3, column 1" in refusal(folder, "dequantize")
-    assert "cannot be read as JSON" in mount(folder, "dtype=f16").text(
-        ".export/pytorch/OMITTED.txt"
-    )
+    assert mount(folder, "dtype=f16").text(".export/pytorch/config.json") == '{\n"a": NaN,\n}'
 
 
 @pytest.mark.parametrize("group", [3, -1, -2, 2**31 - 1])

@@ -7,19 +7,17 @@ from pathlib import Path
 
 import gguf
 import numpy
+from gguf import GGMLQuantizationType as Type
 
 from benchmarks import harness, inputs
 from benchmarks.harness import GIB, MIB, Bench, print_row, report, seconds_of
 from benchmarks.reading import BUFFER
 
-Type = gguf.GGMLQuantizationType
-Blocks = numpy.typing.NDArray[numpy.uint8]
-
 # Where each type has its F16 scales, which random bytes would make NaN.
 SCALES = {Type.Q4_K: slice(0, 4), Type.Q6_K: slice(208, 210), Type.Q8_0: slice(0, 2)}
 
 
-def random_blocks(kind: Type, rows: int) -> Blocks:
+def random_blocks(kind: Type, rows: int) -> numpy.ndarray:
     elements, size = gguf.GGML_QUANT_SIZES[kind]
     random = numpy.random.default_rng(0)
     blocks = random.integers(256, size=(rows * inputs.COLUMNS // elements, size), dtype=numpy.uint8)
@@ -30,7 +28,7 @@ def random_blocks(kind: Type, rows: int) -> Blocks:
     return blocks.reshape(rows, -1)
 
 
-def write(path: Path, kind: Type, tensors: dict[str, Blocks], tokens: int = 0) -> Path:
+def write(path: Path, kind: Type, tensors: dict[str, numpy.ndarray], tokens: int = 0) -> Path:
     writer = gguf.GGUFWriter(path, "llama")
     if tokens:
         writer.add_token_list([f"token{i}" for i in range(tokens)])

@@ -4,28 +4,18 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/copy.h"
 #include "cli/commands/paths.h"
+#include "model/edits/position_lists.h"
 
 namespace stfs {
 namespace {
 
-std::string quoted_list(std::span<const std::string> paths, std::string_view conjunction) {
-  std::string list;
-  for (const std::string& path : paths) {
-    if (!list.empty()) list += &path == &paths.back() ? fmt::format(" {} ", conjunction) : ", ";
-    list += quote(path);
-  }
-  return list;
-}
-
 std::string advice_for(const Tree& tree, const std::string& path, int code) {
-  if (code == ENOENT || code == ENOTDIR) {
-    const std::vector<std::string> nearest = nearest_paths(tree, path);
-    if (!nearest.empty()) return fmt::format("; did you mean {}?", quoted_list(nearest, "or"));
-  }
+  if (code == ENOENT || code == ENOTDIR) return did_you_mean(nearest_paths(tree, path));
   if (code == EISDIR) {
     constexpr size_t most_named = 5;
     const std::string folder = path.empty() || path.ends_with('/') ? path : path + '/';
@@ -39,9 +29,9 @@ std::string advice_for(const Tree& tree, const std::string& path, int code) {
   return "";
 }
 
-OpenFile open_or_explain(const Tree& tree, const std::string& path) {
+OpenFile open_or_explain(const Tree& tree, const std::string& path, ListReader& lists) {
   try {
-    return tree.open(Tree::root, path);
+    return tree.open_typed(path, lists);
   } catch (const Error& error) {
     const std::string_view cause = error.what();
     const bool names_path = cause.find(quote(path)) != cause.npos;
@@ -60,27 +50,29 @@ bool is_binary(const OpenFile& file) {
   return start.find('\0') != start.npos;
 }
 
-bool can_open(const Tree& tree, const std::string& path) {
+bool can_open(const Tree& tree, const std::string& path, ListReader& lists) {
   try {
-    tree.open(Tree::root, path);
+    tree.open_typed(path, lists);
     return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-[[noreturn]] void refuse_binary(const Tree& tree, const std::string& path, const OpenFile& file) {
+[[noreturn]] void refuse_binary(const Tree& tree, const std::string& path, const OpenFile& file,
+                                ListReader& lists) {
   const std::string as_text = (file.array ? path : path.substr(0, path.rfind('.'))) + ".txt";
   fail(EINVAL, "{} is binary data; {}send it to a file or a pipe", quote(path),
-       can_open(tree, as_text) ? fmt::format("ask for {} to see it, or ", quote(as_text)) : "");
+       can_open(tree, as_text, lists) ? fmt::format("ask for {} to see it, or ", quote(as_text))
+                                      : "");
 }
 
 void refuse_writing_to_source(const struct stat& output, const Catalog& catalog) {
-  for (const WeightFile& file : catalog.files) {
+  for (const WeightFile* file : catalog.files_and_patches()) {
     struct stat source {};
-    if (stat(file.source->path().c_str(), &source) != 0) continue;
+    if (stat(file->source->path().c_str(), &source) != 0) continue;
     if (source.st_dev != output.st_dev || source.st_ino != output.st_ino) continue;
-    fail(EINVAL, "the output is the source {}; send it to another file", file.source->path());
+    fail(EINVAL, "the output is the source {}; send it to another file", file->source->path());
   }
 }
 
@@ -92,10 +84,11 @@ int run_cat(const Streams& streams, const Operand& model, std::span<const std::s
 
   // Every path is tried first: data with a piece left out could pass for the whole.
   std::vector<ContentPtr> contents;
+  PositionLists lists;
   uint64_t total = 0;
   for (const std::string& path : paths) {
-    const OpenFile file = open_or_explain(tree, path);
-    if (streams.out.terminal() && is_binary(file)) refuse_binary(tree, path, file);
+    const OpenFile file = open_or_explain(tree, path, lists);
+    if (streams.out.terminal() && is_binary(file)) refuse_binary(tree, path, file, lists);
     total = checked_add(total, file.content->size()).value_or(max_size);
     contents.push_back(file.content);
   }

@@ -70,9 +70,9 @@ class TensorsByPlace {
 std::vector<std::string> verify_checksums(const Catalog& catalog,
                                           std::span<const uint32_t> unreadable, int progress_fd) {
   std::vector<Checksum> checksums;
-  for (const WeightFile& file : catalog.files) {
-    if (file.list_checksums != nullptr)
-      std::ranges::move(file.list_checksums(*file.source), std::back_inserter(checksums));
+  for (const WeightFile* file : catalog.files_and_patches()) {
+    if (file->list_checksums != nullptr)
+      std::ranges::move(file->list_checksums(*file->source), std::back_inserter(checksums));
   }
   const TensorsByPlace reported(catalog, unreadable);
   std::erase_if(checksums, [&](const Checksum& each) { return reported.find_in(each) != nullptr; });

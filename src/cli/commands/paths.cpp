@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/text.h"
-#include "cli/commands/spelling.h"
 #include "view/grammar.h"
 
 namespace stfs {
@@ -26,22 +26,6 @@ std::optional<Inode> find_folder(const Tree& tree, std::string_view path) {
     }
   }
   return folder;
-}
-
-// Where the steps and the format begin, in a path whose tensor is unknown.
-size_t start_of_view(std::string_view path) {
-  const size_t name = path.rfind('/') + 1;
-  for (size_t i = name + 1; i < path.size(); ++i) {
-    if (path[i] == '[') return i;
-    if (path[i] != '.') continue;
-    try {
-      parse_view(path.substr(i));
-      return i;
-    } catch (const Error&) {
-      // This dot is a part of the name.
-    }
-  }
-  return path.size();
 }
 
 std::vector<std::string> nearest_tensors(const Tree& tree, std::string_view path) {

@@ -1,7 +1,7 @@
 #include "cli/gpu_check/relay.h"
 
+#include "base/file_names.h"
 #include "gpu/service/service.h"
-#include "tree/names.h"
 
 namespace stfs::gpu_check {
 namespace {

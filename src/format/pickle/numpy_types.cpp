@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/unicode.h"
+#include "format/npy/dtypes.h"
 #include "tensor/kernels/convert.h"
 #include "tensor/kernels/encoding.h"
 
@@ -12,20 +13,6 @@ namespace stfs::pickle {
 namespace {
 
 using enum Dtype;
-
-// The 4- and 6-bit types of ml_dtypes are missing, since they take a byte each and ours are packed.
-// clang-format off
-constexpr auto codes = std::to_array<std::pair<std::string_view, Dtype>>({
-    {"b1", boolean}, {"c8", c64}, {"c16", c128},
-    {"i1", i8}, {"i2", i16}, {"i4", i32}, {"i8", i64},
-    {"u1", u8}, {"u2", u16}, {"u4", u32}, {"u8", u64},
-    {"f2", f16}, {"f4", f32}, {"f8", f64},
-    {"ml_dtypes.bfloat16", bf16},
-    {"ml_dtypes.float8_e4m3fn", f8_e4m3}, {"ml_dtypes.float8_e4m3fnuz", f8_e4m3fnuz},
-    {"ml_dtypes.float8_e5m2", f8_e5m2}, {"ml_dtypes.float8_e5m2fnuz", f8_e5m2fnuz},
-    {"ml_dtypes.float8_e8m0fnu", f8_e8m0},
-});
-// clang-format on
 
 std::string from_utf32(std::string_view stored, bool big_endian) {
   std::string text;
@@ -56,8 +43,7 @@ NumpyDtype::NumpyDtype(Value value) {
 }
 
 std::optional<Dtype> NumpyDtype::dtype() const {
-  const auto found = std::ranges::find(codes, code, [](const auto& row) { return row.first; });
-  return found == codes.end() ? std::nullopt : std::optional(found->second);
+  return dtype_of_numpy(code);
 }
 
 std::optional<Value> numpy_scalar(Value dtype, std::string_view stored, std::string& text) {

@@ -9,8 +9,7 @@
 #include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/saved_object.h"
-#include "format/zip/reader.h"
-#include "io/inflated.h"
+#include "format/zip/members.h"
 
 namespace stfs {
 namespace {
@@ -75,25 +74,7 @@ std::vector<Checksum> list_checksums(const Source& source) {
   std::vector<Finding> reported_at_loading;
   Findings findings(reported_at_loading, true);
   Reserve reserve;
-  const ZipArchive archive = open_archive(source, findings, reserve);
-  std::vector<Checksum> checksums;
-  for (const ZipMember& member : archive.members()) {
-    if (member.crc == 0) continue;
-    Checksum checksum{"the member " + quote(member.name), member.crc, &source, 0, member.size};
-    try {
-      checksum.offset = archive.data_offset(member);
-    } catch (const Damage&) {
-      continue;  // If a tensor needs this member, loading has reported it.
-    }
-    if (member.is_deflated()) {
-      const DeflateStream stream{std::exchange(checksum.offset, 0), member.stored_size,
-                                 member.size};
-      checksum.decoded = std::make_unique<Inflated>(source, stream);
-      checksum.storage = checksum.decoded.get();
-    }
-    checksums.push_back(std::move(checksum));
-  }
-  return checksums;
+  return checksums_of(open_archive(source, findings, reserve), source);
 }
 
 class ZipReader {
@@ -125,11 +106,6 @@ class ZipReader {
   }
 
  private:
-  struct Location {
-    const Storage* storage = nullptr;
-    uint64_t offset = 0;
-  };
-
   std::string_view find_root() const {
     std::vector<std::string_view> roots;
     for (const ZipMember& candidate : archive_.members()) {
@@ -180,7 +156,7 @@ class ZipReader {
     const std::string name = std::string(data_folder) + id.key;
     const ZipMember* data = member(name);
     if (data == nullptr) fail_damaged("is in the member {}, which is missing", quote(name));
-    Location location;
+    MemberData location;
     try {
       location = locate(*data);
     } catch (const Damage& error) {
@@ -193,7 +169,7 @@ class ZipReader {
 
   Cursor cursor_over(const ZipMember& record) {
     try {
-      const Location location = locate(record);
+      const MemberData location = locate(record);
       return {*location.storage, location.offset, location.offset + record.size};
     } catch (const Damage& error) {
       fail_damaged("{}: the member {} {}; download it again, or zip it with deflate", path(),
@@ -201,14 +177,10 @@ class ZipReader {
     }
   }
 
-  Location locate(const ZipMember& record) {
-    Location& location = locations_[&record - archive_.members().data()];
-    if (location.storage != nullptr) return location;
-    const uint64_t offset = archive_.data_offset(record);
-    if (!record.is_deflated()) return location = {file_.source.get(), offset};
-    file_.decoded.push_back(std::make_unique<Inflated>(
-        *file_.source, DeflateStream{offset, record.stored_size, record.size, record.crc}));
-    return location = {file_.decoded.back().get(), 0};
+  MemberData locate(const ZipMember& record) {
+    MemberData& location = locations_[&record - archive_.members().data()];
+    if (location.storage == nullptr) location = open_member(archive_, record, file_);
+    return location;
   }
 
   const ZipMember* member(std::string_view name) {
@@ -221,7 +193,7 @@ class ZipReader {
   WeightFile& file_;
   Findings& findings_;
   const ZipArchive archive_;
-  std::vector<Location> locations_{archive_.members().size()};
+  std::vector<MemberData> locations_{archive_.members().size()};
   const std::string_view root_;
   const ZipMember& pickled_;
   pickle::Unpickler unpickler_;

@@ -1,12 +1,16 @@
 #include "io/local/local_folder.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/scratch.h"
+#include "base/text.h"
 #include "io/local/local_source.h"
 #include "io/local/names_in.h"
 #include "io/local/permissions.h"
@@ -89,6 +93,21 @@ Folder::Item LocalFolder::examine(std::string_view name) const {
                                               : Kind::other;
   return {std::string(name), kind, is_link, static_cast<uint64_t>(status.st_size),
           std::pair(status.st_dev, status.st_ino)};
+}
+
+Folder::Attributes LocalFolder::attributes(std::string_view name) const {
+  const std::string place = path_of(name);
+  const Scratch buffer(std::max(XATTR_LIST_MAX, XATTR_SIZE_MAX));
+  char* const text = reinterpret_cast<char*>(buffer.data());
+  const std::string keys(text,
+                         std::max<ssize_t>(listxattr(place.c_str(), text, XATTR_LIST_MAX), 0));
+  Attributes found;
+  for (const std::string_view key : split(keys, '\0')) {
+    if (!key.starts_with("user.")) continue;
+    const ssize_t size = getxattr(place.c_str(), std::string(key).c_str(), text, XATTR_SIZE_MAX);
+    if (size >= 0) found.emplace(key, std::string(text, size));
+  }
+  return found;
 }
 
 FolderPtr LocalFolder::subfolder(std::string_view name) const {

@@ -11,6 +11,7 @@ class LocalFolder final : public Folder {
 
   std::vector<Item> list(size_t most) const override;
   Item examine(std::string_view name) const override;
+  Attributes attributes(std::string_view name) const override;
   FolderPtr subfolder(std::string_view name) const override;
   bool is_shareable(std::span<const Source* const> weights) const override;
   SourcePtr open(std::string_view name) const override;

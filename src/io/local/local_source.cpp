@@ -16,6 +16,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Linux allows a process 65,530 mappings by default, and threads and the heap need some. A folder
+// of loose tensors can have more files than that; the later ones are read with pread.
+constexpr int most_mappings = 30'000;
+std::atomic<int> mapping_count = 0;
+
 // On these a page fault can stall or fail at any time, and fetches in steps that are too small.
 bool is_remote_filesystem(int fd) {
   struct statfs status {};
@@ -66,14 +71,18 @@ LocalSource::LocalSource(std::string absolute_path, IoMode mode)
 
 LocalSource::~LocalSource() {
   prefetcher_.reset();
-  if (mapping_ != nullptr) munmap(mapping_, size());
+  if (mapping_ == nullptr) return;
+  munmap(mapping_, size());
+  --mapping_count;
 }
 
 void LocalSource::map(IoMode mode) {
-  if (size() == 0 || mode == IoMode::pread || (mode == IoMode::automatic && is_remote_)) return;
+  if (size() == 0 || mode == IoMode::pread) return;
+  if (mode == IoMode::automatic && (is_remote_ || mapping_count >= most_mappings)) return;
   void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, fd_.get(), 0);
   if (address != MAP_FAILED) {
     mapping_ = static_cast<std::byte*>(address);
+    ++mapping_count;
   } else if (mode == IoMode::mmap) {
     fail_errno("cannot map {} (io=pread would read it without)", path());
   }

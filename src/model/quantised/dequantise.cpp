@@ -41,7 +41,7 @@ class Dequantiser {
       : catalog_(catalog),
         stored_(catalog.arena.keep<Entry>(catalog.entries)),
         is_dropped_(stored_.size()),
-        findings_(catalog.findings, catalog.is_partial) {}
+        findings_(catalog.findings, catalog.options.partial) {}
 
   void run() {
     for (size_t i = 0; i < catalog_.components.size(); ++i)

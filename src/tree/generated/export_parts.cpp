@@ -47,7 +47,7 @@ std::vector<ExportPart> divide(const Model& model) {
     }
   }
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const bool is_adapter = !adapter_files.empty() && adapter_files.contains(&catalog[i].source());
+    const bool is_adapter = !adapter_files.empty() && adapter_files.contains(&catalog[i].home());
     parts[2 * catalog[i].component() + (is_adapter ? 1 : 0)].tensors.push_back(i);
   }
   for (ExportPart& part : parts) part.library = library_of(part, model);

@@ -22,13 +22,12 @@ ContentPtr make_side_file(const Source& source) {
       Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
 }
 
-// Null if it is not JSON.
+// What is not JSON is copied: no loader will read it, so it misleads none.
 ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
   const std::string bytes = source.read_string(0, source.size());
   source.verify();
   std::optional<std::string> updated = updated_config(bytes, facts);
-  if (!updated) return nullptr;
-  return updated == bytes ? make_side_file(source) : make_literal(std::move(*updated));
+  return !updated || updated == bytes ? make_side_file(source) : make_literal(std::move(*updated));
 }
 
 // An export may be published, so it does not tell where the model lay.
@@ -78,7 +77,6 @@ class Export {
     omissions_[""] += omissions;
     std::vector<SideFile> kept = side.files;
     std::erase_if(kept, [&](const SideFile& file) { return omit_if_orphaned(file.path); });
-    for (const SideFile& file : kept) note_if_untrue(file);
     for (auto& [folder, lines] : omissions_) {
       if (lines.empty()) continue;
       add(folder / omissions_name, [text = make_literal(std::move(lines))] { return text; });
@@ -127,8 +125,7 @@ class Export {
       return;
     }
     add(path, made_once([source = file.source, facts = facts_for(file)] {
-          const ContentPtr config = make_config(*source, facts);
-          return config ? config : make_side_file(*source);
+          return make_config(*source, facts);
         }));
   }
 
@@ -138,16 +135,6 @@ class Export {
     const auto weights = models_.find(fs::path(config.path).parent_path());
     if (weights != models_.end()) facts.weights = weights->second;
     return facts;
-  }
-
-  void note_if_untrue(const SideFile& file) {
-    const fs::path path = file.path;
-    if (path.filename() != "config.json") return;
-    const ConfigFacts facts = facts_for(file);
-    if (facts.dtype && !make_config(*file.source, facts)) {
-      omissions_[path.parent_path()] +=
-          "config.json: its dtype is not updated, as it cannot be read as JSON\n";
-    }
   }
 
   void reserve_folder(fs::path folder) {

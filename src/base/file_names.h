@@ -17,4 +17,8 @@ bool is_own_file_name(std::string_view name);
 
 std::string file_name(std::string_view name);
 
+// Undoes `file_name`, unless that cut the name. A % that starts no escape stands for itself.
+std::string unescaped(std::string_view file_name);
+bool was_cut(std::string_view file_name);
+
 }  // namespace stfs

@@ -1,10 +1,14 @@
-#include "cli/commands/spelling.h"
+#include "base/spelling.h"
 
 #include <algorithm>
 
 #include "base/text.h"
 
 namespace stfs {
+
+std::string did_you_mean(std::span<const std::string> names) {
+  return names.empty() ? "" : "; did you mean " + quoted_list(names, "or") + '?';
+}
 
 NearestNames::NearestNames(std::string_view typed)
     : typed_(lower_case(typed)), bound_(std::min<size_t>((typed.size() + 2) / 3, 12)) {}
@@ -24,6 +28,10 @@ size_t NearestNames::distance_to(std::string_view name) {
   row_.assign(1, 0);
   for (const char c : name) row_.push_back(is_separator(c) ? 1 : row_.back() + 1);
   for (const char typed : typed_) {
+    if (typed == '*') {
+      for (size_t i = 1; i < row_.size(); ++i) row_[i] = std::min(row_[i], row_[i - 1]);
+      continue;
+    }
     size_t diagonal = row_[0]++;
     size_t least = row_[0];
     for (size_t i = 1; i < row_.size(); ++i) {

@@ -1,4 +1,4 @@
-#include "tree/names.h"
+#include "base/file_names.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "cli/commands/spelling.h"
+#include "base/spelling.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // Each subrecord has its length before and after it. The leading one is negative if another
 // subrecord follows, and the trailing one if another came before.
-#include "render/fortran_record.h"
+#include "format/fortran/writer.h"
 
 #include <algorithm>
 

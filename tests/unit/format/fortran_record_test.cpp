@@ -1,4 +1,4 @@
-#include "render/fortran_record.h"
+#include "format/fortran/writer.h"
 
 #include <gtest/gtest.h>
 

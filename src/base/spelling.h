@@ -1,11 +1,15 @@
 // Picks the names that are fewest edits from a mistyped one. Letter case is ignored, and leaving
-// out the first parts of a name ("transformer." or "unet/") counts as one edit.
+// out the first parts of a name ("transformer." or "unet/") counts as one edit. A * in what
+// was typed stands for any text.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 namespace stfs {
+
+std::string did_you_mean(std::span<const std::string> names);
 
 class NearestNames {
  public:
@@ -15,6 +19,9 @@ class NearestNames {
 
   // The first three of the nearest; none if a third of the text would have to change.
   const std::vector<std::string>& names() const { return names_; }
+
+  // "; did you mean 'a' or 'b'?", or nothing.
+  std::string suggestion() const { return did_you_mean(names_); }
 
  private:
   size_t distance_to(std::string_view name);

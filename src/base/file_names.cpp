@@ -1,6 +1,8 @@
-#include "tree/names.h"
+#include "base/file_names.h"
 
 #include <fmt/core.h>
+
+#include <charconv>
 
 #include "base/sha256.h"
 #include "base/text.h"
@@ -43,6 +45,24 @@ std::string file_name(std::string_view name) {
   result.resize(stem);
   return result.append(cut_mark) +
          Sha256().add(bytes_of(name)).finish_hex().substr(0, digest_digits);
+}
+
+std::string unescaped(std::string_view file_name) {
+  std::string name;
+  for (std::string_view rest = file_name == "%" ? "" : file_name; !rest.empty();) {
+    uint8_t byte = 0;
+    const bool is_escape =
+        rest.size() >= 3 && rest[0] == '%' &&
+        std::from_chars(&rest[1], rest.data() + 3, byte, 16).ptr == rest.data() + 3;
+    name += is_escape ? static_cast<char>(byte) : rest[0];
+    rest.remove_prefix(is_escape ? 3 : 1);
+  }
+  return name;
+}
+
+bool was_cut(std::string_view file_name) {
+  const size_t mark = file_name.rfind(cut_mark);
+  return mark != file_name.npos && file_name.size() - mark == cut_mark.size() + digest_digits;
 }
 
 }  // namespace stfs

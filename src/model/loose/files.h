@@ -1,0 +1,51 @@
+// Files that each hold one tensor: NAME.npy, or raw bytes with `user.shape` and `user.dtype`.
+#pragma once
+
+#include "format/budget.h"
+#include "format/weight_file.h"
+#include "io/folder.h"
+
+namespace stfs {
+
+struct LooseFile {
+  std::string path;  // Relative to the top folder.
+  Folder::Kind kind;
+  Folder::Attributes attributes;
+
+  std::string_view name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
+  std::string_view attribute(std::string_view key) const;  // Empty if it has none.
+
+  // A mount gives its .npy views attributes too, with the tensor's own name among them.
+  bool is_npy() const;
+  bool is_described() const {
+    return attributes.contains("user.shape") && attributes.contains("user.dtype");
+  }
+};
+
+struct LooseListing {
+  std::vector<LooseFile> files;     // In natural order.
+  std::vector<std::string> errors;  // A sentence for each folder that could not be listed.
+  bool is_public = true;            // Everyone could list every folder.
+  bool has_stopped_early = false;   // At `max_loose_files`.
+};
+
+// Every file below `top`, loose or not. Names with a leading dot are passed over.
+LooseListing list_files_below(const FolderPtr& top);
+
+// Throws Damage unless it is a regular file.
+SourcePtr open_loose_file(const Folder& top, const LooseFile& file);
+
+struct LooseName {
+  std::string folder;  // Relative to the top. It stands for the component.
+  std::string name;
+};
+
+LooseName name_of(const LooseFile& file);
+
+// The file's one tensor has no name yet. It `is_described`, but not `is_npy`.
+WeightFile read_raw_file(SourcePtr source, const LooseFile& file);
+
+// A file without a format, for the caller to fill in.
+WeightFile raw_file(SourcePtr source);
+
+}  // namespace stfs
