@@ -16,6 +16,7 @@
 #include "mount/log.h"
 #include "mount/operations/ioctls.h"
 #include "mount/serve.h"
+#include "remote/progress.h"
 #include "tree/generated/readme.h"
 
 namespace stfs {
@@ -37,7 +38,10 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
   if (!command.verbose && isatty(STDOUT_FILENO) == 0) return;
   if (command.action == Action::fake) {
     return print_lines(
-        {fmt::format("{} would mount: {}.", command.source, tree.totals().summary()),
+        {fmt::format(
+             "{} would mount: {}.",
+             tree.catalog().files[0].source->is_far() ? tree.catalog().path : command.source,
+             tree.totals().summary()),
          tree.model().dequantise_hint(),
          "-f means fake, so nothing was mounted. To stay attached, use --foreground."});
   }
@@ -58,6 +62,21 @@ void dry_run(Mountpoint& mountpoint) {
   }
 }
 
+Tree load(const CommandLine& command) {
+  const FetchProgress progress(STDERR_FILENO);
+  return {command.source, command.options.tree};
+}
+
+// Every user can list the daemon's arguments, and an address may hold a password or a signature.
+void hide_addresses(std::span<char*> arguments) {
+  for (char* const argument : arguments) {
+    const std::string text = lower_case(argument);
+    const size_t start = std::min(text.find("http://"), text.find("https://"));
+    if (text.find_first_of("?@", start) != text.npos)
+      std::fill(argument + start, argument + text.size(), '*');
+  }
+}
+
 void mount(const CommandLine& command) {
   open_standard_streams();
   raise_descriptor_limit();
@@ -66,7 +85,7 @@ void mount(const CommandLine& command) {
   if (command.action == Action::mount && !command.foreground) daemon.emplace();
 
   Mountpoint mountpoint(command.mountpoint);
-  const Tree tree(command.source, command.options.tree);
+  const Tree tree = load(command);
   mountpoint.refuse_if_it_hides(tree.catalog());
   for (const Finding& finding : tree.catalog().findings) log_warning(finding.as_warning());
   if (command.action == Action::fake) {
@@ -86,6 +105,7 @@ int run(int argc, char** argv) {
   std::optional<CommandLine> command;
   try {
     command = parse_command_line(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+    hide_addresses({argv, static_cast<size_t>(argc)});
     if (command->action == Action::help) {
       std::fputs(usage_text().c_str(), stdout);
     } else if (command->action == Action::version) {

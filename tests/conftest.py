@@ -14,6 +14,8 @@ from support.models import write_model
 from support.mounts import Mount, fusermount_complaint, mount_entry, unmount
 from support.programs import MOUNT, run
 
+pytest_plugins = ["support.remote_fixtures"]
+
 TALLY = pytest.StashKey()
 
 

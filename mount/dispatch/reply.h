@@ -4,16 +4,34 @@
 
 #include <fuse_lowlevel.h>
 
+#include "base/cancellation.h"
 #include "base/error.h"
 #include "mount/log.h"
+#include "mount/requester.h"
 
 namespace stfs {
+
+// The kernel tells us of a request's first signal only, so from then on the reader is polled.
+inline bool should_end(fuse_req_t request) noexcept {
+  try {
+    return fuse_req_interrupted(request) != 0 && is_told_to_end(fuse_req_ctx(request)->pid);
+  } catch (const std::exception&) {
+    return true;  // A read that can be ended matters more than one that survives every signal.
+  }
+}
+
+template <class Handler>
+void run_until_killed(fuse_req_t request, Handler& handler) {
+  const Cancellation::Test is_killed = [request] { return should_end(request); };
+  const Cancellation cancellation(&is_killed);
+  handler();
+}
 
 // For requests about names. An Error here is normal, such as ENOENT, so it is not logged.
 template <class Handler>
 void answer(fuse_req_t request, Handler handler) noexcept {
   try {
-    handler();
+    run_until_killed(request, handler);
   } catch (const Error& error) {
     fuse_reply_err(request, error.code());
   } catch (const std::exception& error) {
@@ -26,7 +44,7 @@ void answer(fuse_req_t request, Handler handler) noexcept {
 template <class Handler>
 void answer_read(fuse_req_t request, Handler handler) noexcept {
   try {
-    handler();
+    run_until_killed(request, handler);
   } catch (const std::exception& error) {
     const int code = code_of(error);
     if (code != EINTR) log_error_once(message_of(error));

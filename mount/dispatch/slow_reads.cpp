@@ -7,7 +7,6 @@
 #include "base/scope_guard.h"
 #include "base/scratch.h"
 #include "mount/dispatch/reply.h"
-#include "mount/requester.h"
 
 namespace stfs {
 namespace {
@@ -18,15 +17,6 @@ using namespace std::chrono_literals;
 void lower_priority() {
   constexpr int niceness = 10;
   setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()) + niceness);
-}
-
-// The kernel tells us of a request's first signal only, so from then on the reader is polled.
-bool should_end(fuse_req_t request) noexcept {
-  try {
-    return fuse_req_interrupted(request) != 0 && is_told_to_end(fuse_req_ctx(request)->pid);
-  } catch (const std::exception&) {
-    return true;  // A read that can be ended matters more than one that survives every signal.
-  }
 }
 
 }  // namespace
@@ -60,6 +50,8 @@ void SlowReads::serve(Reads::iterator read, const Content& content, uint64_t off
     {
       const ScopeGuard on_exit(leave);
       const std::stop_callback on_closing(closing_.get_token(), [&] { read->end.request_stop(); });
+      const Cancellation::Test is_stopped = [&] { return read->end.stop_requested(); };
+      const Cancellation cancellation(&is_stopped);
       content.read_until(offset, buffer.emplace(length).bytes(), read->end.get_token());
     }
     reply_bytes(request, buffer->data(), length);

@@ -102,7 +102,7 @@ class Bench:
         return figure_of(*(self.with_build(build, measure) for build in self.builds()))
 
     @contextlib.contextmanager
-    def mount(self, source: Path, options: str = "ro") -> Iterator[Mounted]:
+    def mount(self, source: Path | str, options: str = "ro") -> Iterator[Mounted]:
         """A fresh mount, so nothing is in its page cache."""
         program = self.build / "mount.safetensors"
         with tempfile.TemporaryDirectory(dir=self.folder) as path:

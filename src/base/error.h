@@ -27,6 +27,12 @@ class Damage : public Error {
   explicit Damage(const std::string& message, int code = EINVAL) : Error(code, message) {}
 };
 
+// A server did not give what was asked for, which says nothing about the model.
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
 [[noreturn]] void throw_damage(fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_error(int code, fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_system_error(int code, fmt::string_view format, fmt::format_args args);

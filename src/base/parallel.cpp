@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "base/cpu_quota.h"
 #include "base/error.h"
 
@@ -31,7 +32,8 @@ void parallel_for(size_t count, size_t threads, const std::function<void(size_t)
   size_t failed_index = count;
   std::exception_ptr failure;
 
-  const auto take_work = [&] {
+  const auto take_work = [&, is_cancelled = Cancellation::current()] {
+    const Cancellation inherited(is_cancelled);
     for (size_t index = next++; index < count; index = next++) {
       try {
         work(index);

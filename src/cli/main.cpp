@@ -76,7 +76,8 @@ class Program {
   CLI::App* add_command(const char* name, const char* purpose, const char* examples,
                         const char* operand = "SOURCE") {
     CLI::App* command = app_.add_subcommand(name, purpose)->footer(examples);
-    add_operand(command, operand, model_.source, "A file, an index, a folder, or hf:ORG/NAME");
+    add_operand(command, operand, model_.source,
+                "A file, an index, a folder, hf:ORG/NAME, hf://ORG/NAME or a URL");
     add_options(command, "-o", model_, "As for a mount; see 'safetensors-fs --help'");
     return command;
   }

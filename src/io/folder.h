@@ -56,6 +56,8 @@ class Folder {
   using Attributes = std::map<std::string, std::string, std::less<>>;
   virtual Attributes attributes(std::string_view /*name*/) const { return {}; }
 
+  virtual bool is_far() const { return false; }  // As its sources are.
+
   // It never fails: a subfolder that is not there fails when it is used.
   virtual FolderPtr subfolder(std::string_view name) const = 0;
 
@@ -72,6 +74,12 @@ class Folder {
 
  private:
   std::string path_;
+};
+
+// Where a SOURCE lies.
+struct Location {
+  FolderPtr folder;  // SOURCE itself, or the folder that holds it.
+  SourcePtr file;    // Null if SOURCE is a folder.
 };
 
 }  // namespace stfs

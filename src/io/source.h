@@ -25,6 +25,10 @@ class Source : public Storage {
   // Whether every user of this machine could read it, so that showing it gives nothing away.
   virtual bool is_public() const = 0;
 
+  // Whether each read waits for a server. Such a source reads ahead by itself, and takes `prefetch`
+  // as a promise that those very bytes will be read.
+  virtual bool is_far() const { return false; }
+
   // Fails with EIO if the file has changed since it was opened.
   virtual void verify() const = 0;
 

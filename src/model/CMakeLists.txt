@@ -1,1 +1,1 @@
-stfs_library(model stfs_format PkgConfig::pcre2 SUBFOLDERS edits loose quantised)
+stfs_library(model stfs_remote PkgConfig::pcre2 SUBFOLDERS edits loose quantised)

@@ -29,6 +29,7 @@ class SharedFolder final : public Folder {
   }
 
   std::vector<Item> list(size_t most) const override { return folder_->list(most); }
+  bool is_far() const override { return folder_->is_far(); }
   Item examine(std::string_view name) const override { return folder_->examine(name); }
   bool is_shareable(std::span<const Source* const> weights) const override {
     return folder_->is_shareable(weights);

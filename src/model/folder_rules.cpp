@@ -143,7 +143,7 @@ class FolderRules {
 
   void gather_gguf(const Listing& listing) {
     for (FileSet& set : group_into_sets(listing.gguf))
-      gguf_.push_back({{listing.name, listing.folder}, std::nullopt, {std::move(set)}});
+      gguf_.push_back({Component{listing.name, listing.folder}, std::nullopt, {std::move(set)}});
   }
 
   void add_gguf() {
@@ -245,7 +245,7 @@ Selection select_by_index(FolderPtr folder, ShardIndex index) {
   FileSet set;
   for (const std::string& shard : index.shards())
     set.files.push_back(local_spelling(*folder, shard, index.path()));
-  return {{"", std::move(folder)}, std::move(index), {std::move(set)}};
+  return {Component{"", std::move(folder)}, std::move(index), {std::move(set)}};
 }
 
 }  // namespace stfs

@@ -31,7 +31,7 @@ void load_file(Catalog& catalog, Location location, Loading& loading) {
 
   const FileSet set = set_around(*location.folder, std::filesystem::path(catalog.path).filename());
   check_numbering(*location.folder, set, loading.findings);
-  merge_selection(catalog, {{"", location.folder}, std::nullopt, {set}}, loading);
+  merge_selection(catalog, {Component{"", location.folder}, std::nullopt, {set}}, loading);
 }
 
 // For a folder that gave no tensors. Returns if there is nothing better to say than that.

@@ -10,7 +10,7 @@ namespace stfs {
 Catalog load_catalog(Location location, const ReadOptions& options);
 
 inline Catalog load_catalog(const std::string& source, const ReadOptions& options) {
-  return load_catalog(locate(source, options.io), options);
+  return load_catalog(locate(source, options), options);
 }
 
 }  // namespace stfs

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "io/local/local_folder.h"
 #include "io/local/local_source.h"
-#include "model/hub_cache.h"
+#include "remote/hub/hub_folder.h"
+#include "remote/hub/local_cache.h"
+#include "remote/url_folder.h"
 
 namespace stfs {
 namespace {
@@ -24,9 +26,7 @@ fs::path absolute_path(const fs::path& path) {
   return resolved;
 }
 
-}  // namespace
-
-Location locate(const std::string& source, IoMode io) {
+Location locate_locally(const std::string& source, IoMode io) {
   fs::path path =
       absolute_path(source.starts_with("hf:") ? find_hub_snapshot(source.substr(3)) : source);
   if (const std::optional<std::string> snapshot = main_snapshot_of(path))
@@ -34,6 +34,32 @@ Location locate(const std::string& source, IoMode io) {
   if (fs::is_directory(path)) return {std::make_shared<LocalFolder>(path, io)};
   return {std::make_shared<LocalFolder>(path.parent_path(), io),
           std::make_unique<LocalSource>(path, io)};
+}
+
+}  // namespace
+
+Location locate(const std::string& source, const ReadOptions& options) {
+  std::optional<hub::Address> address;
+  if (source.starts_with("hf://")) {
+    address = hub::parse_address(source);
+  } else if (http::is_http_address(source)) {
+    // The address is not repeated, since it may hold a password.
+    const std::optional<http::Url> url = http::Url::parse(source);
+    if (!url) fail(EINVAL, "the address of the model is malformed");
+    address = hub::address_of_page(*url);
+    if (!address) return locate_url(*url, options.cache);
+  }
+  if (!address) return locate_locally(source, options.io);
+  if (!hub::is_offline()) return hub::locate(*address, options.io, options.cache);
+  try {
+    return locate_locally(
+        find_hub_snapshot(address->repository + '@' + address->revision) + '/' + address->path,
+        options.io);
+  } catch (const Error& error) {
+    fail(error.code(),
+         "cannot fetch {} offline, as HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; and {}",
+         address->shown(), error.what());
+  }
 }
 
 }  // namespace stfs

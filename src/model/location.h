@@ -2,15 +2,11 @@
 #pragma once
 
 #include "io/folder.h"
+#include "model/options.h"
 
 namespace stfs {
 
-struct Location {
-  FolderPtr folder;  // SOURCE itself, or the folder that holds it.
-  SourcePtr file;    // Null if SOURCE is a folder.
-};
-
-// `source` is a file, an index, a folder, or "hf:ORG/NAME[@REVISION]".
-Location locate(const std::string& source, IoMode io);
+// `source` is a file, an index, a folder, "hf:ORG/NAME[@REVISION]", or an address.
+Location locate(const std::string& source, const ReadOptions& options);
 
 }  // namespace stfs

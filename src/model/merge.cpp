@@ -18,6 +18,7 @@ using Files = std::vector<WeightFile>;
 
 // Headers are fetched side by side even on few cores, since on a network each one is a wait.
 constexpr size_t reading_threads = 8;
+constexpr size_t far_reading_threads = 32;
 
 bool is_damaged(const WeightFile& file) {
   return !file.source || has_finding(file.findings, Severity::damage);
@@ -48,32 +49,33 @@ Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_
   std::vector<std::string> failures(names.size());
   std::vector<std::optional<ForeignFile>> foreign(names.size());
   std::atomic<uint64_t> tensor_count = tensors_so_far;
-  parallel_for(names.size(), reading_threads, [&](size_t i) {
-    const std::string path = folder.path_of(names[i]);
-    try {
-      if (SourcePtr source = open_shard(folder, names[i])) {
-        files[i] = read_weight_file(std::move(source), loading.partial, loading.reserve);
-        if (sets[i]->may_be_foreign && files[i].format->extensions.empty()) {
-          files[i] = {};
-          throw ForeignFile(path, "NumPy's data", "mount it by its own path");
+  parallel_for(
+      names.size(), folder.is_far() ? far_reading_threads : reading_threads, [&](size_t i) {
+        const std::string path = folder.path_of(names[i]);
+        try {
+          if (SourcePtr source = open_shard(folder, names[i])) {
+            files[i] = read_weight_file(std::move(source), loading.partial, loading.reserve);
+            if (sets[i]->may_be_foreign && files[i].format->extensions.empty()) {
+              files[i] = {};
+              throw ForeignFile(path, "NumPy's data", "mount it by its own path");
+            }
+          } else {
+            failures[i] = fmt::format("{} is missing: {}; download it", path,
+                                      selection.index ? selection.index->path() + " names it"
+                                                      : "its symlink leads nowhere");
+          }
+        } catch (const Damage& damage) {
+          const auto* other_kind = dynamic_cast<const ForeignFile*>(&damage);
+          if (other_kind != nullptr && sets[i]->may_be_foreign) {
+            foreign[i] = *other_kind;
+          } else if (loading.partial) {
+            failures[i] = damage.what();
+          } else {
+            throw;
+          }
         }
-      } else {
-        failures[i] = fmt::format(
-            "{} is missing: {}; download it", path,
-            selection.index ? selection.index->path() + " names it" : "its symlink leads nowhere");
-      }
-    } catch (const Damage& damage) {
-      const auto* other_kind = dynamic_cast<const ForeignFile*>(&damage);
-      if (other_kind != nullptr && sets[i]->may_be_foreign) {
-        foreign[i] = *other_kind;
-      } else if (loading.partial) {
-        failures[i] = damage.what();
-      } else {
-        throw;
-      }
-    }
-    check_tensor_count(path, tensor_count += files[i].tensors.size());
-  });
+        check_tensor_count(path, tensor_count += files[i].tensors.size());
+      });
   for (size_t i = 0; i < names.size(); ++i) {
     if (!failures[i].empty()) loading.findings.damage("{}", failures[i]);
     if (foreign[i]) {

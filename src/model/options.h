@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/source.h"
+#include "remote/options.h"
 #include "view/grammar.h"
 
 namespace stfs {
@@ -14,6 +15,7 @@ struct ReadOptions {
   IoMode io = IoMode::automatic;
   bool partial = false;
   std::string variant;
+  CacheOptions cache;
 };
 
 struct RenameRule {

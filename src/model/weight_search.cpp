@@ -64,7 +64,7 @@ std::optional<FoundFile> as_weight_file(const Folder::Item& item, std::string_vi
 }  // namespace
 
 WeightSearch search_for_weights(const FolderPtr& top, std::string_view variant) {
-  WeightSearch search{{{top}}};
+  WeightSearch search{{SearchedFolder{top}}};
   std::set visited{top->examine(".").identity};
   size_t names_left = most_searched_names;
   for (size_t next = 0; next < search.folders.size(); ++next) {

@@ -28,7 +28,7 @@ std::chrono::seconds parse_seconds(const Option& option) {
 }
 
 // As transformers reads max_shard_size: GB counts in thousands, and GiB in 1024s.
-uint64_t parse_size(const Option& option) {
+uint64_t parse_size(const Option& option, double least) {
   constexpr auto units = std::to_array<std::pair<std::string_view, double>>({{"", 1},
                                                                              {"b", 1},
                                                                              {"kb", 1e3},
@@ -45,7 +45,7 @@ uint64_t parse_size(const Option& option) {
       std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed).ptr;
   for (const auto& [unit, bytes] : units) {
     const double size = std::round(number * bytes);
-    if (lower_case(trim(end)) == unit && size >= 1 && size < 0x1p63)
+    if (lower_case(trim(end)) == unit && end != text.data() && size >= least && size < 0x1p63)
       return static_cast<uint64_t>(size);
   }
   option.reject_value("a size such as 5GB, 500MB or 2GiB");
@@ -133,7 +133,7 @@ constexpr auto tree_options = std::to_array<Row>({
     {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
     {"shard=SIZE", "cut exports into shards, such as 5GB",
-     [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o); }},
+     [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o, 1); }},
     {"tied=copies|once", "how exports hold a tensor that has several names",
      [](Options& to, const Option& o) {
        to.tree.exports.tied_once = parse_choice<bool>(o, {{"copies", false}, {"once", true}});
@@ -150,6 +150,10 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.read.variant = o.required_value(); }},
     {"partial", "use what is intact in a damaged checkpoint",
      [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},
+    {"cache_dir=PATH", "where the blocks of remote models are kept",
+     [](Options& to, const Option& o) { to.tree.read.cache.folder = o.required_value(); }},
+    {"cache_size=SIZE", "their bound; 10GiB by default, and 0 keeps none",
+     [](Options& to, const Option& o) { to.tree.read.cache.size = parse_size(o, 0); }},
     {"io=auto|mmap|pread", "how sources are read",
      [](Options& to, const Option& o) {
        to.tree.read.io = parse_choice<IoMode>(

@@ -18,6 +18,7 @@ constexpr uint64_t window_size = 256 * KiB;
 
 // Reading through a gap of this size costs about as much as another system call.
 constexpr uint64_t cheap_gap = 4 * KiB;
+constexpr uint64_t cheap_far_gap = 32 * KiB;  // Or another request to a server.
 
 // The side with the shortest steps in the storage; the last one, unless another's are shorter.
 size_t densest_side(const Box& box) {
@@ -40,8 +41,8 @@ StoredElements::ByteRange StoredElements::bytes_under(const Box& box) const {
 }
 
 // Whether fetching everything under the box wastes little.
-bool StoredElements::is_dense(const Box& box) const {
-  return bytes_under(box).length <= box.count() * width() + (box.run_count() - 1) * cheap_gap;
+bool StoredElements::is_dense(const Box& box, uint64_t gap) const {
+  return bytes_under(box).length <= box.count() * width() + (box.run_count() - 1) * gap;
 }
 
 void StoredElements::copy(const Box& box, const std::byte* source, std::byte* out) const {
@@ -69,7 +70,7 @@ void StoredElements::read_unmapped(const Box& box, std::byte* out) const {
     return !is_nibbles() && piece.is_one_run();
   };
   const auto takes_one_read = [&](const Box& piece) {
-    return bytes_under(piece).length <= window_size && is_dense(piece);
+    return bytes_under(piece).length <= window_size && is_dense(piece, cheap_gap);
   };
   const auto makes_a_tile = [&](const Box& piece) {
     return !is_nibbles() && piece.count() * width() <= window_size &&
@@ -77,7 +78,7 @@ void StoredElements::read_unmapped(const Box& box, std::byte* out) const {
   };
   const auto is_small = [&](const Box& piece) {
     return needs_no_window(piece) || takes_one_read(piece) ||
-           (makes_a_tile(piece) && !is_dense(piece));
+           (makes_a_tile(piece) && !is_dense(piece, cheap_gap));
   };
   split_box(box, is_small, [&](const Box& piece) {
     const auto [offset, length] = bytes_under(piece);
@@ -115,6 +116,13 @@ void StoredElements::read_tile(const Box& box, std::byte* out) const {
 }
 
 void StoredElements::prefetch(const Box& box) const {
+  if (source_->is_far()) {
+    const auto takes_one_request = [&](const Box& piece) { return is_dense(piece, cheap_far_gap); };
+    return split_box(box, takes_one_request, [&](const Box& piece) {
+      const auto [offset, length] = bytes_under(piece);
+      storage_.prefetch(offset, length);
+    });
+  }
   // A sparse box would cost a call for each row, or fetch far more than it uses.
   const auto [offset, length] = bytes_under(box);
   if (length / 16 <= box.count() * width()) storage_.prefetch(offset, length);

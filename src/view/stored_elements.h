@@ -35,7 +35,7 @@ class StoredElements final : public Elements {
 
   bool is_nibbles() const { return dtype() == Dtype::f4; }
   ByteRange bytes_under(const Box& box) const;
-  bool is_dense(const Box& box) const;
+  bool is_dense(const Box& box, uint64_t gap) const;
   void copy(const Box& box, const std::byte* source, std::byte* out) const;
   void read_unmapped(const Box& box, std::byte* out) const;
 

@@ -125,6 +125,14 @@ void TensorContent::read_converted(uint64_t first, uint64_t count, std::byte* ou
 // sequential reader keeps a constant distance in flight, and a read elsewhere costs only itself.
 void TensorContent::prefetch_after(uint64_t first, uint64_t count) const {
   const Elements& elements = *tensor_.elements;
+  const auto prefetch = [&](uint64_t from, uint64_t to) {
+    for_each_box(tensor_.layout, from, to - from, [&](const Box& box) { elements.prefetch(box); });
+  };
+  if (is_far_) {
+    // The scattered pieces of this very read are then fetched side by side.
+    if (!bands_.are_used()) prefetch(first, first + count);
+    return;
+  }
   const uint64_t step = prefetch_step / elements.width();
   const uint64_t end = first + count;
   if (end / step == first / step) return;
@@ -137,8 +145,7 @@ void TensorContent::prefetch_after(uint64_t first, uint64_t count) const {
   };
   const uint64_t from = std::max(frontier(first), std::min(total, end));
   const uint64_t to = frontier(end);
-  if (from >= to) return;
-  for_each_box(tensor_.layout, from, to - from, [&](const Box& box) { elements.prefetch(box); });
+  if (from < to) prefetch(from, to);
 }
 
 }  // namespace stfs

@@ -43,6 +43,7 @@ class TensorContent final : public Content {
   Tensor tensor_;                // With a simplified layout; and as bytes, if its dtype is packed.
   size_t width_;                 // Of an element of the output.
   const std::byte* mapped_run_;  // Null unless the elements lie in order in a mapping.
+  bool is_far_ = tensor_.source().is_far();
   Bands bands_{*tensor_.elements, tensor_.layout};
 };
 

@@ -182,7 +182,7 @@ def exporting(bench: Bench, scheme: str) -> None:
 def mounting(bench: Bench) -> None:
     source = bench.folder / "fp8-experts.safetensors"
     weight, scale = codes(torch.float8_e4m3fn, 4, 16), scales(torch.float32, 1, 1)
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name in map(inputs.expert_name, range(45_000)):
         tensors |= {name: weight.clone(), f"{name}_scale_inv": scale.clone()}
     inputs.save(tensors, source)

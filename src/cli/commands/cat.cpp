@@ -79,7 +79,7 @@ void refuse_writing_to_source(const struct stat& output, const Catalog& catalog)
 }  // namespace
 
 int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths) {
-  const Tree tree(model.source, model.options());
+  const Tree tree = model.load(streams.messages);
   streams.warn_about(tree.catalog().findings);
 
   // Every path is tried first: data with a piece left out could pass for the whole.

@@ -10,6 +10,7 @@
 #include "cli/terminal/table.h"
 #include "format/json/writer.h"
 #include "model/edits.h"
+#include "remote/progress.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
 #include "view/numbers.h"
@@ -128,7 +129,11 @@ class CheckReport {
 
 int run_check(const Streams& streams, const Operand& model, bool as_json) {
   const TreeOptions options = model.options();
-  const CheckReport report(salvage(model.source, options.read), options, streams.messages);
+  const auto load = [&] {
+    const FetchProgress progress(streams.messages);
+    return salvage(model.source, options.read);
+  };
+  const CheckReport report(load(), options, streams.messages);
   if (as_json) {
     report.print_json(streams.out);
   } else {

@@ -26,6 +26,8 @@ std::string fault_of(const Checksum& checksum, ProgressBar& progress) {
       crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
       progress.advance(piece.size());
     }
+  } catch (const Unavailable&) {
+    throw;
   } catch (const Error& error) {
     source.verify();
     if (error.code() != EIO) throw;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "options/table.h"
+#include "remote/progress.h"
 
 namespace stfs {
 
@@ -18,6 +19,11 @@ TreeOptions Operand::options() const {
     }
   }
   return options.tree;
+}
+
+Tree Operand::load(int progress_fd) const {
+  const FetchProgress progress(progress_fd);
+  return {source, options()};
 }
 
 // A warning that cannot be written is no reason to stop.

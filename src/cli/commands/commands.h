@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "cli/terminal/output.h"
-#include "model/catalog.h"
-#include "tree/options.h"
+#include "tree/tree.h"
 
 namespace stfs {
 
@@ -21,6 +20,7 @@ struct Operand {
   std::vector<std::string> option_lists;  // One for each -o.
 
   TreeOptions options() const;
+  Tree load(int progress_fd) const;
 };
 
 struct Streams {

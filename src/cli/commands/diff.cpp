@@ -197,9 +197,9 @@ class DiffReport {
 }  // namespace
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json) {
-  const Tree tree_a(a.source, a.options());
+  const Tree tree_a = a.load(streams.messages);
   streams.warn_about(tree_a.catalog().findings);
-  const Tree tree_b(b.source, b.options());
+  const Tree tree_b = b.load(streams.messages);
   streams.warn_about(tree_b.catalog().findings);
 
   const DiffReport report(tree_a.model(), tree_b.model(), streams.messages);

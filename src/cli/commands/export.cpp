@@ -143,7 +143,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   const WeightFormat& format = format_named(format_name);
   if (folder.empty()) fail(EINVAL, "the folder's name is empty");
   require_missing_or_empty(folder);
-  const Tree tree(model.source, model.options());
+  const Tree tree = model.load(streams.messages);
   const Catalog& catalog = tree.catalog();
   const SideFiles& side = tree.model().side;
   streams.warn_about(findings_of_export(catalog, side));

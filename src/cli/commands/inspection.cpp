@@ -35,6 +35,8 @@ Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& pro
       reading.statistics = numbers.measure(part.first, part.count, {});
       progress.advance(numbers.bytes_under(part.count));
     }
+  } catch (const Unavailable&) {
+    throw;
   } catch (const Error& error) {
     // A bad sector or a broken compressed stream is damage. A file that is being saved is not.
     tensor.elements->verify();

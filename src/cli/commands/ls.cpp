@@ -10,7 +10,7 @@
 namespace stfs {
 
 int run_ls(const Streams& streams, const Operand& model, bool as_json) {
-  const Tree tree(model.source, model.options());
+  const Tree tree = model.load(streams.messages);
   const Catalog& catalog = tree.catalog();
   streams.warn_about(catalog.findings);
   if (as_json) {

@@ -12,6 +12,8 @@ _safetensors_fs_options() {
     '*rename[rename tensors]:FROM\:TO: '
     '*view[show tensors as a view]:GLOB\:STEPS: '
     '*patch[replace or add tensors]:patch:_files'
+    'cache_dir[where remote blocks are kept]:folder:_files -/'
+    'cache_size[their bound]:size, such as 10GiB: '
     'shard[cut exports into shards]:size, such as 5GB: '
     'tied[how exports hold a tensor that has several names]:how:(copies once)'
     '*metadata[set or remove a key of the exports]:key and value: '

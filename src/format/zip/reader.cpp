@@ -137,6 +137,11 @@ ZipArchive::ZipArchive(const Source& source, Findings& findings, SizeOf size_of)
   }
   read_directory(directory->offset, directory->size);
   index_members(directory->offset);
+  // Each member's header is needed to find its data, and asking for them in turn would take long.
+  for (const ZipMember& member : members_) {
+    if (source.is_far())
+      source.prefetch(member.header, sizeof(zip::LocalHeader) + member.name.size());
+  }
 }
 
 void ZipArchive::read_directory(uint64_t offset, uint64_t size) {

@@ -25,7 +25,7 @@ Patch patch_from_model(Location location, ReadOptions options, bool dequantises)
     const auto tie = ties.find(i);
     patch.tensors.push_back({patch.files.component_path(entry),
                              std::string(entry.name()),
-                             {entry.tensor(), std::string(entry.quantisation())},
+                             Derived{entry.tensor(), std::string(entry.quantisation())},
                              tie == ties.end() ? std::nullopt : std::optional(tie->second)});
   }
   return patch;
@@ -33,7 +33,7 @@ Patch patch_from_model(Location location, ReadOptions options, bool dequantises)
 
 Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::string& source,
                  bool dequantises) {
-  Location location = locate(source, catalog.options.io);
+  Location location = locate(source, catalog.options);
   const FolderPtr folder = location.folder;
   LooseListing listing;
   bool is_model = false;

@@ -47,7 +47,7 @@ class PatchReader {
     auto [folder, name] = name_of(file);
     return {folder.empty() ? "" : unescaped(folder),
             std::move(name),
-            {read_as_it_is(file, file.is_npy())}};
+            Derived{read_as_it_is(file, file.is_npy())}};
   }
 
   PatchTensor read_view(const LooseFile& file, const Entry& entry, std::string_view suffix) {
@@ -65,7 +65,7 @@ class PatchReader {
     const std::string_view scheme = is_block_type(tensor.dtype()) ? code_of(tensor.dtype()) : "";
     return {catalog_.component_path(entry),
             std::string(entry.name()),
-            {std::move(tensor), std::string(scheme)}};
+            Derived{std::move(tensor), std::string(scheme)}};
   }
 
  private:

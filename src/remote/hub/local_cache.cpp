@@ -1,9 +1,5 @@
-#include "model/hub_cache.h"
+#include "remote/hub/local_cache.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
-#include <cstdlib>
 #include <filesystem>
 #include <vector>
 
@@ -12,67 +8,14 @@
 #include "format/json/encoding.h"
 #include "io/local/local_source.h"
 #include "io/local/names_in.h"
+#include "remote/hub/address.h"
+#include "remote/hub/settings.h"
 
 namespace stfs {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-fs::path home_of(const passwd* user) {
-  return user != nullptr ? user->pw_dir : "/";
-}
-
-fs::path home() {
-  const std::string home = environment("HOME");
-  return home.empty() ? home_of(getpwuid(getuid())) : fs::path(home);
-}
-
-// As huggingface_hub does: "~" or "~USER" first, then $NAME and ${NAME} where those are set.
-std::string expanded(std::string path) {
-  if (path.starts_with('~')) {
-    const std::string user = path.substr(1, path.find('/') - 1);
-    const passwd* entry = user.empty() ? nullptr : getpwnam(user.c_str());
-    if (user.empty() || entry != nullptr)
-      path.replace(0, 1 + user.size(), user.empty() ? home() : home_of(entry));
-  }
-  for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
-    const size_t brace = path[at + 1] == '{' ? 1 : 0;
-    size_t end = at + 1 + brace;
-    while (std::isalnum(static_cast<unsigned char>(path[end])) != 0 || path[end] == '_') ++end;
-    const char* value = std::getenv(path.substr(at + 1 + brace, end - at - 1 - brace).c_str());
-    const bool is_set = value != nullptr && (brace == 0 || path[end] == '}');
-    if (is_set) path.replace(at, end + brace - at, value);
-    at += is_set ? std::strlen(value) : 1;
-  }
-  return path;
-}
-
-std::vector<fs::path> cache_folders() {
-  for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", ""},
-                                        {"HUGGINGFACE_HUB_CACHE", ""},
-                                        {"HF_HOME", "hub"},
-                                        {"XDG_CACHE_HOME", "huggingface/hub"}}) {
-    const std::string value = expanded(environment(variable));
-    if (!value.empty()) return {fs::path(value) / below};
-  }
-  constexpr std::string_view usual = ".cache/huggingface/hub";
-  // Under sudo, the model was most likely downloaded by the user behind it.
-  const std::string user = environment("SUDO_USER");
-  if (geteuid() != 0 || user.empty()) return {home() / usual};
-  return {home_of(getpwnam(user.c_str())) / usual, home() / usual};
-}
-
-bool stays_inside(std::string_view path) {
-  for (const std::string_view part : split(path, '/')) {
-    if (part.empty() || part == "." || part == "..") return false;
-  }
-  return true;
-}
+using hub::stays_inside;
 
 fs::path choose_snapshot(const fs::path& repository, std::string_view revision) {
   std::error_code ignored;
@@ -119,10 +62,9 @@ std::string find_hub_snapshot(std::string_view model) {
       (at != model.npos && !stays_inside(revision))) {
     fail(EINVAL, "hf:{} should have the form hf:ORG/NAME or hf:ORG/NAME@REVISION", model);
   }
-  std::string folder = "models";
-  for (const std::string_view part : split(name, '/')) folder += fmt::format("--{}", part);
+  const std::string folder = hub::Address{.repository = std::string(name)}.cache_name();
 
-  const std::vector<fs::path> caches = cache_folders();
+  const std::vector<fs::path> caches = hub::cache_folders();
   for (const fs::path& cache : caches) {
     std::error_code ignored;
     if (fs::is_directory(cache / folder, ignored)) return choose_snapshot(cache / folder, revision);

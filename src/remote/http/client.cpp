@@ -1,0 +1,167 @@
+#include "remote/http/client.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/checked.h"
+#include "base/environment.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "remote/http/libcurl.h"
+
+namespace stfs::http {
+namespace {
+
+constexpr int most_attempts = 5;
+constexpr int most_redirects = 20;
+constexpr Seconds usual_timeout(10);
+
+Seconds longest_silence() {
+  const double seconds = std::strtod(environment("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr);
+  return seconds > 0 ? Seconds(std::min(seconds, 3600.0)) : usual_timeout;
+}
+
+std::string_view between(std::string_view text, std::string_view before, std::string_view ends) {
+  const size_t start = text.find(before);
+  if (start == text.npos) return {};
+  text.remove_prefix(start + before.size());
+  return text.substr(0, text.find_first_of(ends));
+}
+
+// The Hub sends RateLimit: "resolvers";r=0;t=SECONDS. Others send seconds or a date in Retry-After.
+Seconds wait_asked_by(const Reply& reply) {
+  const std::string after = reply.header("retry-after");
+  std::optional<uint64_t> seconds = parse_count(between(reply.header("ratelimit"), ";t=", ";,"));
+  if (!seconds) seconds = parse_count(after);
+  if (seconds) return Seconds(*seconds);
+  return Seconds(std::max<time_t>(curl().getdate(after.c_str(), nullptr) - time(nullptr), 0));
+}
+
+// The server's own reason. It may repeat the request, so any word that could be a secret is
+// dropped.
+std::string reason_in(const Reply& reply, const std::string& token) {
+  std::string text = reply.header("x-error-message");
+  if (text.empty()) text = between(reply.error_text, "<Message>", "<");
+  if (text.empty() && reply.error_text.find('<') == text.npos)
+    text = reply.error_text.substr(0, reply.error_text.find('\n'));
+  std::vector<std::string_view> secrets{token};
+  for (const std::string_view field : split(reply.url.query(), '&'))
+    secrets.push_back(field.substr(field.find('=') + 1));
+  std::string reason;
+  for (const std::string_view word : split(trim(text), ' ')) {
+    const auto is_in_word = [&](std::string_view secret) {
+      return secret.size() > 3 && word.find(secret) != word.npos;
+    };
+    const bool may_be_secret = word.size() > 60 || word.find_first_of("=@") != word.npos ||
+                               std::ranges::any_of(secrets, is_in_word);
+    if (reason.size() < 200)
+      reason.append(reason.empty() ? "" : " ").append(may_be_secret ? "..." : word);
+  }
+  return fmt::format("HTTP {}{}{}", reply.status, reason.empty() ? "" : ": ", reason);
+}
+
+}  // namespace
+
+void Client::persist(const std::string& subject, const std::stop_token& stop,
+                     FunctionRef<void(Attempt&)> work) {
+  // A first silence is more often a dead connection than a slow server, so it is cut short.
+  const Seconds longest = longest_silence();
+  const Seconds first = std::min(longest, usual_timeout);
+  const auto give_up = [&](const Error& error) {
+    throw Unavailable(error.code(), fmt::format("cannot read {}: {}", subject, error.what()));
+  };
+  for (int failures = 0;;) {
+    const double growth = 1 << failures;
+    Attempt attempt{std::min(longest, first * growth), stop};
+    Seconds wait{};
+    try {
+      return work(attempt);
+    } catch (const Transient& error) {
+      failures = attempt.has_made_progress ? 0 : failures + 1;
+      if (failures == most_attempts || error.wait() > usual_timeout) give_up(error);
+      wait = error.wait() + first / 50 * growth;
+    } catch (const Error& error) {
+      give_up(error);
+    }
+    sleep_unless_stopped(std::chrono::ceil<std::chrono::milliseconds>(wait), stop);
+    check_stop(stop);
+  }
+}
+
+std::string Client::token_for(const Url& url) const {
+  return url.origin() == credentials_.origin ? credentials_.token() : "";
+}
+
+Reply Client::send(Request request, const Attempt& attempt, Receiver receive,
+                   FunctionRef<bool(const Url&)> follows) {
+  request.headers.emplace_back("Accept-Encoding: identity");
+  for (int redirects = 0; redirects <= most_redirects; ++redirects) {
+    Request hop = request;
+    if (const std::string token = token_for(hop.url); !token.empty())
+      hop.headers.push_back("Authorization: Bearer " + token);
+    Reply reply = connections_.send(hop, attempt.timeout, attempt.stop, receive);
+    if (!reply.is_redirect()) return reply;
+    request.url = target_of(reply);
+    if (!follows(request.url)) return reply;
+  }
+  fail(EIO, "the server redirects over {} times", most_redirects);
+}
+
+void Client::refuse(const Reply& reply) const {
+  const std::string token = token_for(reply.url);
+  const std::string reason = reason_in(reply, token);
+  const std::string code = reply.header("x-error-code");
+  const bool is_hub = reply.url.origin() == credentials_.origin;
+  const char* log_in = token.empty()
+                           ? "set HF_TOKEN or run 'hf auth login' (sudo drops both; try sudo -E)"
+                           : "use a token that may read it";
+  if (reply.status == 429) {
+    const Seconds wait = wait_asked_by(reply);
+    throw Transient(
+        fmt::format("the server's rate limit is reached ({}); try again {}{}", reason,
+                    wait.count() > 0 ? fmt::format("in {:.0f} s", wait.count()) : "later",
+                    is_hub && token.empty() ? ", or set HF_TOKEN for a higher limit" : ""),
+        wait);
+  }
+  if (reply.status == 408 || reply.status >= 500)
+    throw Transient(fmt::format("the server is failing ({}); try again later", reason),
+                    wait_asked_by(reply));
+  if (!token.empty() && reply.status == 401 && reason.find("Invalid credentials") != reason.npos)
+    fail(EACCES, "the Hub rejects the token ({}); correct HF_TOKEN, or run 'hf auth login'",
+         reason);
+  if (code == "GatedRepo")
+    fail(EACCES, "the model is gated ({}); accept its terms on its page in a browser, and {}",
+         reason, log_in);
+  if (code == "RevisionNotFound")
+    fail(ENOENT, "that revision is not found ({}); check the part after @", reason);
+  if (code == "RepoNotFound" || (is_hub && reply.status == 401))
+    fail(ENOENT, "the model is not found, or is private ({}); check its name, or {}", reason,
+         log_in);
+  if (reply.status == 404 || reply.status == 410)
+    fail(ENOENT, "it is not found ({}); check the address", reason);
+  if (reply.status == 401 || reply.status == 403)
+    fail(EACCES,
+         "access is denied ({}); check your credentials, and whether the address has expired",
+         reason);
+  fail(EIO, "the server gives an unexpected reply ({})", reason);
+}
+
+Url target_of(const Reply& redirect) {
+  const std::optional<Url> target = redirect.url.follow(redirect.header("location"));
+  if (!target)
+    fail(EIO, "{} redirects to an address that is not HTTP or HTTPS", redirect.url.origin());
+  if (redirect.url.is_secure() && !target->is_secure())
+    fail(EIO, "{} redirects from HTTPS to plain HTTP, which is not followed",
+         redirect.url.origin());
+  return *target;
+}
+
+std::optional<uint64_t> parse_count(std::string_view text) {
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() && number <= max_size
+             ? std::optional(number)
+             : std::nullopt;
+}
+
+}  // namespace stfs::http

@@ -1,0 +1,53 @@
+// Requests with their redirects, retries and credentials.
+#pragma once
+
+#include <functional>
+
+#include "remote/http/connections.h"
+
+namespace stfs::http {
+
+struct Credentials {
+  std::string origin;                  // The one server that is given the token.
+  std::function<std::string()> token;  // Asked each time, since a login renews it. It may be empty.
+};
+
+struct Attempt {
+  Seconds timeout;
+  const std::stop_token& stop;
+  bool has_made_progress = false;  // Which renews the retries.
+};
+
+class Client {
+ public:
+  explicit Client(Credentials credentials = {}) : credentials_(std::move(credentials)) {}
+
+  // Runs `work` until it throws no Transient, with growing waits, up to five times. Any Error that
+  // is left becomes Unavailable, with "cannot read SUBJECT: " before its message.
+  static void persist(const std::string& subject, const std::stop_token& stop,
+                      FunctionRef<void(Attempt&)> work);
+
+  // Follows redirects for as long as `follows` agrees.
+  Reply send(Request request, const Attempt& attempt, Receiver receive,
+             FunctionRef<bool(const Url&)> follows);
+  Reply send(Request request, const Attempt& attempt, Receiver receive) {
+    return send(std::move(request), attempt, receive, [](const Url&) { return true; });
+  }
+
+  // Throws what a reply that is no success means to a user.
+  [[noreturn]] void refuse(const Reply& reply) const;
+
+ private:
+  std::string token_for(const Url& url) const;
+
+  Credentials credentials_;
+  Connections connections_;
+};
+
+// Where a redirect leads. Fails unless that is HTTP or HTTPS, and as secure as where it came from.
+Url target_of(const Reply& redirect);
+
+// Nothing unless all of `text` is a decimal number.
+std::optional<uint64_t> parse_count(std::string_view text);
+
+}  // namespace stfs::http

@@ -1,0 +1,167 @@
+"""Servers that fail: every read gives the right bytes, or an error that says what to do."""
+
+import signal
+import subprocess
+
+import pytest
+
+from support.hub import SIGNATURE
+from support.mounts import errno_of, read_direct, wait_until
+from support.programs import CLI, run
+from support.remote_fixtures import MODEL, SHARDS, A
+
+NO_CACHE = ["-o", "cache_size=0"]
+FAR = 256 * 1024  # In `a`, past what is fetched with the header.
+PLAIN = "{url}/plain/model.safetensors.index.json"
+
+
+def attempt(source):
+    return run(CLI, "cat", source, "a", *NO_CACHE, text=False, status=None)
+
+
+@pytest.mark.parametrize("source", [MODEL, PLAIN])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "reset",
+        "stall",
+        "short body",
+        "wrong range",
+        "whole file",
+        (503,),
+        (429, {"Retry-After": 0}),
+    ],
+    ids=str,
+)
+def test_one_fault_at_any_request_is_survived(hub, tally, monkeypatch, source, fault):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.3")
+    source = source.format(url=hub.url)
+    assert attempt(source).stdout == A
+    for failing in range(len(hub.requests)):
+        hub.requests.clear()
+        hub.fault = lambda number, _, failing=failing: fault if number == failing else None
+        result = attempt(source)
+        assert result.stdout == A, (failing, result.stderr)
+        tally["faults injected in requests"] += 1
+
+
+@pytest.mark.parametrize("source", [MODEL, PLAIN])
+def test_a_change_at_any_request_never_gives_a_mixture(hub, source):
+    source = source.format(url=hub.url)
+    shard = hub.folder / "model-00001-of-00002.safetensors"
+    old, other = shard.read_bytes(), A[::-1]
+    hub.change = lambda data: data.replace(A, other)
+    attempt(source)
+    refusals = 0
+    for changing in range(len(hub.requests)):
+        shard.write_bytes(old)
+        hub.requests.clear()
+        hub.fault = lambda number, _, first=changing: "changed file" if number >= first else None
+        result = attempt(source)
+        refusals += b"changed on the server" in result.stderr
+        assert result.stdout in ([A, other] if result.returncode == 0 else [b""]), changing
+    assert refusals > 0
+
+
+def test_a_changed_file_stays_an_error(mount, hub):
+    m = mount(MODEL)
+    hub.fail_once("changed file")
+    assert errno_of(read_direct, m / "a", FAR, 4096) == "EIO"
+    assert errno_of(read_direct, m / "a", 0, 4096) == "EIO"
+    assert m.read("b") == SHARDS[1]["b"].data
+
+
+def test_an_address_that_expires_is_resolved_again(mount, hub):
+    m = mount(MODEL)
+    hub.requests.clear()
+    hub.epoch += 1
+    assert m.read("a") == A
+    assert hub.count("/resolve/") == 1
+
+
+def test_reads_work_again_when_the_server_is_back(mount, hub, impatient):
+    m = mount(MODEL)
+    hub.fault = lambda *_: "reset"
+    assert errno_of(m.read, "a") == "EIO"
+    assert "connection to http://127.0.0.1" in m.log
+    hub.fault = lambda *_: None
+    assert m.read("a") == A
+
+
+def test_a_server_that_is_away_is_not_damage(hub, impatient):
+    hub.fault = lambda _, r: (
+        (503,) if r.is_cdn and not r.headers["Range"].startswith("bytes=0-") else None
+    )
+    assert "the server is failing (HTTP 503)" in run(CLI, "check", MODEL, status=2).stderr
+    hub.fault = lambda _, request: (503,) if request.is_cdn else None
+    assert "HTTP 503" in run(CLI, "ls", MODEL, "-o", "partial,cache_size=0", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["a", "a.T", "a.stats"])
+@pytest.mark.parametrize("reader", ["cat", "md5sum"])
+def test_a_stall_blocks_no_other_read_and_its_reader_can_be_killed(mount, hub, reader, name):
+    m = mount(MODEL, env={"HF_HUB_DOWNLOAD_TIMEOUT": "1000"})
+    hub.requests.clear()
+    hub.fault = lambda _, request: "stall" if request.is_cdn else None
+    with subprocess.Popen([reader, m / name], stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: hub.requests, "the read to stall")
+        assert m.read(".export/pytorch/config.json") == b"{}"
+        assert read_direct(m / "a", 0, 4096) == A[:4096]
+        process.send_signal(signal.SIGINT)
+        assert process.wait(8) == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    ("source", "change", "advice"),
+    [
+        ("hf://org/nome", {}, "the model is not found, or is private"),
+        ("hf://org/name@v9", {}, "that revision is not found"),
+        ("hf://org/name/config.jsn", {}, "did you mean 'config.json'?"),
+        ("hf://org/name/../x", {}, "should have the form"),
+        (MODEL, {"is_private": True}, "set HF_TOKEN"),
+        (MODEL, {"gated": "auto"}, "accept its terms"),
+        (MODEL, {"more_items": [{"type": "file", "path": "../x", "size": 1}]}, "impossible name"),
+        (
+            MODEL,
+            {"fault": lambda *_: (429, {"RateLimit": '"api";r=0;t=240'}, b"<html>")},
+            "try again in 240 s",
+        ),
+        (
+            MODEL,
+            {"fault": lambda *_: (200, {}, b"<html>Log in")},
+            "check HF_ENDPOINT and the proxy",
+        ),
+        (
+            MODEL,
+            {"fault": lambda _, r: r.is_cdn and (403, {}, f"Auth failed: {SIGNATURE}".encode())},
+            "access is denied (HTTP 403: Auth failed: ...)",
+        ),
+        (PLAIN, {"fault": lambda *_: "whole file"}, "does not serve ranges"),
+        (
+            PLAIN,
+            {"fault": lambda *_: (302, {"Location": "file:///etc/passwd"})},
+            "not HTTP or HTTPS",
+        ),
+        (PLAIN, {"fault": lambda *_: (302, {"Location": "again"})}, "redirects over 20 times"),
+        ("{url}/plain/none.gguf", {}, "none.gguf: it is not found"),
+        ("{url}/plain/", {}, "give the address of a weight file or an index"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_failure_says_what_to_do(refusal, hub, impatient, source, change, advice):
+    vars(hub).update(change)
+    assert advice in refusal(source.format(url=hub.url))
+
+
+def test_a_bad_token_and_a_server_that_is_not_there(refusal, hub, impatient, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_wrongwrong")
+    message = refusal(MODEL)
+    assert "the Hub rejects the token" in message
+    assert "wrongwrong" not in message
+    hub.close()
+    assert "whether this machine is offline" in refusal(MODEL)
+
+
+def test_a_server_that_refuses_a_range_past_the_end(hub):
+    hub.fault = lambda *_: "strict"
+    assert attempt(PLAIN.format(url=hub.url)).stdout == A
