@@ -21,12 +21,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t block_size = BlockCache::block_size;
 constexpr uint64_t segment_size = 1 * MiB;
 constexpr uint64_t page_size = 4 * KiB;  // The checksums take one.
 constexpr const char* usage_name = "usage";
 
-using Checksums = std::array<uint64_t, segment_size / block_size>;
+using Checksums = std::array<uint64_t, segment_size / BlockCache::block_size>;
 
 std::string segment_name(const std::string& key, uint64_t offset) {
   return fmt::format("{}-{}", key, offset / segment_size);

@@ -21,7 +21,7 @@ struct Settings {
   bool is_skipping = false;
 };
 
-std::mutex mutex;
+std::mutex rules_mutex;
 Settings& settings = *new Settings;  // Exit handlers still use it.
 
 std::string variable(const char* name) {
@@ -41,7 +41,7 @@ bool exists(const std::string& path) {
 }  // namespace
 
 void read_settings() {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(rules_mutex);
   settings = {variable("FAKE_CUDA_TRAITS"), variable("FAKE_CUDA_FOLDER")};
   if (settings.folder.empty()) return;
   settings.traces = exists(settings.folder + "/calls");
@@ -50,21 +50,21 @@ void read_settings() {
 }
 
 bool has_trait(std::string_view trait) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(rules_mutex);
   return settings.traits.find(trait) != std::string::npos;
 }
 
 void report_violation(std::string_view function, std::string_view rule) {
   const std::string line = std::string(function).append(": ").append(rule);
   std::fprintf(stderr, "stand-in CUDA driver: %s\n", line.c_str());
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(rules_mutex);
   if (settings.folder.empty()) std::abort();
   append("/violations", line);
 }
 
 std::optional<CUresult> intercept(std::string_view function) {
   function = function.substr(0, function.find("_v2"));
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(rules_mutex);
   if (settings.traces) append("/calls", std::string(function));
   if (function != settings.faulty_function) return std::nullopt;
   if (settings.is_skipping) return CUDA_SUCCESS;

@@ -29,6 +29,9 @@ inline MemoryFile index_of(const std::map<std::string, std::string>& shard_of_te
   return {R"({"weight_map":{)" + members + "}}"};
 }
 
+inline const MemoryFile file_a = weights({"a"});
+inline const MemoryFile file_b = weights({"b"});
+
 inline Catalog load_folder(MemoryFiles files, const ReadOptions& options = {}) {
   return load_catalog(Location{std::make_shared<MemoryFolder>(std::move(files))}, options);
 }

@@ -7,11 +7,10 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "content/joined.h"
+#include "format/fortran/markers.h"
 
 namespace stfs {
 namespace {
-
-constexpr uint64_t marker_size = sizeof(int32_t);
 
 class FortranRecord final : public Content {
  public:

@@ -11,13 +11,11 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const MemoryFile a = weights({"a"});
-const MemoryFile b = weights({"b"});
 const MemoryFile foreign{"\x1B\x01\x02 a vocabulary"};
 
 Strings unused_beside(const std::string& chosen, const Strings& others) {
-  MemoryFiles files{{chosen, a}};
-  for (const std::string& name : others) files[name] = b;
+  MemoryFiles files{{chosen, file_a}};
+  for (const std::string& name : others) files[name] = file_b;
   const Catalog catalog = load_folder(files);
   EXPECT_EQ(catalog.size(), 1) << chosen;
   return findings_of(catalog, Severity::unused_file);
@@ -54,7 +52,7 @@ TEST(UnusedFiles, TwinsAndATrainersStateAreNot) {
 }
 
 TEST(UnusedFiles, AFileFarLargerThanTheChosenIsNoTwin) {
-  const Catalog catalog = load_folder({{"model.safetensors", a},
+  const Catalog catalog = load_folder({{"model.safetensors", file_a},
                                        {"vae.safetensors", weights({std::string(MiB, 'v')})},
                                        {"pytorch_model.bin", {std::string(2 * MiB, 'x')}}});
   EXPECT_THAT(findings_of(catalog, Severity::unused_file),
@@ -83,7 +81,8 @@ TEST(UnusedFiles, ASearchThatStopsSaysSo) {
 }
 
 TEST(UnusedFiles, NamesAtAnyDepthOfAPrivateFolderAreNotShared) {
-  const Catalog catalog = load_folder({{"m.sft", a}, {"open/x.pt", b}, {"private/plans/y.pt", b}});
+  const Catalog catalog =
+      load_folder({{"m.sft", file_a}, {"open/x.pt", file_b}, {"private/plans/y.pt", file_b}});
   EXPECT_THAT(findings_of(catalog, Severity::unused_file),
               ElementsAre(HasSubstr("x.pt"), HasSubstr("y.pt")));
   Strings shared;
@@ -97,7 +96,7 @@ TEST(UnusedFiles, AForeignFileBesideWeightsIsLeftOut) {
   for (const auto& [model, other] : {std::pair{"weights.pt", "tokenizer.bin"},
                                      {"unet/m.sft", "tokenizer/vocabulary.bin"},
                                      {"unet/m.sft", "tokenizer.bin"}}) {
-    const Catalog catalog = load_folder({{model, a}, {other, foreign}});
+    const Catalog catalog = load_folder({{model, file_a}, {other, foreign}});
     EXPECT_EQ(catalog.size(), 1);
     EXPECT_THAT(
         findings_of(catalog, Severity::unused_file),
@@ -108,25 +107,26 @@ TEST(UnusedFiles, AForeignFileBesideWeightsIsLeftOut) {
 
 TEST(UnusedFiles, AFileThatMustBeWeightsIsNeverTakenForForeign) {
   for (const MemoryFiles& files : {MemoryFiles{{"bad.bin", foreign}},
-                                   {{"m.sft", a}, {"bad.safetensors", foreign}},
-                                   {{"m.bin", a}, {"bad-1-of-1.bin", foreign}},
-                                   {{"m.pt", a}, {"bad_model.bin", foreign}},
-                                   {{"m.pt", a}, {"bad.bin", {std::string(100, '\0')}}},
-                                   {{"m.pt", a}, {"bad.bin", {"version https://git-lfs"}}}}) {
+                                   {{"m.sft", file_a}, {"bad.safetensors", foreign}},
+                                   {{"m.bin", file_a}, {"bad-1-of-1.bin", foreign}},
+                                   {{"m.pt", file_a}, {"bad_model.bin", foreign}},
+                                   {{"m.pt", file_a}, {"bad.bin", {std::string(100, '\0')}}},
+                                   {{"m.pt", file_a}, {"bad.bin", {"version https://git-lfs"}}}}) {
     EXPECT_TRUE(fails_with(EINVAL, {"/m/bad"}, [&] { load_folder(files); }))
         << files.begin()->first;
   }
 }
 
 TEST(UnusedFiles, OneModelTwiceGetsAWarning) {
-  EXPECT_THAT(findings_of(load_folder({{"consolidated.safetensors", a}, {"model.safetensors", b}})),
+  EXPECT_THAT(findings_of(load_folder(
+                  {{"consolidated.safetensors", file_a}, {"model.safetensors", file_b}})),
               ElementsAre(HasSubstr("one model twice")));
 }
 
 TEST(UnusedFiles, ADistributedCheckpointIsRefusedByName) {
   for (const std::string folder : {"", "iter_10/"}) {
     EXPECT_TRUE(fails_with(ENOTSUP, {"__0_0.distcp", "dcp_to_torch"}, [&] {
-      load_folder({{folder + "common.pt", a}, {folder + "__0_0.distcp", b}});
+      load_folder({{folder + "common.pt", file_a}, {folder + "__0_0.distcp", file_b}});
     }));
   }
   EXPECT_THAT(unused_beside("model.safetensors", {"optimizer_0/__0_0.distcp"}),
@@ -135,7 +135,7 @@ TEST(UnusedFiles, ADistributedCheckpointIsRefusedByName) {
 
 TEST(UnusedFiles, ARefusalPointsToWeightsFurtherDown) {
   EXPECT_TRUE(fails_with(ENOENT, {"such as /m/a/b/m.sft"}, [] {
-    load_folder({{"a/b/m.sft", a}});
+    load_folder({{"a/b/m.sft", file_a}});
   }));
 }
 
