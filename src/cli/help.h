@@ -2,6 +2,7 @@
 #pragma once
 
 #include "options/table.h"
+#include "view/grammar.h"
 
 namespace stfs::help {
 
@@ -13,8 +14,8 @@ inline std::string program() {
   safetensors-fs diff base/ tuned/
   safetensors-fs export old/ new/ -o dtype=bf16
 
-SOURCE is a file, an index, a folder, or hf:ORG/NAME[@REVISION] in the local
-Hugging Face cache.
+SOURCE is a file, an index, a folder, a URL, hf://ORG/NAME on the Hugging Face
+Hub, or hf:ORG/NAME in its local cache.
 
 Options for -o:
 )" + options_help(OptionScope::tree) +
@@ -25,27 +26,31 @@ See safetensors-fs(1).)";
 
 inline constexpr const char* ls = R"(Examples:
   safetensors-fs ls model/
+  safetensors-fs ls model/ --layers
   safetensors-fs ls model/ -o 'include=*.attn.*'
   safetensors-fs ls pytorch_model.bin --json | jq -r '.[].name')";
 
-inline constexpr const char* cat = R"(Examples:
+inline std::string cat() {
+  return R"(Examples:
   safetensors-fs cat model/ 'embed.weight[:3,:4].txt'
   safetensors-fs cat model/ embed.weight.f32.npy > embed.npy
   safetensors-fs cat model/ .reports/stats.txt
   safetensors-fs cat model/ .export/safetensors/model.safetensors > merged.sft
 
 After a tensor's name come steps, then a format. See safetensors-fs-views(7).
-  steps    [3] [2:10,::8] [3and17] [:,1of4] .T .f16 .bf16 .f32 .f64 .be
-  formats  .npy .safetensors .rec .csv .txt .png .stats .sha256)";
+)" + grammar_summary();
+}
 
 inline constexpr const char* check = R"(Examples:
   safetensors-fs check checkpoint-500/ && echo sound
+  safetensors-fs check model/ --layers
   safetensors-fs check model/ --json | jq '.nonfinite[0]'
 
 Exit status: 0 sound, 1 damage, NaN or infinity, 2 could not check.)";
 
 inline constexpr const char* diff = R"(Examples:
   safetensors-fs diff base/ tuned/
+  safetensors-fs diff base/ tuned/ --sort relative
   safetensors-fs diff pytorch_model.bin model.safetensors
   safetensors-fs diff f32/ bf16/ -o dtype=bf16     # the same, once rounded?
   safetensors-fs diff model/ model/ -b variant=fp16

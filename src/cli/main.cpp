@@ -49,7 +49,10 @@ class Program {
   int run(int argc, char** argv) {
     try {
       app_.parse(arguments_for_parser(argc, argv));
-      if (app_.get_subcommands().empty()) throw CLI::RequiredError("a command");
+      if (app_.get_subcommands().empty()) {
+        streams_.out.write(app_.help());
+        return status_trouble;
+      }
     } catch (const CLI::CallForVersion& version) {
       streams_.out.write(fmt::format("{}\n", version.what()));
     } catch (const CLI::CallForHelp&) {
@@ -73,27 +76,34 @@ class Program {
     command->add_option(name, to, text)->required()->option_text(" ");
   }
 
-  CLI::App* add_command(const char* name, const char* purpose, const char* examples,
+  CLI::App* add_command(const char* name, const char* purpose, const std::string& examples,
                         const char* operand = "SOURCE") {
     CLI::App* command = app_.add_subcommand(name, purpose)->footer(examples);
     add_operand(command, operand, model_.source,
-                "A file, an index, a folder, hf:ORG/NAME, hf://ORG/NAME or a URL");
+                "A file, a folder, hf:ORG/NAME, hf://ORG/NAME or a URL");
     add_options(command, "-o", model_, "As for a mount; see 'safetensors-fs --help'");
     return command;
   }
 
-  void add_json_flag(CLI::App* command) {
-    command->add_flag("--json", as_json_, "Print JSON, with exact figures");
+  void add_form_flags(CLI::App* command, const char* layers_text) {
+    CLI::Option* json = command->add_flag_callback(
+        "--json", [this] { form_ = Form::json; }, "Print JSON, with exact figures");
+    command
+        ->add_flag_callback(
+            "--layers", [this] { form_ = Form::layers; }, layers_text)
+        ->excludes(json)
+        ->option_text(" ");
+    json->option_text(" ");
   }
 
   void add_ls() {
     CLI::App* command = add_command("ls", "List the tensors", help::ls);
-    add_json_flag(command);
-    command->callback([this] { status_ = run_ls(streams_, model_, as_json_); });
+    add_form_flags(command, "Fold repeated layers into one line");
+    command->callback([this] { status_ = run_ls(streams_, model_, form_); });
   }
 
   void add_cat() {
-    CLI::App* command = add_command("cat", "Write out tensors, views or exports", help::cat);
+    CLI::App* command = add_command("cat", "Write out tensors, views or exports", help::cat());
     command->add_option("PATH", paths_, "As it would be below the mountpoint")
         ->required()
         ->option_text("...");
@@ -102,8 +112,8 @@ class Program {
 
   void add_check() {
     CLI::App* command = add_command("check", "Look for damage, NaN and infinity", help::check);
-    add_json_flag(command);
-    command->callback([this] { status_ = run_check(streams_, model_, as_json_); });
+    add_form_flags(command, "Show a grid of the largest magnitudes");
+    command->callback([this] { status_ = run_check(streams_, model_, form_); });
   }
 
   void add_diff() {
@@ -111,13 +121,16 @@ class Program {
     add_operand(command, "B", b_.source, "The model to compare it with");
     add_options(command, "-a", a_, "Like -o, for A alone");
     add_options(command, "-b", b_, "Like -o, for B alone");
-    add_json_flag(command);
+    add_form_flags(command, "Show a grid of the relative differences");
+    command->add_option("--sort", sort_, "name (the default), or relative for the worst first")
+        ->check(CLI::IsMember({"name", "relative"}))
+        ->option_text("ORDER");
     command->callback([this] {
       a_.source = model_.source;
       for (std::vector<std::string>* own : {&a_.option_lists, &b_.option_lists}) {
         own->insert(own->begin(), model_.option_lists.begin(), model_.option_lists.end());
       }
-      status_ = run_diff(streams_, a_, b_, as_json_);
+      status_ = run_diff(streams_, a_, b_, form_, sort_ == "relative");
     });
   }
 
@@ -134,6 +147,9 @@ class Program {
     CLI::App* command = add_command("complete", "List paths, for a shell", "")->group("");
     command->add_option("START", start_, "What has been typed");
     command->callback([this] { status_ = run_complete(streams_, model_, start_); });
+    app_.add_subcommand("list-cached", "List hf: models, for a shell")->group("")->callback([this] {
+      status_ = run_list_cached(streams_);
+    });
   }
 
   const Streams& streams_;
@@ -143,7 +159,8 @@ class Program {
   std::string start_;
   std::string folder_;
   std::string format_ = "safetensors";
-  bool as_json_ = false;
+  std::string sort_ = "name";
+  Form form_ = Form::table;
   int status_ = status_fine;
 };
 

@@ -1,1 +1,1 @@
-stfs_library(render stfs_format ZLIB::ZLIB)
+stfs_library(render stfs_format ZLIB::ZLIB SUBFOLDERS figure)

@@ -1,5 +1,7 @@
 #include "render/formats.h"
 
+#include <cfloat>
+
 #include "base/error.h"
 #include "base/sha256.h"
 #include "content/slow.h"
@@ -7,8 +9,10 @@
 #include "format/json/writer.h"
 #include "format/npy/writer.h"
 #include "format/safetensors/writer.h"
+#include "render/figure/figure.h"
 #include "render/heat_map.h"
 #include "render/number_table.h"
+#include "view/places.h"
 #include "view/scan.h"
 #include "view/tensor_content.h"
 
@@ -23,21 +27,30 @@ Tensor require_real(Tensor tensor) {
   return tensor;
 }
 
-// Enough for the longest numbers, and for a position on every axis.
+// Enough for the longest numbers, and for three positions.
 uint64_t statistics_size(const Tensor& tensor) {
-  return 352 + 21 * tensor.layout.rank();
+  return 432 + 3 * 21 * tensor.layout.rank();
 }
 
-std::string statistics_json(const Statistics& statistics, const Tensor& tensor) {
-  const auto figure = [&](long double value, bool is_element) -> std::optional<json::Raw> {
+std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
+                            const std::stop_token& stop) {
+  const auto number = [&](long double value, bool is_element) -> std::optional<json::Raw> {
     if (statistics.finite() == 0) return std::nullopt;
     const bool is_integer = is_element && kind_of(tensor.dtype()) != DtypeKind::floating;
+    // The norm of the largest doubles is more than a double holds.
+    if (value > DBL_MAX) return json::Raw{fmt::format("{:.17g}", value)};
     return json::Raw{is_integer ? fmt::format("{:.0f}", value)
                                 : fmt::format("{}", static_cast<double>(value))};
   };
   std::optional<Shape> first_nonfinite;
   if (statistics.first_nonfinite) {
     first_nonfinite = position_of(*statistics.first_nonfinite, tensor.layout.shape());
+  }
+  std::optional<Shape> min_at;
+  std::optional<Shape> max_at;
+  if (statistics.finite() > 0) {
+    const Extremes extremes = locate_extremes(statistics, tensor, stop);
+    std::tie(min_at, max_at) = std::tie(extremes.min_at, extremes.max_at);
   }
   std::string text = json::IndentedWriter()
                          .begin_object()
@@ -46,10 +59,13 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor) 
                          .field("inf", statistics.inf)
                          .field("zeros", statistics.zeros)
                          .field("first_nonfinite", first_nonfinite)
-                         .field("min", figure(statistics.min, true))
-                         .field("max", figure(statistics.max, true))
-                         .field("mean", figure(statistics.mean, false))
-                         .field("std", figure(statistics.standard_deviation(), false))
+                         .field("min", number(statistics.min, true))
+                         .field("max", number(statistics.max, true))
+                         .field("mean", number(statistics.mean, false))
+                         .field("std", number(statistics.standard_deviation(), false))
+                         .field("l2", number(statistics.norm(), false))
+                         .field("min_at", min_at)
+                         .field("max_at", max_at)
                          .end_object()
                          .take();
   text.resize(statistics_size(tensor) - 1, ' ');
@@ -60,7 +76,7 @@ ContentPtr make_statistics(View view, Results& results) {
   view.tensor = require_real(view.tensor);
   return make_slow(statistics_size(view.tensor), [view, &results](const auto& stop) {
     return std::make_shared<std::string>(
-        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor));
+        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor, stop));
   });
 }
 
@@ -72,7 +88,18 @@ ContentPtr make_digest(const View& view, Results& results) {
 
 ContentPtr make_picture(const View& view, Results& results) {
   return make_slow(heat_map_size(require_real(view.tensor)), [view, &results](const auto& stop) {
-    return results.picture(view.key, view.tensor, stop);
+    return results.picture(view.key + ".png", stop,
+                           [&] { return heat_map_png(view.tensor, stop); });
+  });
+}
+
+ContentPtr make_figure(const View& view, Results& results) {
+  const std::string title = std::string(view.name) + view.steps;
+  const Tensor values = require_real(view.tensor);
+  return make_slow(figure::svg_size(title, values), [=, &results](const auto& stop) {
+    return results.picture(view.key + ".svg", stop, [&] {
+      return figure::svg_of(title, view.tensor.dtype(), values, stop);
+    });
   });
 }
 
@@ -88,6 +115,7 @@ ContentPtr render(const View& view, Results& results) {
     case Format::csv: return make_number_table(require_real(tensor), ',');
     case Format::txt: return make_number_table(require_real(tensor), ' ');
     case Format::png: return make_picture(view, results);
+    case Format::svg: return make_figure(view, results);
     case Format::stats: return make_statistics(view, results);
     case Format::sha256: return make_digest(view, results);
     case Format::raw: break;

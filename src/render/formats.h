@@ -15,6 +15,7 @@ struct View {
   std::string_view name;  // Of the tensor that it was made from.
   std::string key;        // For `Results`.
   timespec modified{};
+  std::string steps;  // As they were written.
 };
 
 // Reads no data. Fails with EINVAL if the dtype does not have the format, or with EFBIG.

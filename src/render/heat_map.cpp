@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/parallel.h"
-#include "render/png.h"
+#include "render/palettes.h"
 #include "view/scan.h"
 #include "view/tensor_content.h"
 
@@ -12,8 +12,6 @@ namespace stfs {
 namespace {
 
 constexpr uint64_t longest_side = 1024;
-constexpr int shades = 127;  // On each side of zero, whose place in the palette this also is.
-constexpr uint8_t nonfinite_place = 255;
 
 // One axis of the picture, and the elements that each of its pixels stands for.
 struct Scale {
@@ -35,26 +33,6 @@ Grid grid_for(const Layout& layout) {
   const uint64_t columns = layout.rank() == 0 ? 1 : layout.axes().back().size();
   if (columns == 0 || layout.count() == 0) return {{0}, {0}};
   return {{columns}, {layout.count() / columns}};
-}
-
-Palette make_palette() {
-  const auto blend = [](Colour a, Colour b, double t) {
-    const auto mix = [&](int x, int y) {
-      return static_cast<uint8_t>(std::lround(x + (y - x) * t));
-    };
-    return Colour{mix(a.red, b.red), mix(a.green, b.green), mix(a.blue, b.blue)};
-  };
-  const auto ramp = [&](Colour middle, Colour end, double t) {
-    return t < 0.6 ? blend({255, 255, 255}, middle, t / 0.6) : blend(middle, end, (t - 0.6) / 0.4);
-  };
-  Palette palette{};
-  for (int shade = 0; shade <= shades; ++shade) {
-    const double t = static_cast<double>(shade) / shades;
-    palette[shades - shade] = ramp({70, 130, 210}, {10, 30, 100}, t);
-    palette[shades + shade] = ramp({225, 90, 70}, {105, 0, 25}, t);
-  }
-  palette[nonfinite_place] = {0, 230, 0};
-  return palette;
 }
 
 // A pixel is the mean of its elements, or NaN if any of them is not finite.
@@ -133,11 +111,10 @@ std::string heat_map_png(Tensor tensor, const std::stop_token& stop) {
       mark_nonfinite(picture, static_cast<int>(i % width), static_cast<int>(i / width),
                      is_shrunken ? 2 : 0);
     } else if (picture.pixels[i] != nonfinite_place) {
-      picture.pixels[i] = shades + std::lround(std::clamp(values[i] / scale, -1.0, 1.0) * shades);
+      picture.pixels[i] = signed_place(values[i] / scale);
     }
   }
-  static const Palette palette = make_palette();
-  return encode_png(picture, palette);
+  return encode_png(picture, signed_palette());
 }
 
 }  // namespace stfs

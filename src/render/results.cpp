@@ -1,6 +1,5 @@
 #include "render/results.h"
 
-#include "render/heat_map.h"
 #include "view/scan.h"
 
 namespace stfs {
@@ -10,9 +9,9 @@ Results::Text Results::sha256(const std::string& key, const Tensor& tensor,
   return digests_.get(key, stop, [&] { return sha256_of(tensor, stop); });
 }
 
-Results::Text Results::picture(const std::string& key, const Tensor& tensor,
-                               const std::stop_token& stop) {
-  return pictures_.get(key, stop, [&] { return heat_map_png(tensor, stop); });
+Results::Text Results::picture(const std::string& key, const std::stop_token& stop,
+                               FunctionRef<std::string()> draw) {
+  return pictures_.get(key, stop, draw);
 }
 
 Statistics Results::statistics(const std::string& key, const Tensor& tensor,

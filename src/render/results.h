@@ -14,7 +14,8 @@ class Results {
   using Text = std::shared_ptr<const std::string>;
 
   Text sha256(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
-  Text picture(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
+  Text picture(const std::string& key, const std::stop_token& stop,
+               FunctionRef<std::string()> draw);
   Statistics statistics(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
 
  private:

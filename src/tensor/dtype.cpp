@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/checked.h"
+#include "base/text.h"
 
 namespace stfs {
 namespace {
@@ -73,10 +74,10 @@ std::optional<Dtype> dtype_from_code(std::string_view code) {
 }
 
 std::optional<Dtype> conversion_target(std::string_view name) {
-  if (name == "f16") return Dtype::f16;
-  if (name == "bf16") return Dtype::bf16;
-  if (name == "f32") return Dtype::f32;
-  if (name == "f64") return Dtype::f64;
+  if (is_one_of(name, {"f16", "fp16", "float16", "half"})) return Dtype::f16;
+  if (is_one_of(name, {"bf16", "bfloat16"})) return Dtype::bf16;
+  if (is_one_of(name, {"f32", "fp32", "float32"})) return Dtype::f32;
+  if (is_one_of(name, {"f64", "fp64", "float64", "double"})) return Dtype::f64;
   return std::nullopt;
 }
 

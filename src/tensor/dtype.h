@@ -111,7 +111,8 @@ inline bool is_conversion_target(Dtype dtype) {
   return kind_of(dtype) == DtypeKind::floating && bits_of(dtype) >= 16;
 }
 
-// The target that users call "f16", "bf16", "f32" or "f64".
+// The target that users call "f16", "bf16", "f32" or "f64", or by another name such as "fp16".
+// "float" is none of them: it is F32 to torch, and F64 to NumPy.
 std::optional<Dtype> conversion_target(std::string_view name);
 
 using Shape = std::vector<uint64_t>;

@@ -1,6 +1,7 @@
 #include "tensor/layout.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/checked.h"
@@ -140,18 +141,24 @@ void Layout::swap_last_axes() {
   std::swap(axes_.end()[-2], axes_.back());
 }
 
-bool Layout::sort_axes() {
+void Layout::permute(const AxisOrder& order) {
+  std::vector<Axis> permuted;
+  permuted.reserve(order.size());
+  for (const size_t axis : order) permuted.push_back(std::move(axes_[axis]));
+  axes_ = std::move(permuted);
+}
+
+AxisOrder Layout::storage_order() const {
+  AxisOrder order(axes_.size());
+  std::iota(order.begin(), order.end(), 0);
   // An axis of one position can stand anywhere.
-  const auto step = [](const Axis& axis) {
-    return axis.size() > 1 ? magnitude(axis.run(0).step) : 0;
-  };
   uint64_t last = UINT64_MAX;
   const bool is_sorted = std::ranges::all_of(axes_, [&](const Axis& axis) {
-    if (axis.size() <= 1) return true;
-    return std::exchange(last, step(axis)) >= step(axis);
+    return axis.size() <= 1 || std::exchange(last, axis.pace()) >= axis.pace();
   });
-  if (!is_sorted) std::ranges::stable_sort(axes_, std::greater(), step);
-  return !is_sorted;
+  if (!is_sorted)
+    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return axes_[i].pace(); });
+  return order;
 }
 
 Layout Layout::simplified() const {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <span>
 #include <vector>
@@ -33,6 +34,8 @@ class Axis {
   size_t run_count() const { return pieces_.size(); }
   const Run& run(size_t index) const { return pieces_[index].run; }
   int64_t offset_of(uint64_t position) const { return run_from(position).start; }
+  // How far apart its first positions are stored; 0 if it has only one.
+  uint64_t pace() const { return size() > 1 ? std::abs(run(0).step) : 0; }
 
   // The rest of the run that holds `position`.
   Run run_from(uint64_t position) const;
@@ -52,8 +55,14 @@ class Axis {
   std::vector<Piece> pieces_;
 };
 
+// Axes by their numbers, in a new order.
+using AxisOrder = std::vector<size_t>;
+
 class Layout {
  public:
+  Layout() = default;
+  Layout(int64_t offset, std::vector<Axis> axes) : offset_(offset), axes_(std::move(axes)) {}
+
   static Layout row_major(std::span<const uint64_t> shape);
   static Layout strided(std::span<const uint64_t> shape, std::span<const uint64_t> strides);
 
@@ -70,9 +79,10 @@ class Layout {
   void select(size_t axis, std::span<const Run> positions);
   void reverse_axes();
   void swap_last_axes();
-  // Orders the axes by their steps, longest first, which reads the storage from front to back.
-  // Returns whether that changed anything.
-  bool sort_axes();
+  void permute(const AxisOrder& order);
+
+  // The longest steps first, which reads the storage from front to back.
+  AxisOrder storage_order() const;
 
   // The same elements in the same order, with as few and as long runs as possible. The result has
   // at least one axis.

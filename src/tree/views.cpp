@@ -27,7 +27,8 @@ View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix,
   View view = whole_view(catalog, tensor);
   view.tensor = apply_steps(std::move(view.tensor), spec.steps, lists);
   view.format = spec.format;
-  view.key += spec.format == Format::raw ? suffix : suffix.substr(0, suffix.rfind('.'));
+  view.steps = spec.format == Format::raw ? suffix : suffix.substr(0, suffix.rfind('.'));
+  view.key += view.steps;
   return view;
 }
 

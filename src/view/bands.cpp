@@ -13,10 +13,6 @@ constexpr uint64_t largest_band = band_store_size / 4;
 constexpr uint64_t smallest_band = 256 * KiB;
 constexpr uint64_t least_for_a_thread = 1 * MiB;
 
-uint64_t step_of(const Axis& axis) {
-  return std::abs(axis.run(0).step);
-}
-
 }  // namespace
 
 // The rows are the positions of the axis that is densest in storage, with all the axes after it.
@@ -26,14 +22,14 @@ Bands::Bands(const Elements& elements, const Layout& layout)
   const std::span<const Axis> axes = layout.axes();
   size_t densest = axes.size() - 1;
   for (size_t i = densest; i-- > 0;) {
-    if (step_of(axes[i]) > 0 && step_of(axes[i]) < step_of(axes[densest])) densest = i;
+    if (axes[i].pace() > 0 && axes[i].pace() < axes[densest].pace()) densest = i;
   }
   if (densest == axes.size() - 1) return;
 
   row_length_ = 1;
   for (const Axis& axis : axes.subspan(densest + 1)) row_length_ *= axis.size();
   const uint64_t rows =
-      std::min({elements.fetch_length() / step_of(axes[densest]), axes[densest].size(),
+      std::min({elements.fetch_length() / axes[densest].pace(), axes[densest].size(),
                 largest_band / elements.width() / row_length_});
   if (rows > 1 && rows * row_length_ * elements.width() >= smallest_band)
     band_length_ = rows * row_length_;

@@ -9,16 +9,11 @@
 namespace stfs {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Format>, 8> formats{{
-    {"npy", Format::npy},
-    {"safetensors", Format::safetensors},
-    {"rec", Format::rec},
-    {"csv", Format::csv},
-    {"txt", Format::txt},
-    {"png", Format::png},
-    {"stats", Format::stats},
-    {"sha256", Format::sha256},
-}};
+std::string spaced(std::span<const char* const> words) {
+  std::string text;
+  for (const char* word : words) text.append(" ").append(word);
+  return text;
+}
 
 class ViewParser {
  public:
@@ -47,21 +42,21 @@ class ViewParser {
     const std::string_view text = rest_.substr(0, rest_.find_first_of(".[", 1));
     rest_.remove_prefix(text.size());
     const std::string_view word = text.starts_with('.') ? text.substr(1) : "";
-    const auto* format = std::find_if(formats.begin(), formats.end(),
-                                      [&](const auto& entry) { return entry.first == word; });
-    if (format != formats.end()) {
-      spec.format = format->second;
+    if (const auto* format = std::ranges::find(format_words, text); format != format_words.end()) {
+      spec.format = static_cast<Format>(format - format_words.begin() + 1);
     } else if (const std::optional<Dtype> target = conversion_target(word)) {
       spec.steps.emplace_back(Conversion{*target});
     } else if (word == "T") {
       spec.steps.emplace_back(Transpose{});
+    } else if (word == "l2") {
+      spec.steps.emplace_back(Reduction{Fold::sum_of_squares});
+    } else if (word == "amax") {
+      spec.steps.emplace_back(Reduction{Fold::largest_magnitude});
     } else if (word == "be") {
       spec.steps.emplace_back(BigEndian{});
     } else {
-      fail(ENOENT,
-           "{} is no step or format; there are [INDEX] .T .f16 .bf16 .f32 .f64 .be, and "
-           ".npy .safetensors .rec .csv .txt .png .stats .sha256",
-           quote(text));
+      fail(ENOENT, "{} is no step or format; there are [INDEX]{}, and{}", quote(text),
+           spaced(step_words), spaced(format_words));
     }
   }
 
@@ -164,6 +159,11 @@ class ViewParser {
 };
 
 }  // namespace
+
+std::string grammar_summary() {
+  return fmt::format("  indexes  [3] [2:10,::8] [3and17] [:,1of4]\n  steps   {}\n  formats {}",
+                     spaced(step_words), spaced(format_words));
+}
 
 ViewSpec parse_view(std::string_view suffix) {
   return ViewParser(suffix).parse();

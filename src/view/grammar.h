@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "tensor/dtype.h"
+#include "tensor/kernels/fold.h"
 
 namespace stfs {
 
@@ -48,11 +50,20 @@ struct Transpose {};
 struct Conversion {
   Dtype target;
 };
+struct Reduction {
+  Fold fold;
+};
 struct BigEndian {};
 
-using Step = std::variant<Index, Transpose, Conversion, BigEndian>;
+using Step = std::variant<Index, Transpose, Conversion, Reduction, BigEndian>;
 
-enum class Format { raw, npy, safetensors, rec, csv, txt, png, stats, sha256 };
+template <class Kind>
+bool has_step(std::span<const Step> steps) {
+  return std::ranges::any_of(steps,
+                             [](const Step& step) { return std::holds_alternative<Kind>(step); });
+}
+
+enum class Format { raw, npy, safetensors, rec, csv, txt, png, svg, stats, sha256 };
 
 struct ViewSpec {
   std::vector<Step> steps;
@@ -60,10 +71,18 @@ struct ViewSpec {
 
   template <class Kind>
   bool has() const {
-    return std::ranges::any_of(steps,
-                               [](const Step& step) { return std::holds_alternative<Kind>(step); });
+    return has_step<Kind>(steps);
   }
 };
+
+// For help, completions and suggestions. The formats are in the order of the enumeration.
+inline constexpr std::array step_words{".T",   ".f16", ".bf16", ".f32",
+                                       ".f64", ".l2",  ".amax", ".be"};
+inline constexpr std::array format_words{".npy", ".safetensors", ".rec",   ".csv",   ".txt",
+                                         ".png", ".svg",         ".stats", ".sha256"};
+
+// Three indented lines that list them.
+std::string grammar_summary();
 
 // Fails with EINVAL for a malformed index, and with ENOENT for an unknown or misplaced suffix.
 ViewSpec parse_view(std::string_view suffix);

@@ -44,6 +44,16 @@ Statistics Numbers::measure(uint64_t first, uint64_t count, const std::stop_toke
   return total;
 }
 
+void Numbers::find_each(long double value, uint64_t first, uint64_t count,
+                        FunctionRef<void(uint64_t)> visit) const {
+  const size_t width = width_of(dtype_);
+  scan(content_, first * width, count * width, {}, [&](Bytes piece) {
+    for (size_t i = 0; i < piece.size(); i += width, ++first) {
+      if (value_at(dtype_, &piece[i]) == value) visit(first);
+    }
+  });
+}
+
 Shape position_of_number(uint64_t index, const Tensor& tensor) {
   const bool is_complex = kind_of(tensor.dtype()) == DtypeKind::complex;
   return position_of(is_complex ? index / 2 : index, tensor.layout.shape());

@@ -27,6 +27,10 @@ class Numbers {
   // Of a range of the numbers, on the calling thread. Fails with EINTR soon after a stop.
   Statistics measure(uint64_t first, uint64_t count, const std::stop_token& stop) const;
 
+  // Visits the index of each number in a range that equals `value`. It is slow for a long range.
+  void find_each(long double value, uint64_t first, uint64_t count,
+                 FunctionRef<void(uint64_t)> visit) const;
+
  private:
   Dtype dtype_;
   Block block_;  // Of the numbers as they are stored.

@@ -12,17 +12,13 @@ namespace {
 constexpr uint64_t longest_range = uint64_t{1} << 22;
 constexpr uint64_t least_gain = 64;
 
-uint64_t step_of(const Axis& axis) {
-  return axis.size() > 1 ? axis.run(0).step : 0;
-}
-
 // How many positions show each element of the range. An axis of n positions, `step` apart, turns
 // the weights into sums over a window of n of them.
 std::vector<uint64_t> weights_of(const Layout& layout, uint64_t length) {
   std::vector<uint64_t> weights(length);
   weights[0] = 1;
   for (const Axis& axis : layout.axes()) {
-    const uint64_t step = step_of(axis);
+    const uint64_t step = axis.pace();
     if (step == 0) {
       for (uint64_t& weight : weights) weight *= axis.size();
       continue;
@@ -42,7 +38,7 @@ uint64_t first_showing(const Layout& layout, std::vector<bool> marked) {
   reachable.back() = std::move(marked);
   std::vector<uint32_t> steps_to_next(length);
   for (size_t k = layout.rank(); k-- > 0;) {
-    const uint64_t step = step_of(layout.axes()[k]);
+    const uint64_t step = layout.axes()[k].pace();
     const uint64_t count = layout.axes()[k].size();
     reachable[k] = reachable[k + 1];
     for (size_t e = length; step > 0 && e-- > 0;) {
@@ -56,7 +52,7 @@ uint64_t first_showing(const Layout& layout, std::vector<bool> marked) {
   uint64_t element = 0;
   for (size_t k = 0; k < layout.rank(); ++k) {
     index *= layout.axes()[k].size();
-    for (; !reachable[k + 1][element]; element += step_of(layout.axes()[k])) ++index;
+    for (; !reachable[k + 1][element]; element += layout.axes()[k].pace()) ++index;
   }
   return index;
 }
@@ -74,6 +70,13 @@ uint64_t collapse_axis(Layout& layout, size_t axis) {
   return length;
 }
 
+Tensor without_broadcasts(Tensor tensor) {
+  for (size_t axis = 0; axis < tensor.layout.rank(); ++axis) {
+    if (is_broadcast(tensor.layout.axes()[axis])) collapse_axis(tensor.layout, axis);
+  }
+  return tensor;
+}
+
 std::optional<Tensor> stored_range(const Tensor& tensor) {
   const Layout& layout = tensor.layout;
   if (layout.count() < least_gain) return std::nullopt;
@@ -82,7 +85,7 @@ std::optional<Tensor> stored_range(const Tensor& tensor) {
   for (const Axis& axis : layout.axes()) {
     if (axis.run_count() != 1 || axis.run(0).step < 0) return std::nullopt;
     start += axis.run(0).start;
-    length += (axis.size() - 1) * step_of(axis);
+    length += (axis.size() - 1) * axis.pace();
   }
   if (length > longest_range || length > layout.count() / least_gain) return std::nullopt;
   Tensor range = tensor;
@@ -119,6 +122,13 @@ Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
     total.first_nonfinite = first_showing(tensor.layout, std::move(is_nonfinite)) * per_element;
   }
   return total;
+}
+
+uint64_t first_by_weight(long double value, const Tensor& tensor, const Tensor& range) {
+  const Numbers numbers(range);
+  std::vector<bool> has_value(numbers.count());
+  numbers.find_each(value, 0, numbers.count(), [&](uint64_t index) { has_value[index] = true; });
+  return first_showing(tensor.layout, std::move(has_value));
 }
 
 }  // namespace stfs

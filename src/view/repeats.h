@@ -16,6 +16,8 @@ bool is_broadcast(const Axis& axis);
 // Cuts a broadcast axis down to its first position, and returns how long it was.
 uint64_t collapse_axis(Layout& layout, size_t axis);
 
+Tensor without_broadcasts(Tensor tensor);
+
 // The stored elements from the first that `tensor` shows to the last, as a vector. Gives nothing
 // unless that is much shorter than the tensor, and every axis is one run forwards.
 std::optional<Tensor> stored_range(const Tensor& tensor);
@@ -23,5 +25,8 @@ std::optional<Tensor> stored_range(const Tensor& tensor);
 // The statistics of a tensor's Numbers, from those of its stored range.
 Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
                                 const std::stop_token& stop);
+
+// The row-major index of the first element of a real tensor that has this value.
+uint64_t first_by_weight(long double value, const Tensor& tensor, const Tensor& range);
 
 }  // namespace stfs

@@ -6,6 +6,7 @@
 #include "base/scratch.h"
 #include "base/sha256.h"
 #include "view/numbers.h"
+#include "view/places.h"
 #include "view/repeats.h"
 #include "view/survey.h"
 #include "view/tensor_content.h"
@@ -50,20 +51,8 @@ std::string sha256_of(const Tensor& tensor, const std::stop_token& stop) {
 }
 
 Tensor in_storage_order(Tensor tensor) {
-  if (tensor.has_values()) tensor.layout.sort_axes();
+  if (tensor.has_values()) tensor.layout.permute(tensor.layout.storage_order());
   return tensor;
-}
-
-void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor,
-                            const std::stop_token& stop) {
-  if (!statistics.first_nonfinite || !Layout(tensor.layout).sort_axes()) return;
-  const Numbers numbers(tensor);
-  Statistics before;
-  while (!before.first_nonfinite && before.count < numbers.count()) {
-    before.append(numbers.measure(
-        before.count, std::min(Numbers::per_read, numbers.count() - before.count), stop));
-  }
-  statistics.first_nonfinite = before.first_nonfinite;
 }
 
 bool repeats_elements(const Tensor& tensor) {
@@ -72,15 +61,11 @@ bool repeats_elements(const Tensor& tensor) {
 
 Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop) {
   if (tensor.layout.count() == 0) return {};
-  Tensor distinct = tensor;
-  uint64_t repeats = 1;
-  for (size_t axis = 0; axis < tensor.layout.rank(); ++axis) {
-    if (is_broadcast(tensor.layout.axes()[axis])) repeats *= collapse_axis(distinct.layout, axis);
-  }
+  const Tensor distinct = without_broadcasts(tensor);
   const std::optional<Tensor> range = stored_range(distinct);
   Statistics total =
       range ? statistics_by_weight(distinct, *range, stop) : measure_all(distinct, stop);
-  total.repeat(repeats);
+  total.repeat(tensor.layout.count() / distinct.layout.count());
   if (total.first_nonfinite) {
     total.first_nonfinite = number_at(position_of_number(*total.first_nonfinite, distinct), tensor);
   }

@@ -16,18 +16,15 @@ void scan(const Content& content, uint64_t offset, uint64_t length, const std::s
 
 std::string sha256_of(const Tensor& tensor, const std::stop_token& stop);
 
-// The same numbers, in the order that is cheapest to read. Statistics need no order, except for the
-// place of the first NaN, which takes another pass in the tensor's own order if there is one.
+// The same numbers, in the order that is cheapest to read.
 Tensor in_storage_order(Tensor tensor);
-void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor,
-                            const std::stop_token& stop);
 
 // Whether the tensor shows each stored element so often that `statistics_of` is far cheaper than
 // reading it through.
 bool repeats_elements(const Tensor& tensor);
 
 // Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
-// threads.
+// threads. The sightings count in storage order; places.h makes positions of them.
 Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop);
 
 // The position, such as {5, 7}, of the element with this row-major index.

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "view/reduction.h"
 
 namespace stfs {
 namespace {
@@ -117,6 +118,7 @@ struct StepApplier {
 
   void operator()(const Transpose& /*step*/) const { tensor.layout.reverse_axes(); }
   void operator()(const Conversion& step) const { tensor.convert_to(step.target); }
+  void operator()(const Reduction& step) const { tensor = reduce_last_axis(tensor, step.fold); }
   void operator()(const BigEndian& /*step*/) const {
     if (is_block_type(tensor.dtype()))
       fail(EINVAL, "blocks have no byte order; convert first, as in NAME.f32.be");
@@ -143,15 +145,24 @@ bool is_whole_blocks(const Tensor& tensor) {
 Tensor apply_steps(Tensor tensor, std::span<const Step> steps, ListReader* lists) {
   const uint64_t original = tensor.layout.count();
   uint64_t allowed_growth = max_growth;
-  for (const Step& step : steps) {
-    std::visit(StepApplier{tensor, lists, allowed_growth}, step);
+  const auto limit_growth = [&] {
+    const uint64_t count = tensor.layout.count();
+    if (count > always_allowed_elements && divide_up(count, allowed_growth) > original) {
+      fail(EFBIG, "the view has {} elements, more than {} times the tensor's {}", count,
+           allowed_growth, original);
+    }
+  };
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (std::holds_alternative<Reduction>(steps[i])) limit_growth();
+    // Blocks cannot be transposed, but `.T.amax` wants only their values.
+    if (is_packed(tensor.dtype()) && std::holds_alternative<Transpose>(steps[i]) &&
+        has_step<Reduction>(steps.subspan(i))) {
+      tensor.convert_to(Dtype::f32);
+    }
+    std::visit(StepApplier{tensor, lists, allowed_growth}, steps[i]);
     if (!is_whole_blocks(tensor)) refuse_part(tensor);
   }
-  const uint64_t count = tensor.layout.count();
-  if (count > always_allowed_elements && divide_up(count, allowed_growth) > original) {
-    fail(EFBIG, "the view has {} elements, more than {} times the tensor's {}", count,
-         allowed_growth, original);
-  }
+  limit_growth();
   return tensor;
 }
 

@@ -60,6 +60,7 @@ def view_names():
     rng = random.Random(1)
     array = naive.random_array(rng, [4, 6])
     endings = ["", ".be.rec", ".npy", ".safetensors", ".csv", ".txt", ".png", ".stats", ".sha256"]
+    endings += [".svg", ".l2", ".T.amax.svg"]
     for i in range(63):
         yield bytes([i]) + (naive.random_view(rng, array)[0] + endings[i % len(endings)]).encode()
 

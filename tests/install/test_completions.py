@@ -24,6 +24,7 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     run("cmake", "--install", BUILD, "--prefix", home / ".local")
     write_model(home / "my model/m.safetensors", dict.fromkeys(NAMES, counting("U8", [2])))
+    (home / ".cache/huggingface/hub/models--org--tiny-model").mkdir(parents=True)
     return home
 
 
@@ -80,6 +81,10 @@ def complete(shell_name, home):
         ("safetensors-fs cat 'my model' up.0:\t", "up.0:w"),
         ("safetensors-fs cat -o layout=nested 'my model' em\tw\t", "embed/weight"),
         ("safetensors-fs cat 'my model' .rep\tst\t", ".reports/stats.txt"),
+        ("safetensors-fs cat 'my model' embed.weight.am\t.sv\t", "embed.weight.amax.svg"),
+        ("safetensors-fs diff a b --sort r\t", "relative"),
+        ("safetensors-fs ls hf:\t", "hf:org/tiny-model"),
+        ("mount.safetensors hf:o\t", "hf:org/tiny-model"),
         ("mount.safetensors --fore\t", "--foreground"),
         ("mount.safetensors a b -o dir\t", "direct_io"),
     ],

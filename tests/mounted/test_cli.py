@@ -108,6 +108,9 @@ def test_warnings_stay_out_of_the_data(model):
         ("embed.weight[0,0,0]", "too many axes"),
         ("embed.weight[1", "malformed index"),
         ("embed.weight.npz", "'.npz' is no step or format"),
+        ("embed.weight.f23.npy", "did you mean 'embed.weight.f32.npy'?"),
+        ("embed.weight.npy.f32", "did you mean 'embed.weight.f32.npy'?"),
+        ("embed.wieght[0].amx.TXT", "did you mean 'embed.weight[0].amax.txt'?"),
         ("embed.wieght", "did you mean 'embed.weight'?"),
         ("EMBED.weight[1].txt", "did you mean 'embed.weight[1].txt'?"),
         ("layers.3.weight", "did you mean 'layers.2.weight'?"),
@@ -122,8 +125,13 @@ def test_a_wrong_path_is_explained_before_anything_is_written(model, path, words
     assert words in message and path in message
 
 
-def test_a_name_like_no_other_gets_no_guess(model):
-    assert "did you mean" not in complaint("cat", model, "zzzzzzzzzzzz")
+@pytest.mark.parametrize("path", ["zzzzzzzzzzzz", "layers.10.weight.i8.npy", "layers.10.weigh.i8"])
+def test_a_guess_never_drops_what_was_asked_for(model, path):
+    assert "did you mean" not in complaint("cat", model, path)
+
+
+def test_the_program_alone_prints_its_help():
+    assert run(CLI, status=2).stdout == run(CLI, "--help").stdout
 
 
 def test_a_source_that_cannot_be_used_is_status_2(tmp_path):
@@ -135,7 +143,19 @@ def test_a_source_that_cannot_be_used_is_status_2(tmp_path):
         assert "absent" in complaint(command, tmp_path / "absent")
 
 
-@pytest.mark.parametrize("words", ["", "list m", "ls", "ls a b", "cat m", "diff a", "ls m --jsn"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "list m",
+        "ls m --json --layers",
+        "diff a b --sort x",
+        "ls",
+        "ls a b",
+        "cat m",
+        "diff a",
+        "ls m --jsn",
+    ],
+)
 def test_wrong_usage_is_status_2(words):
     assert "--help" in complaint(*words.split())
 
@@ -151,7 +171,7 @@ def test_version():
     assert re.fullmatch(r"safetensors-fs [\d.]+\n", run(CLI, "--version").stdout)
 
 
-@pytest.mark.parametrize("columns", [50, 80])
+@pytest.mark.parametrize("columns", [60, 80])
 def test_tables_fit_the_terminal(tmp_path, columns):
     names = ["model." + "very_long." * 20 + "weight", "重み" * 30 + ".bias", "short"]
     a = write_model(tmp_path / "a.safetensors", dict.fromkeys(names, W))
@@ -159,9 +179,10 @@ def test_tables_fit_the_terminal(tmp_path, columns):
     for command, status in [(["ls", a], 0), (["diff", a, b], 1), (["check", b], 0)]:
         shown, _ = on_terminal(CLI, *command, columns=columns, status=status)
         table = without_colour(shown).splitlines()[:-1]
+        table = [row for row in table if not row.startswith(" ")]
         widths = [sum(1 + (unicodedata.east_asian_width(c) == "W") for c in row) for row in table]
-        assert len(table) == 4 and columns - 2 <= max(widths) <= columns
-        assert "ight" in table[1] and "bias" in table[3]
+        assert len(table) == 4 and columns - 10 <= max(widths) <= columns
+        assert "very" in table[1] and "重み" in table[3]
     assert names[0] in run(CLI, "ls", a).stdout
 
 

@@ -85,11 +85,11 @@ def test_every_kind_of_change(tmp_path):
     }
     b = write_model(tmp_path / "b", changes)
     assert run(CLI, "diff", a, b, status=1).stdout.splitlines() == [
-        "change    tensor  how             max diff    cosine",
+        "change    tensor  how             max diff    cosine  relative  where",
         "removed   gone    F32 [4,3]",
         "reshaped  shape   [4,3] -> [3,4]",
-        "retyped   type    F32 -> I16             0  1.000000",
-        "changed   value   1 value                2  0.997249",
+        "retyped   type    F32 -> I16             0  1.000000         0",
+        "changed   value   1 value                2  0.997249    0.0889  only at [3,2]",
         "added     new     U8 [2]",
         "different: 1 added, 1 removed, 1 reshaped, 1 retyped, 1 changed, 1 identical",
     ]
@@ -110,12 +110,16 @@ def test_figures_agree_with_plain_arithmetic(values, dtypes):
     a_dtype, b_dtype = dtypes.split()
     gaps = [abs(p - q) for p, q in zip(x, y)]
     cosine = sum(p * q for p, q in zip(x, y)) / math.hypot(*x) / math.hypot(*y)
+    differing = [i for i, gap in enumerate(gaps) if gap]
     assert values(tensor_of(a_dtype, [len(x)], x), tensor_of(b_dtype, [len(y)], y)) == {
         "differing": len(gaps) - gaps.count(0),
         "nonfinite": 0,
         "max_difference": max(gaps),
         "max_at": [gaps.index(max(gaps))],
         "cosine": pytest.approx(cosine, rel=1e-12),
+        "relative": pytest.approx(math.hypot(*gaps) / math.hypot(*x), rel=1e-12),
+        **dict.fromkeys(["rows", "columns"], len(differing)),
+        **dict.fromkeys(["first_rows", "first_columns"], differing[:5]),
     }
 
 

@@ -1,39 +1,21 @@
 """Formats hold what they promise. Real readers of them are in the interop tests."""
 
 import ast
+import decimal
 import hashlib
 import json
 import math
 import random
 import statistics
-import struct
-import zlib
 
 import pytest
 
 from support import naive
 from support.models import Tensor, counting, pack, random_tensor, tensor_of
 from support.mounts import read_direct
+from support.pictures import GREEN, decode_png
 
 NAN, INF = math.nan, math.inf
-GREEN = (0, 230, 0)
-
-
-def decode_png(data):
-    """The rows of colours."""
-    chunks, position = {}, 8
-    while position < len(data):
-        (length,) = struct.unpack_from(">I", data, position)
-        body = data[position + 4 : position + 8 + length]
-        assert struct.unpack_from(">I", data, position + 8 + length) == (zlib.crc32(body),)
-        chunks[body[:4]] = chunks.get(body[:4], b"") + body[4:]
-        position += 12 + length
-    width, height = struct.unpack_from(">II", chunks[b"IHDR"])
-    palette = list(struct.iter_unpack("3B", chunks[b"PLTE"]))
-    rows = struct.iter_unpack(f"x{width}B", zlib.decompress(chunks[b"IDAT"]))
-    picture = [[palette[pixel] for pixel in row] for row in rows]
-    assert len(picture) == height
-    return picture
 
 
 @pytest.mark.parametrize("shape", [[], [3], [2, 3], [0, 3]])
@@ -96,12 +78,45 @@ def test_statistics(mount):
     counts = {"count": 6, "nan": 1, "inf": 1, "zeros": 2, "first_nonfinite": [1, 1]}
     spread = pytest.approx(statistics.pstdev(finite))
     figures = {"min": -8, "max": 1.5, "mean": -1.625, "std": spread}
+    figures |= {"l2": pytest.approx(math.hypot(*finite)), "min_at": [1, 0], "max_at": [0, 0]}
     assert json.loads(m.read("w.stats")) == counts | figures
     assert json.loads(m.read("w[::-1].stats"))["first_nonfinite"] == [0, 1]
     assert json.loads(m.read("w[0].stats"))["first_nonfinite"] is None
     assert json.loads(m.read("wide.stats"))["min"] == 2**64 - 3
     for name in ["nan.stats", "w[:0].stats"]:
-        assert [json.loads(m.read(name))[key] for key in figures] == [None] * 4
+        assert [json.loads(m.read(name))[key] for key in figures] == [None] * 7
+
+
+@pytest.mark.parametrize("ties", [1, 3, 200])
+def test_the_extremes_are_placed_at_their_first_positions(mount, ties):
+    rng = random.Random(ties)
+    array = naive.Array("I16", [70, 30, 50], [rng.randint(-99, 99) for _ in range(105_000)])
+    for extreme in [-100, 100] * ties:
+        array.values[rng.randrange(105_000)] = extreme
+    m = mount({"w": array.tensor()})
+    backwards = array.take([list(range(70))[::-1], list(range(30)), list(range(50))])
+    for steps, shown in {"": array, ".T": array.transposed(), "[::-1]": backwards}.items():
+        found = json.loads(m.read(f"w{steps}.stats"))
+        for key, value in {"min_at": -100, "max_at": 100}.items():
+            index = sum(i * stride for i, stride in zip(found[key], shown.strides()))
+            assert index == shown.values.index(value), (steps, key)
+
+
+def test_statistics_of_the_widest_numbers(mount):
+    huge = tensor_of("F64", [1] * 63 + [4], [1.7e308, -1.7e308] * 2)
+    m = mount({"huge": huge, "wide": tensor_of("I64", [3], [2**62, 2**62 + 1, 2**62 - 1])})
+    found = json.loads(m.read("huge.stats"), parse_float=decimal.Decimal)
+    assert float(found["l2"] / 2) == pytest.approx(1.7e308) and found["min_at"] == [0] * 63 + [1]
+    found = json.loads(m.read("wide.stats"))
+    assert (found["min_at"], found["max_at"]) == ([2], [1])
+
+
+@pytest.mark.parametrize("name", ["fp16", "float16", "half", "bfloat16", "fp32", "float64"])
+def test_dtypes_have_their_usual_names(mount, name):
+    dtype = {"half": "F16", "bfloat16": "BF16"}.get(name, "F" + name[-2:])
+    tensors = {"w": counting("F32", [3])}
+    assert mount(tensors).read(f"w.{name}") == counting(dtype, [3]).data
+    assert mount(tensors, f"dtype={name}").attribute("w", "dtype") == dtype
 
 
 def test_digests(mount):

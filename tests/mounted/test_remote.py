@@ -134,7 +134,7 @@ def everything_that_a_mount_tells(m, tmp_path):
     texts = [m.log, " ".join(mount_entry(m.path)), m.attribute("a", "source")]
     texts += [m.text(f".model/{name}") for name in m.names(".model")]
     texts.append(Path(f"/proc/{m.process.pid}/cmdline").read_text())
-    for path in (tmp_path / "cache").rglob("*"):
+    for path in (tmp_path / "cache/safetensors-fs").rglob("*"):
         texts += [path.name, path.read_text("latin-1") if path.is_file() else ""]
     return "\n".join(texts)
 

@@ -54,6 +54,14 @@ class Array:
     def converted(self, dtype):
         return Array(dtype, self.shape, [rounded(value, dtype) for value in self.values])
 
+    def reduced(self, step):
+        """Not rounded to F32, since the last digit depends on the order of the additions."""
+        *shape, length = self.shape
+        runs = (self.values[i * length : (i + 1) * length] for i in range(math.prod(shape)))
+        if step == "l2":
+            return Array("F32", shape, [math.hypot(*run) for run in runs])
+        return Array("F32", shape, [max(map(abs, run), default=0) for run in runs])
+
 
 def random_array(random, shape, dtype=None):
     dtype = dtype or random.choice(["U8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"])

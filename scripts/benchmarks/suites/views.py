@@ -59,9 +59,17 @@ def gathers(bench: Bench, source: Path, matrix: torch.Tensor) -> None:
 
 def statistics(bench: Bench, source: Path, matrix: torch.Tensor) -> None:
     # A mount computes each result once, so every round needs a new one.
-    ours = on_fresh_mount(bench, source, lambda m: (m / "w.stats").read_bytes())
-    times = bench.race({"ours": ours}, {"torch": timed(statistics_in_chunks, matrix)})
+    def cat(suffix: str) -> Contestant:
+        return on_fresh_mount(bench, source, lambda m: harness.run("cat", m / f"w{suffix}"))
+
+    # A baseline may be too old to have these, so they run as peers.
+    kin = {suffix: cat(suffix) for suffix in (".l2", ".T.amax", ".svg")}
+    times = bench.race(
+        {"ours": cat(".stats")}, kin | {"torch": timed(statistics_in_chunks, matrix)}
+    )
     report("`.stats`", times["ours"], "torch", times["torch"], 5, GIB)
+    for suffix in kin:
+        report(f"`{suffix}`", times[suffix], "`.stats`", times["ours"], 0.5, GIB)
 
 
 def checksums(bench: Bench) -> None:
@@ -93,4 +101,5 @@ def run(bench: Bench) -> None:
     statistics(bench, source, matrix)
     checksums(bench)
     memory = bench.on_each_build(partial(peak_memory, bench, source))
-    report_limit("The daemon's memory over these views", memory, 64, "MiB")
+    # 64 MiB are a band of the transposed view.
+    report_limit("The daemon's memory over these views", memory, 64 + 64, "MiB")

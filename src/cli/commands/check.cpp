@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/text.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
+#include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
 #include "format/json/writer.h"
 #include "model/edits.h"
@@ -33,6 +35,7 @@ class CheckReport {
     hierarchy_.emplace(*catalog_, options.nested);
     Inspection found = inspect(*catalog_, hierarchy_->tensors_in_order(), progress_fd);
     odd_ = std::move(found.odd);
+    peaks_ = std::move(found.peaks);
     damage_.insert(damage_.end(), found.damage.begin(), found.damage.end());
     std::ranges::move(verify_checksums(*catalog_, found.unreadable, progress_fd),
                       std::back_inserter(damage_));
@@ -40,11 +43,12 @@ class CheckReport {
 
   bool is_ok() const { return damage_.empty() && count(Oddity::nonfinite) == 0; }
 
-  void print_text(Output& out) const {
+  void print_text(Output& out, bool by_layers) const {
+    if (by_layers && catalog_) print_layers(out);
     for (const std::string& text : damage_) out.write_remark(Style::red, "damage", text);
     for (const std::string& text : warnings_) out.write_remark(Style::yellow, "warning", text);
     constexpr std::array<Column, 5> columns{{{"finding", ColumnKind::label},
-                                             {"tensor", ColumnKind::text},
+                                             {"tensor", ColumnKind::name},
                                              {"NaN", ColumnKind::number},
                                              {"inf", ColumnKind::number},
                                              {"first at", ColumnKind::text}}};
@@ -80,6 +84,23 @@ class CheckReport {
  private:
   size_t count(Oddity oddity) const { return std::ranges::count(odd_, oddity, &OddTensor::oddity); }
 
+  void print_layers(Output& out) const {
+    LayerGrid grid;
+    for (uint32_t i = 0; i < peaks_.size(); ++i) {
+      const bool is_known = !std::isnan(peaks_[i]);
+      grid.add(hierarchy_->path_of_tensor(i),
+               {is_known ? fmt::format("{:.3g}", peaks_[i]) : "-", is_known ? peaks_[i] : 0});
+    }
+    for (const OddTensor& odd : odd_) {
+      if (odd.oddity != Oddity::nonfinite) continue;
+      grid.add(hierarchy_->path_of_tensor(odd.tensor),
+               {odd.nan > 0 ? "NaN" : "inf", INFINITY, Style::alarm});
+    }
+    grid.colour_outliers();
+    grid.print(out, "largest");
+    out.write("Cells: the largest magnitude; - no known values\n");
+  }
+
   Shape first_position(const OddTensor& odd) const {
     return position_of_number(odd.first_nonfinite, (*catalog_)[odd.tensor].tensor());
   }
@@ -87,11 +108,11 @@ class CheckReport {
   Row row_of(const OddTensor& odd) const {
     const std::string path = hierarchy_->path_of_tensor(odd.tensor);
     if (odd.oddity != Oddity::nonfinite) {
-      return {{odd.oddity == Oddity::empty ? "empty" : "all zero", path}, Style::yellow};
+      return {{odd.oddity == Oddity::empty ? "empty" : "all zero", path}, {Style::yellow}};
     }
     return {{"not finite", path, std::to_string(odd.nan), std::to_string(odd.inf),
              bracketed(first_position(odd))},
-            Style::red};
+            {Style::red}};
   }
 
   json::Raw json_of(const OddTensor& odd) const {
@@ -122,22 +143,23 @@ class CheckReport {
   std::vector<std::string> damage_;
   std::vector<std::string> warnings_;
   std::deque<OddTensor> odd_;
+  std::vector<double> peaks_;
   bool has_unknown_values_ = false;
 };
 
 }  // namespace
 
-int run_check(const Streams& streams, const Operand& model, bool as_json) {
+int run_check(const Streams& streams, const Operand& model, Form form) {
   const TreeOptions options = model.options();
   const auto load = [&] {
     const FetchProgress progress(streams.messages);
     return salvage(model.source, options.read);
   };
   const CheckReport report(load(), options, streams.messages);
-  if (as_json) {
+  if (form == Form::json) {
     report.print_json(streams.out);
   } else {
-    report.print_text(streams.out);
+    report.print_text(streams.out, form == Form::layers);
   }
   return report.is_ok() ? status_fine : status_found;
 }

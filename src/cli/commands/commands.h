@@ -31,14 +31,19 @@ struct Streams {
   void warn_about(std::span<const Finding> findings) const;
 };
 
-int run_ls(const Streams& streams, const Operand& model, bool as_json);
+enum class Form { table, layers, json };
+
+int run_ls(const Streams& streams, const Operand& model, Form form);
 int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths);
-int run_check(const Streams& streams, const Operand& model, bool as_json);
-int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json);
+int run_check(const Streams& streams, const Operand& model, Form form);
+int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
+             bool worst_first);
 int run_export(const Streams& streams, const Operand& model, const std::string& folder,
                std::string_view format_name);
 
 // For the shells' completions: the paths that go on from `start`, one on each line.
 int run_complete(const Streams& streams, const Operand& model, std::string_view start);
+// The same for the models in the local Hugging Face cache.
+int run_list_cached(const Streams& streams);
 
 }  // namespace stfs

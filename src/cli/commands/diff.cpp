@@ -6,7 +6,10 @@
 
 #include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/comparison.h"
+#include "cli/diff/comparison.h"
+#include "cli/diff/prefix_hint.h"
+#include "cli/diff/where.h"
+#include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
 #include "format/json/writer.h"
 #include "tree/tree.h"
@@ -65,6 +68,25 @@ std::string doubt_about(const Catalog& a, const Catalog& b) {
   return "";
 }
 
+// Damage that no ratio can measure comes first, and pairs with no values to compare come last.
+double badness_of(const Distance* distance) {
+  if (distance == nullptr) return -1;
+  return distance->nonfinite > 0 ? INFINITY : distance->relative;
+}
+
+Style style_of(const Distance& distance) {
+  const double badness = badness_of(&distance);
+  return std::isinf(badness) ? Style::alarm
+         : badness >= 0.1    ? Style::red
+         : badness >= 1e-3   ? Style::yellow
+                             : Style::plain;
+}
+
+void write_lines(json::CompactWriter& json, const std::string& key, const LineSummary& lines) {
+  json.field(key, lines.is_known ? std::optional(lines.count) : std::nullopt)
+      .field("first_" + key, lines.first_few());
+}
+
 class DiffReport {
  public:
   DiffReport(const Model& a, const Model& b, int progress_fd)
@@ -72,20 +94,34 @@ class DiffReport {
     identical_ = std::erase_if(found_.pairs,
                                [](const Pair& pair) { return pair.change == Change::identical; });
     if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
+    hint_ = prefix_hint(a, b, found_.pairs);
+  }
+
+  void put_worst_first() {
+    std::ranges::stable_sort(found_.pairs, std::greater(), [&](const Pair& pair) {
+      return badness_of(found_.distance_of(pair));
+    });
   }
 
   bool is_same() const { return found_.pairs.empty() && doubt_.empty(); }
   const std::string& doubt() const { return doubt_; }
 
-  void print_text(Output& out) const {
+  void print_text(Output& out, bool by_layers) const {
     if (!doubt_.empty()) return;
-    constexpr std::array<Column, 5> columns{{{"change", ColumnKind::label},
-                                             {"tensor", ColumnKind::text},
-                                             {"how", ColumnKind::text},
-                                             {"max diff", ColumnKind::number},
-                                             {"cosine", ColumnKind::number}}};
-    print_table(out, columns, found_.pairs.size(),
-                [&](size_t i) { return row_of(found_.pairs[i]); });
+    if (by_layers && !is_same()) {
+      print_layers(out);
+    } else {
+      constexpr std::array<Column, 7> columns{{{"change", ColumnKind::label},
+                                               {"tensor", ColumnKind::name},
+                                               {"how", ColumnKind::text},
+                                               {"max diff", ColumnKind::number},
+                                               {"cosine", ColumnKind::number},
+                                               {"relative", ColumnKind::number},
+                                               {"where", ColumnKind::note}}};
+      print_table(out, columns, found_.pairs.size(),
+                  [&](size_t i) { return row_of(found_.pairs[i], out.terminal()); });
+    }
+    if (!hint_.empty()) out.write_remark(Style::yellow, "hint", hint_);
     if (is_same()) return out.write_remark(Style::green, "same", a_.totals.summary());
     std::string counts;
     for (const Label& label : labels) {
@@ -99,6 +135,7 @@ class DiffReport {
     json::IndentedWriter json;
     json.begin_object().field("same", is_same()).field("identical", identical_);
     if (!doubt_.empty()) json.field("undecided", doubt_);
+    if (!hint_.empty()) json.field("hint", hint_);
     for (const Label& label : labels) {
       if (label.change == Change::identical) continue;
       json.key(label.word).begin_array();
@@ -116,11 +153,29 @@ class DiffReport {
     return std::ranges::count(found_.pairs, change, &Pair::change);
   }
 
-  const Distance* distance_of(const Pair& pair) const {
-    return pair.distance ? &found_.distances[*pair.distance] : nullptr;
+  std::string path_of(const Pair& pair) const {
+    return pair.a ? a_.hierarchy.path_of_tensor(*pair.a) : b_.hierarchy.path_of_tensor(*pair.b);
   }
 
-  std::string describe(const Pair& pair) const {
+  void print_layers(Output& out) const {
+    LayerGrid grid;
+    for (const uint32_t i : a_.hierarchy.tensors_in_order())
+      grid.add(a_.hierarchy.path_of_tensor(i), {".", -2});
+    for (const Pair& pair : found_.pairs) {
+      const Distance* distance = found_.distance_of(pair);
+      if (distance == nullptr) {
+        grid.add(path_of(pair), {label_of(pair).word, INFINITY, label_of(pair).style});
+      } else {
+        grid.add(path_of(pair),
+                 {distance->nonfinite > 0 ? "NaN" : fmt::format("{:.2g}", distance->relative),
+                  badness_of(distance), style_of(*distance)});
+      }
+    }
+    grid.print(out, "relative");
+    out.write("Cells: the difference's norm over A's; . identical; NaN differs where not finite\n");
+  }
+
+  std::string describe(const Pair& pair, const Terminal& terminal) const {
     if (!pair.a) return type_of(b_, *pair.b);
     if (!pair.b) return type_of(a_, *pair.a);
     const std::string_view from = code_of(a_.catalog[*pair.a].dtype());
@@ -129,7 +184,7 @@ class DiffReport {
       const auto side = from == to ? shape_of : type_of;
       return fmt::format("{} -> {}", side(a_, *pair.a), side(b_, *pair.b));
     }
-    const Distance* distance = distance_of(pair);
+    const Distance* distance = found_.distance_of(pair);
     std::string text = "bits only";
     if (pair.change == Change::retyped) {
       text = fmt::format("{} -> {}", from, to);
@@ -138,39 +193,44 @@ class DiffReport {
     } else if (distance->differing > 0) {
       text = human_count(distance->differing) + (distance->differing == 1 ? " value" : " values");
     }
-    if (distance == nullptr || distance->nonfinite == 0) return text;
+    // A terminal is short of room, and the note says so too.
+    if (distance == nullptr || distance->nonfinite == 0 || terminal) return text;
     return fmt::format("{}, {} not finite", text, human_count(distance->nonfinite));
   }
 
-  Row row_of(const Pair& pair) const {
-    const Model& model = pair.a ? a_ : b_;
-    Row row{{label_of(pair).word, model.hierarchy.path_of_tensor(pair.a ? *pair.a : *pair.b),
-             describe(pair)},
-            label_of(pair).style};
-    if (const Distance* distance = distance_of(pair)) {
+  Row row_of(const Pair& pair, const Terminal& terminal) const {
+    Row row{{label_of(pair).word, path_of(pair), describe(pair, terminal)}, {label_of(pair).style}};
+    if (const Distance* distance = found_.distance_of(pair)) {
       row.cells.push_back(fmt::format("{:.3g}", distance->largest));
       row.cells.push_back(std::isnan(distance->cosine) ? "-"
                                                        : fmt::format("{:.6f}", distance->cosine));
+      row.cells.push_back(fmt::format("{:.3g}", distance->relative));
+      row.cells.push_back(where_of(*distance, a_.catalog[*pair.a].tensor()));
+      row.styles.resize(row.cells.size() - 1);
+      row.styles.front() = row.styles.back() = style_of(*distance);
     }
     return row;
   }
 
   std::optional<json::Raw> json_values(const Pair& pair) const {
-    const Distance* distance = distance_of(pair);
+    const Distance* distance = found_.distance_of(pair);
     if (distance == nullptr) return std::nullopt;
     std::optional<Shape> position;
     if (distance->largest != 0) {
       position = position_of_number(distance->largest_index, a_.catalog[*pair.a].tensor());
     }
-    return json::CompactWriter()
-        .begin_object()
+    json::CompactWriter json;
+    json.begin_object()
         .field("differing", distance->differing)
         .field("nonfinite", distance->nonfinite)
         .field("max_difference", json::exact_number(distance->largest))
         .field("max_at", position)
         .field("cosine", json::exact_number(distance->cosine))
-        .end_object()
-        .take_raw();
+        .field("relative",
+               json::exact_number(std::isinf(distance->relative) ? NAN : distance->relative));
+    write_lines(json, "rows", distance->rows);
+    write_lines(json, "columns", distance->columns);
+    return json.end_object().take_raw();
   }
 
   json::Raw json_of(const Pair& pair) const {
@@ -178,7 +238,7 @@ class DiffReport {
     const uint32_t tensor = pair.a ? *pair.a : *pair.b;
     return json::CompactWriter()
         .begin_object()
-        .field("path", model.hierarchy.path_of_tensor(tensor))
+        .field("path", path_of(pair))
         .field("name", model.catalog[tensor].name())
         .field("a", json_side(a_, pair.a))
         .field("b", json_side(b_, pair.b))
@@ -192,26 +252,29 @@ class DiffReport {
   Comparison found_;
   size_t identical_;
   std::string doubt_;
+  std::string hint_;
 };
 
 }  // namespace
 
-int run_diff(const Streams& streams, const Operand& a, const Operand& b, bool as_json) {
+int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
+             bool worst_first) {
   const Tree tree_a = a.load(streams.messages);
   streams.warn_about(tree_a.catalog().findings);
   const Tree tree_b = b.load(streams.messages);
   streams.warn_about(tree_b.catalog().findings);
 
-  const DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
+  DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
+  if (worst_first) report.put_worst_first();
   for (const Tree* tree : {&tree_a, &tree_b}) {
     if (report.is_same()) break;
     for (const std::string& sentence : tree->catalog().unknown_values())
       streams.warn(fmt::format("{}: {}", tree->catalog().path, sentence));
   }
-  if (as_json) {
+  if (form == Form::json) {
     report.print_json(streams.out);
   } else {
-    report.print_text(streams.out);
+    report.print_text(streams.out, form == Form::layers);
   }
   if (!report.doubt().empty()) {
     streams.out.flush();

@@ -1,5 +1,7 @@
 #include "cli/commands/inspection.h"
 
+#include <cmath>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -7,6 +9,7 @@
 #include "model/load.h"
 #include "tensor/kernels/statistics.h"
 #include "view/numbers.h"
+#include "view/places.h"
 #include "view/scan.h"
 #include "view/survey.h"
 
@@ -62,7 +65,7 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
   for (const uint32_t i : tensors)
     bytes = checked_add(bytes, catalog[i].bytes()).value_or(max_size);
   ProgressBar progress(progress_fd, bytes);
-  Inspection result;
+  Inspection result{.peaks = std::vector<double>(catalog.size(), NAN)};
   const auto size_of = [&](size_t i) -> uint64_t {
     Tensor tensor = catalog[tensors[i]].tensor();
     return repeats_elements(tensor) ? 0 : Numbers(std::move(tensor)).count();
@@ -72,6 +75,10 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
   };
   const auto finish = [&](size_t i, const Reading& reading) {
     Statistics found = reading.statistics;
+    if (reading.failure.empty() && found.finite() > 0 &&
+        catalog[tensors[i]].why_no_values().empty())
+      result.peaks[tensors[i]] =
+          static_cast<double>(std::max(std::abs(found.min), std::abs(found.max)));
     if (!reading.failure.empty()) {
       result.unreadable.push_back(tensors[i]);
       result.damage.push_back(fmt::format("tensor {} cannot be read: {}",

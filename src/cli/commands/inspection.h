@@ -33,6 +33,8 @@ struct Inspection {
   std::deque<OddTensor> odd;  // In the order asked for.
   std::vector<uint32_t> unreadable;
   std::vector<std::string> damage;  // A sentence for each of those.
+  // Each tensor's largest finite magnitude, by its position in the catalog; NaN if it has none.
+  std::vector<double> peaks;
 };
 
 // Reads these tensors, and shows its progress on `progress_fd`.

@@ -4,34 +4,57 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/copy.h"
+#include "cli/layers/folding.h"
 #include "cli/terminal/table.h"
 #include "tree/tree.h"
 
 namespace stfs {
+namespace {
 
-int run_ls(const Streams& streams, const Operand& model, bool as_json) {
-  const Tree tree = model.load(streams.messages);
-  const Catalog& catalog = tree.catalog();
-  streams.warn_about(catalog.findings);
-  if (as_json) {
-    copy(*tree.open(Tree::root, ".model/tensors.json").content, streams.out);
-    return status_fine;
-  }
-
-  constexpr std::array<Column, 6> columns{{{"tensor", ColumnKind::text},
+void list_tensors(Output& out, const Model& model) {
+  constexpr std::array<Column, 6> columns{{{"tensor", ColumnKind::name},
                                            {"dtype", ColumnKind::label},
                                            {"shape", ColumnKind::text},
                                            {"params", ColumnKind::number},
                                            {"size", ColumnKind::number},
-                                           {"tied to", ColumnKind::text}}};
-  const Hierarchy& hierarchy = tree.model().hierarchy;
-  print_table(streams.out, columns, catalog.size(), [&](size_t number) {
-    const uint32_t i = hierarchy.tensors_in_order()[number];
-    const Entry& entry = catalog[i];
-    return Row{{hierarchy.path_of_tensor(i), std::string(code_of(entry.dtype())),
+                                           {"tied to", ColumnKind::name}}};
+  print_table(out, columns, model.catalog.size(), [&](size_t number) {
+    const uint32_t i = model.hierarchy.tensors_in_order()[number];
+    const Entry& entry = model.catalog[i];
+    return Row{{model.hierarchy.path_of_tensor(i), std::string(code_of(entry.dtype())),
                 bracketed(entry.shape()), human_count(entry.count()), human_bytes(entry.bytes()),
-                std::string(tree.model().tied_to(i).value_or(""))}};
+                std::string(model.tied_to(i).value_or(""))}};
   });
+}
+
+void list_layers(Output& out, const Model& model) {
+  constexpr std::array<Column, 5> columns{{{"tensors", ColumnKind::name},
+                                           {"dtype", ColumnKind::label},
+                                           {"shape", ColumnKind::text},
+                                           {"size", ColumnKind::number},
+                                           {"share", ColumnKind::number}}};
+  const std::vector<FoldedName> names = fold_layers(model);
+  const auto total = static_cast<double>(std::max<uint64_t>(model.totals.bytes, 1));
+  print_table(out, columns, names.size(), [&](size_t i) {
+    const Entry& entry = model.catalog[names[i].example];
+    const uint64_t bytes = checked_multiply(entry.bytes(), names[i].count).value_or(max_size);
+    return Row{{names[i].path, std::string(code_of(entry.dtype())), bracketed(entry.shape()),
+                human_bytes(bytes),
+                fmt::format("{:.1f}%", 100 * static_cast<double>(bytes) / total)}};
+  });
+}
+
+}  // namespace
+
+int run_ls(const Streams& streams, const Operand& model, Form form) {
+  const Tree tree = model.load(streams.messages);
+  const Catalog& catalog = tree.catalog();
+  streams.warn_about(catalog.findings);
+  if (form == Form::json) {
+    copy(*tree.open(Tree::root, ".model/tensors.json").content, streams.out);
+    return status_fine;
+  }
+  (form == Form::layers ? list_layers : list_tensors)(streams.out, tree.model());
   if (const Ties& ties = tree.model().ties.get(); !ties.empty()) {
     uint64_t bytes = 0;
     for (const auto& [later, first] : ties)

@@ -12,6 +12,9 @@ namespace stfs {
 // Folders end in a slash. Names with a leading dot come only when asked for, and rows never.
 std::vector<std::string> paths_starting_with(const Tree& tree, std::string_view start);
 
+// If `start` is an array, and perhaps the start of a word: that array with one more step or format.
+std::vector<std::string> views_starting_with(const Tree& tree, std::string_view start);
+
 // Every file below what `paths_starting_with` gives, other than slices.
 std::vector<std::string> files_below(const Tree& tree, const std::string& folder);
 

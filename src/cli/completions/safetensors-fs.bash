@@ -79,6 +79,14 @@ _safetensors_fs_offer_paths() {
   compopt -o nospace
 }
 
+_safetensors_fs_offer_sources() {
+  if [[ $current == hf:* ]]; then
+    _safetensors_fs_offer < <("$1" list-cached 2>/dev/null)
+  else
+    compopt -o default
+  fi
+}
+
 _safetensors_fs() {
   local typed=$2 quote words=() operands=() options=() i
   _safetensors_fs_read_line
@@ -98,18 +106,20 @@ _safetensors_fs() {
     _safetensors_fs_offer_options
   elif [[ $previous == --format ]]; then
     _safetensors_fs_offer_words safetensors pytorch
+  elif [[ $previous == --sort ]]; then
+    _safetensors_fs_offer_words name relative
   elif [[ $current == -* ]]; then
     case $command in
-      ls | check) _safetensors_fs_offer_words -o --json --help ;;
+      ls | check) _safetensors_fs_offer_words -o --json --layers --help ;;
       cat) _safetensors_fs_offer_words -o --help ;;
       export) _safetensors_fs_offer_words -o --format --help ;;
-      diff) _safetensors_fs_offer_words -o -a -b --json --help ;;
+      diff) _safetensors_fs_offer_words -o -a -b --json --layers --sort --help ;;
       gpu-check) _safetensors_fs_offer_words --json --device --size --no-mount --help ;;
     esac
   elif [[ $command == cat && ${#operands[@]} -gt 0 ]]; then
     _safetensors_fs_offer_paths "${options[@]}" -- "${operands[0]}"
   elif [[ $command != gpu-check ]]; then
-    compopt -o default
+    _safetensors_fs_offer_sources "${words[0]}"
   fi
 }
 
@@ -123,7 +133,7 @@ _mount_safetensors() {
   elif [[ $current == -* ]]; then
     _safetensors_fs_offer_words -o -f -s -v --foreground --help --version
   else
-    compopt -o default
+    _safetensors_fs_offer_sources safetensors-fs
   fi
 }
 

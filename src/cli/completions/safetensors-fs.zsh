@@ -46,20 +46,29 @@ _safetensors_fs_paths() {
   _wanted tensors expl tensor compadd -S '' -a paths
 }
 
+_safetensors_fs_sources() {
+  [[ $PREFIX == hf:* ]] || { _files; return }
+  local lister=$program
+  [[ $service == mount.safetensors ]] && lister=safetensors-fs
+  local -a expl models=(${(f)"$($lister list-cached 2>/dev/null)"})
+  _wanted models expl 'cached model' compadd -a models
+}
+
 _safetensors_fs_command() {
-  local help='(- *)--help[show examples]' json='--json[print JSON]'
+  local help='(- *)--help[show examples]' json='--json[print JSON]' layers='--layers[by layers]'
   local options='*-o+[options, as for a mount]: :_safetensors_fs_options'
   case $words[1] in
-    ls | check) _arguments -S $help $json $options ':source:_files' ;;
-    cat) _arguments -0 -S $help $options ':source:_files' '*: :_safetensors_fs_paths' ;;
+    ls | check) _arguments -S $help $json $layers $options ':source:_safetensors_fs_sources' ;;
+    cat) _arguments -0 -S $help $options ':source:_safetensors_fs_sources' '*: :_safetensors_fs_paths' ;;
     diff)
-      _arguments -S $help $json $options ':model A:_files' ':model B:_files' \
+      _arguments -S $help $json $layers $options '--sort=[the order]:order:(name relative)' \
+        ':model A:_safetensors_fs_sources' ':model B:_safetensors_fs_sources' \
         '*-a+[options for A alone]: :_safetensors_fs_options' \
         '*-b+[options for B alone]: :_safetensors_fs_options'
       ;;
     export)
       _arguments -S $help $options '--format=[what to write]:format:(safetensors pytorch)' \
-        ':source:_files' ':new folder:_directories'
+        ':source:_safetensors_fs_sources' ':new folder:_directories'
       ;;
     gpu-check)
       _arguments $help $json '--device=[which GPU]:ordinal: ' '--size=[how much to time]:MiB: ' \
@@ -74,7 +83,7 @@ if [[ $service == mount.safetensors ]]; then
   _arguments -s -S $about '*-o+[mount options]: :_safetensors_fs_options' \
     '-f[check everything, mount nothing]' '-s[ignore unknown options]' \
     "-v[print the model's size]" '--foreground[stay attached]' \
-    ':source:_files' ':mountpoint:_directories'
+    ':source:_safetensors_fs_sources' ':mountpoint:_directories'
 else
   _arguments $about '*:: :_safetensors_fs_command' ':command:((
     ls\:"list the tensors"

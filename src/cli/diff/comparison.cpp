@@ -1,4 +1,4 @@
-#include "cli/commands/comparison.h"
+#include "cli/diff/comparison.h"
 
 #include <cmath>
 
@@ -84,25 +84,42 @@ struct Operands {
   uint64_t repeats = 1;
 };
 
-Difference compare_part(const Numbers& a, const Numbers& b, const SurveyPart& part,
-                        ProgressBar& progress) {
+struct Differences : Difference {
+  Lines rows, columns;
+
+  void append(const Differences& next) {
+    Difference::append(next);
+    rows.append(next.rows);
+    columns.append(next.columns);
+  }
+};
+
+Differences compare_part(const Operands& operands, const SurveyPart& part, ColumnMerger& merger,
+                         ProgressBar& progress) {
   constexpr uint64_t per_read = Numbers::per_read;
+  const Numbers a(operands.a);
+  const Numbers b(operands.b);
   const Scratch a_buffer(per_read * width_of(a.dtype()));
   const Scratch b_buffer(per_read * width_of(b.dtype()));
   Difference total;
-  for (uint64_t done = 0; done < part.count; done += per_read) {
-    const uint64_t count = std::min(per_read, part.count - done);
-    total.append(difference_of(a.dtype(), a.read(part.first + done, count, a_buffer.bytes()),
-                               b.dtype(), b.read(part.first + done, count, b_buffer.bytes())));
+  LineTally tally(operands.a);
+  for (uint64_t first = part.first; first < part.first + part.count; first += per_read) {
+    const uint64_t count = std::min(per_read, part.first + part.count - first);
+    total.append(difference_of(
+        a.dtype(), a.read(first, count, a_buffer.bytes()), b.dtype(),
+        b.read(first, count, b_buffer.bytes()),
+        [&](uint64_t start, std::span<const double> gaps) { tally.add(first + start, gaps); }));
     progress.advance(a.bytes_under(count) + b.bytes_under(count));
   }
-  return total;
+  if (part.count == 0) return {};
+  return {total, tally.rows,
+          merger.merge(part, operands.a, a.count(), std::move(tally.column_weights))};
 }
 
 // Compares what `tensor_of` gives for each side of each pair.
 void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pairs,
                    FunctionRef<Tensor(const Entry&)> tensor_of, int progress_fd,
-                   FunctionRef<void(Pair&, const Difference&)> finish) {
+                   FunctionRef<void(Pair&, const Differences&)> finish) {
   uint64_t bytes = 0;
   for (const Pair* pair : pairs)
     bytes = checked_add(bytes, a[*pair->a].bytes() + b[*pair->b].bytes()).value_or(max_size);
@@ -114,21 +131,52 @@ void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pa
     const Operands operands = operands_of(i);
     return operands.are_plainly_identical() ? 0 : Numbers(operands.a).count();
   };
+  ColumnMerger merger;
   const auto measure = [&](const SurveyPart& part) {
-    Operands operands = operands_of(part.item);
-    return compare_part(Numbers(std::move(operands.a)), Numbers(std::move(operands.b)), part,
-                        progress);
+    return compare_part(operands_of(part.item), part, merger, progress);
   };
-  survey<Difference>(pairs.size(), size_of, measure,
-                     [&](size_t i, const Difference& found) { finish(*pairs[i], found); });
+  survey<Differences>(pairs.size(), size_of, measure,
+                      [&](size_t i, const Differences& found) { finish(*pairs[i], found); });
 }
 
-Distance distance_between(const Tensor& a, const Tensor& b, const Difference& found) {
+float share_of_gaps(long double weight, const Difference& found) {
+  const long double share = weight / found.squared_gaps;
+  return found.nonfinite == 0 && share <= 1.001 ? static_cast<float>(share) : 0;
+}
+
+// Where scaling A accounts for nearly all of the difference. Rounding alone would seem to.
+float factor_between(const Difference& found) {
+  const long double along_a = found.a_dot_b - found.a_dot_a;
+  const bool is_scaled = found.differing > 1 && found.relative() > 1e-6 &&
+                         along_a * along_a > 0.98 * found.a_dot_a * found.squared_gaps;
+  return is_scaled ? static_cast<float>(found.a_dot_b / found.a_dot_a) : NAN;
+}
+
+Distance distance_between(const Tensor& a, const Tensor& b, const Differences& found) {
   const Operands operands(a, b);
-  const uint64_t largest_index =
-      found.largest == 0 ? 0 : number_at(position_of_number(found.largest_index, operands.a), a);
-  return {found.largest, largest_index, found.differing * operands.repeats,
-          found.nonfinite * operands.repeats, found.cosine().value_or(NAN)};
+  const auto in_whole = [&](uint64_t index) {
+    return number_at(position_of_number(index, operands.a), a);
+  };
+  const size_t rank = a.layout.rank();
+  const auto summary = [&](Lines lines, size_t axis) -> LineSummary {
+    if (rank == 0) return {};
+    const uint64_t compared = operands.a.layout.axes()[axis].size();
+    const uint64_t length = a.layout.axes()[axis].size();
+    if (compared < length && lines.count > 0) lines = Lines::all(length);
+    return {lines.count, lines.listed, lines.heaviest, share_of_gaps(lines.heaviest_weight, found),
+            axis == 0 || found.differing == 0 || compared <= LineTally::most_columns};
+  };
+  return {.largest = found.largest,
+          .largest_index = found.largest == 0 ? 0 : in_whole(found.largest_index),
+          .differing = found.differing * operands.repeats,
+          .nonfinite = found.nonfinite * operands.repeats,
+          .first_nonfinite = found.nonfinite == 0 ? 0 : in_whole(found.first_nonfinite),
+          .cosine = found.cosine().value_or(NAN),
+          .relative = static_cast<double>(found.relative()),
+          .largest_share = share_of_gaps(found.largest * found.largest, found),
+          .factor = factor_between(found),
+          .rows = summary(found.rows, 0),
+          .columns = summary(rank == 1 ? found.rows : found.columns, rank - 1)};
 }
 
 }  // namespace
@@ -153,14 +201,14 @@ Comparison compare(const Model& model_a, const Model& model_b, int progress_fd) 
   }
 
   const auto bytes_of = [](const Entry& entry) { return entry.tensor().packed_bytes(); };
-  compare_pairs(a, b, by_bytes, bytes_of, progress_fd, [&](Pair& pair, const Difference& found) {
+  compare_pairs(a, b, by_bytes, bytes_of, progress_fd, [&](Pair& pair, const Differences& found) {
     if (found.has_same_bits) return;
     pair.change = Change::changed;
     if (have_comparable_values(a[*pair.a], b[*pair.b])) by_values.push_back(&pair);
   });
 
   const auto values_of = [](const Entry& entry) { return entry.tensor(); };
-  compare_pairs(a, b, by_values, values_of, progress_fd, [&](Pair& pair, const Difference& found) {
+  compare_pairs(a, b, by_values, values_of, progress_fd, [&](Pair& pair, const Differences& found) {
     if (pair.change == Change::identical && found.has_same_bits) return;
     if (pair.change == Change::identical) pair.change = Change::changed;
     pair.distance = result.distances.size();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "cli/diff/lines.h"
 #include "tree/generated/generated.h"
 
 namespace stfs {
@@ -12,13 +13,31 @@ namespace stfs {
 // The first that applies: a tensor with another shape and another dtype is reshaped.
 enum class Change : uint8_t { added, removed, reshaped, retyped, changed, identical };
 
+// The rows or the columns that differ.
+struct LineSummary {
+  uint64_t count;
+  decltype(Lines::listed) listed;
+  uint64_t heaviest;
+  float heaviest_share;  // Of the squared difference; 0 if that is not known.
+  bool is_known;         // A scalar has no lines, and there may be too many columns.
+
+  std::span<const uint64_t> first_few() const {
+    return std::span(listed).first(std::min<uint64_t>(count, listed.size()));
+  }
+};
+
 // What is worth keeping of a `Difference`.
 struct Distance {
   long double largest;
   uint64_t largest_index;
   uint64_t differing;
   uint64_t nonfinite;
+  uint64_t first_nonfinite;
   double cosine;  // NaN if there is none.
+  double relative;
+  float largest_share;  // Of the squared difference.
+  float factor;         // If B is nearly A times a number, that; else NaN.
+  LineSummary rows, columns;
 };
 
 struct Pair {
@@ -30,6 +49,10 @@ struct Pair {
 struct Comparison {
   std::vector<Pair> pairs;  // In the order of A's listing; then the added ones, in B's.
   std::deque<Distance> distances;
+
+  const Distance* distance_of(const Pair& pair) const {
+    return pair.distance ? &distances[*pair.distance] : nullptr;
+  }
 };
 
 // Reads both models, and shows its progress on `progress_fd`.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "base/unicode.h"
+#include "cli/terminal/abbreviator.h"
 
 namespace stfs {
 namespace {
@@ -14,66 +16,100 @@ constexpr size_t narrowest_text = 9;
 // One long name must not pad every other line of a file to its own length.
 constexpr size_t widest_aligned = 120;
 
-using Widths = std::vector<size_t>;  // 0 for a column that is left out.
+class Table {
+ public:
+  Table(Output& out, std::span<const Column> columns)
+      : out_(out), columns_(columns), widths_(columns.size()), names_(columns.size()) {}
 
-Widths natural_widths(std::span<const Column> columns, size_t row_count,
-                      FunctionRef<Row(size_t)> make_row) {
-  Widths widths(columns.size());
-  for (size_t number = 0; number < row_count; ++number) {
-    const Row row = make_row(number);
+  void make_room_for(const Row& row) {
     for (size_t i = 0; i < row.cells.size(); ++i) {
-      if (row.cells[i].empty()) continue;
-      const size_t width = std::min(display_width(printable(row.cells[i])), widest_aligned);
-      widths[i] = std::max({widths[i], width, columns[i].title.size()});
+      if (row.cells[i].empty() && i > 0) continue;
+      const std::string cell = printable(row.cells[i]);
+      widths_[i] = std::max({widths_[i], std::min(display_width(cell), widest_aligned),
+                             display_width(printable(columns_[i].title))});
+      if (out_.terminal() && columns_[i].kind == ColumnKind::name) names_[i].add(cell);
     }
   }
-  return widths;
-}
 
-void narrow_to_fit(Widths& widths, std::span<const Column> columns, size_t room) {
-  size_t total = 0;
-  for (const size_t width : widths) total += width > 0 ? width + gap : 0;
-  for (; total > room + gap; --total) {
-    size_t* widest = nullptr;
-    for (size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i].kind != ColumnKind::text || widths[i] <= narrowest_text) continue;
-      if (widest == nullptr || widths[i] > *widest) widest = &widths[i];
+  // Names get twice the room of other text.
+  void narrow_to(size_t room) {
+    size_t total = 0;
+    for (size_t i = 0; i < columns_.size(); ++i)
+      total += widths_[i] > 0 && columns_[i].kind != ColumnKind::note ? widths_[i] + gap : 0;
+    const auto slack = [&](const size_t& width) -> size_t {
+      const ColumnKind kind = columns_[&width - widths_.data()].kind;
+      if (width <= narrowest_text) return 0;
+      return kind == ColumnKind::name ? width : kind == ColumnKind::text ? 2 * width - 2 : 0;
+    };
+    for (; total > room + gap; --total) {
+      size_t& widest = *std::ranges::max_element(widths_, {}, slack);
+      if (slack(widest) == 0) break;
+      --widest;
     }
-    if (widest == nullptr) return;
-    --*widest;
+    are_notes_below_ = columns_.back().kind == ColumnKind::note && total + widths_.back() > room;
   }
-}
+
+  void print_titles() {
+    Row titles{.styles = std::vector(columns_.size(), Style::bold)};
+    for (const Column& column : columns_) titles.cells.emplace_back(column.title);
+    if (are_notes_below_) titles.cells.pop_back();
+    print(titles);
+  }
+
+  void print(const Row& row) {
+    const Terminal& terminal = out_.terminal();
+    std::string line;
+    size_t owed = 0;  // Spaces are written only when something follows them.
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      if (widths_[i] == 0) continue;
+      const ColumnKind kind = columns_[i].kind;
+      std::string cell = printable(row.cells[i]);
+      if (terminal && kind == ColumnKind::text) cell = shorten(cell, widths_[i]);
+      if (terminal && kind == ColumnKind::name) cell = names_[i].shorten(cell, widths_[i]);
+      if (kind == ColumnKind::note && are_notes_below_) {
+        line += as_lines_below(cell);
+        break;
+      }
+      const size_t padding = widths_[i] - std::min(widths_[i], display_width(cell));
+      const size_t before = kind == ColumnKind::number ? padding : 0;
+      owed += before;
+      if (!cell.empty()) line.append(std::exchange(owed, 0), ' ');
+      line += terminal.paint(i < row.styles.size() ? row.styles[i] : Style::plain, cell);
+      owed += padding - before + gap;
+    }
+    out_.write(line + '\n');
+  }
+
+ private:
+  std::string as_lines_below(std::string_view note) const {
+    const size_t indent = widths_[0] + 2 * gap;
+    const size_t room = std::max(*out_.terminal().columns, 2 * indent) - indent;
+    std::string lines;
+    while (!note.empty()) {
+      const size_t end = note.size() <= room ? note.size() : std::min(note.rfind(' ', room), room);
+      lines.append("\n").append(indent, ' ').append(note.substr(0, end));
+      note = trim(note.substr(end));
+    }
+    return lines;
+  }
+
+  Output& out_;
+  std::span<const Column> columns_;
+  std::vector<size_t> widths_;  // 0 for a column that is left out.
+  std::vector<Abbreviator> names_;
+  bool are_notes_below_ = false;
+};
 
 }  // namespace
 
 void print_table(Output& out, std::span<const Column> columns, size_t row_count,
                  FunctionRef<Row(size_t)> make_row) {
   if (row_count == 0) return;
-  const Terminal& terminal = out.terminal();
-  Widths widths = natural_widths(columns, row_count, make_row);
-  if (terminal) narrow_to_fit(widths, columns, *terminal.columns);
-
-  const auto print_row = [&](const Row& row, Style style_of_rest) {
-    std::string line;
-    size_t owed = 0;  // Spaces are written only when something follows them.
-    for (size_t i = 0; i < row.cells.size(); ++i) {
-      if (widths[i] == 0) continue;
-      std::string cell = printable(row.cells[i]);
-      if (terminal && columns[i].kind == ColumnKind::text) cell = shorten(cell, widths[i]);
-      const size_t padding = widths[i] - std::min(widths[i], display_width(cell));
-      const size_t before = columns[i].kind == ColumnKind::number ? padding : 0;
-      owed += before;
-      if (!cell.empty()) line.append(std::exchange(owed, 0), ' ');
-      line += terminal.paint(i == 0 ? row.style : style_of_rest, cell);
-      owed += padding - before + gap;
-    }
-    out.write(line + '\n');
-  };
-
-  Row titles{.style = Style::bold};
-  for (const Column& column : columns) titles.cells.emplace_back(column.title);
-  print_row(titles, Style::bold);
-  for (size_t number = 0; number < row_count; ++number) print_row(make_row(number), Style::plain);
+  Table table(out, columns);
+  for (size_t number = 0; number < row_count; ++number) table.make_room_for(make_row(number));
+  if (out.terminal()) table.narrow_to(*out.terminal().columns);
+  table.print_titles();
+  for (size_t number = 0; number < row_count; ++number) table.print(make_row(number));
 }
 
 }  // namespace stfs

@@ -10,7 +10,13 @@
 
 namespace stfs {
 
-enum class ColumnKind { label, text, number };
+enum class ColumnKind {
+  label,
+  text,
+  name,  // Tensors' paths, which keep what tells them apart.
+  number,
+  note,  // The last column. What does not fit a terminal goes on a line of its own.
+};
 
 struct Column {
   std::string_view title;
@@ -19,7 +25,7 @@ struct Column {
 
 struct Row {
   std::vector<std::string> cells;  // Users' text, as it is.
-  Style style = Style::plain;      // Of the first cell.
+  std::vector<Style> styles;       // Of the first cells; the rest are plain.
 };
 
 // Each row is made twice and none is kept. A column with nothing in it is left out.

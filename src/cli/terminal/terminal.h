@@ -7,7 +7,7 @@
 
 namespace stfs {
 
-enum class Style { plain, bold, red, green, yellow };
+enum class Style { plain, bold, red, green, yellow, alarm };
 
 struct Terminal {
   static Terminal at(int fd);
@@ -19,7 +19,11 @@ struct Terminal {
   std::string paint(Style style, std::string_view text) const;
 };
 
-// Cuts parts out of `text` if it is wider than `width`, which is then at least 5.
-std::string shorten(std::string_view text, size_t width);
+// Leaves at most `width` columns, with an ellipsis after at most `head_room` of them.
+std::string shorten(std::string_view text, size_t width, size_t head_room);
+
+inline std::string shorten(std::string_view text, size_t width) {
+  return shorten(text, width, width / 3);
+}
 
 }  // namespace stfs

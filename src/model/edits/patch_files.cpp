@@ -45,8 +45,7 @@ class PatchReader {
            folder_.path_of(file.path), catalog_.path, catalog_.suggest_name(typed));
     }
     auto [folder, name] = name_of(file);
-    return {folder.empty() ? "" : unescaped(folder),
-            std::move(name),
+    return {folder.empty() ? "" : unescaped(folder), std::move(name),
             Derived{read_as_it_is(file, file.is_npy())}};
   }
 
@@ -63,8 +62,7 @@ class PatchReader {
       tensor = undo_view(file, entry, spec);
     }
     const std::string_view scheme = is_block_type(tensor.dtype()) ? code_of(tensor.dtype()) : "";
-    return {catalog_.component_path(entry),
-            std::string(entry.name()),
+    return {catalog_.component_path(entry), std::string(entry.name()),
             Derived{std::move(tensor), std::string(scheme)}};
   }
 
@@ -72,7 +70,7 @@ class PatchReader {
   ViewSpec parse_invertible(const LooseFile& file, std::string_view suffix) const {
     const std::optional<ViewSpec> spec =
         is_view_suffix(suffix) ? std::optional(parse_view(suffix)) : std::nullopt;
-    if (spec && !spec->has<Index>() &&
+    if (spec && !spec->has<Index>() && !spec->has<Reduction>() &&
         (spec->format == Format::raw || spec->format == Format::npy || spec->format == Format::rec))
       return *spec;
     fail(EINVAL,

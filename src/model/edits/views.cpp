@@ -29,7 +29,7 @@ std::vector<const ViewRule*> choose_rules(const Catalog& catalog, std::span<cons
 // A dequantised weight is rounded only once, so the steps start from its values before rounding.
 void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader& lists) {
   const Dtype dtype = entry.dtype();
-  const bool converts = spec.has<Conversion>();
+  const bool converts = spec.has<Conversion>() || spec.has<Reduction>();
   Tensor tensor = entry.uncast_tensor();
   if (is_packed(tensor.dtype()) && !is_packed(dtype)) tensor.convert_to(Dtype::f32);
   tensor = apply_steps(std::move(tensor), spec.steps, &lists);

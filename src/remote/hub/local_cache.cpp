@@ -54,6 +54,21 @@ std::optional<std::string> main_snapshot_of(const std::string& folder) {
   return is_repository ? std::optional(choose_snapshot(path, "")) : std::nullopt;
 }
 
+std::vector<std::string> cached_hub_models() {
+  constexpr std::string_view prefix = "models--";
+  std::vector<std::string> models;
+  std::error_code ignored;
+  for (const fs::path& cache : hub::cache_folders()) {
+    for (std::string name : names_in(cache, ignored)) {
+      if (!name.starts_with(prefix)) continue;
+      name.replace(0, prefix.size(), "hf:");
+      if (const size_t slash = name.find("--"); slash != name.npos) name.replace(slash, 2, "/");
+      models.push_back(std::move(name));
+    }
+  }
+  return models;
+}
+
 std::string find_hub_snapshot(std::string_view model) {
   const size_t at = model.find('@');
   const std::string_view name = model.substr(0, at);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stfs {
 
@@ -12,5 +13,8 @@ std::string find_hub_snapshot(std::string_view model);
 
 // If `folder` is a cache's models--ORG--NAME, the snapshot that "hf:ORG/NAME" would give.
 std::optional<std::string> main_snapshot_of(const std::string& folder);
+
+// Each as "hf:ORG/NAME".
+std::vector<std::string> cached_hub_models();
 
 }  // namespace stfs

@@ -19,11 +19,13 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // `count` is a whole number of vectors. It leaves `largest_index` to the caller.
-void compare_vectors(const double* a, const double* b, size_t count, Difference& difference) {
+void compare_vectors(const double* a, const double* b, size_t count, double* gaps,
+                     Difference& difference) {
   const hn::ScalableTag<double> d;
   auto a_dot_a = hn::Zero(d);
   auto a_dot_b = hn::Zero(d);
   auto b_dot_b = hn::Zero(d);
+  auto squared_gaps = hn::Zero(d);
   auto largest = hn::Zero(d);
   uint64_t equal = 0;
   for (size_t i = 0; i < count; i += hn::Lanes(d)) {
@@ -32,7 +34,10 @@ void compare_vectors(const double* a, const double* b, size_t count, Difference&
     a_dot_a = hn::MulAdd(x, x, a_dot_a);
     a_dot_b = hn::MulAdd(x, y, a_dot_b);
     b_dot_b = hn::MulAdd(y, y, b_dot_b);
-    largest = hn::Max(largest, hn::Abs(hn::Sub(x, y)));
+    const auto gap = hn::Abs(hn::Sub(x, y));
+    hn::Store(gap, d, gaps + i);
+    squared_gaps = hn::MulAdd(gap, gap, squared_gaps);
+    largest = hn::Max(largest, gap);
     equal += hn::CountTrue(d, hn::Eq(x, y));
   }
   difference.differing = count - equal;
@@ -40,6 +45,7 @@ void compare_vectors(const double* a, const double* b, size_t count, Difference&
   difference.a_dot_a = hn::GetLane(hn::SumOfLanes(d, a_dot_a));
   difference.a_dot_b = hn::GetLane(hn::SumOfLanes(d, a_dot_b));
   difference.b_dot_b = hn::GetLane(hn::SumOfLanes(d, b_dot_b));
+  difference.squared_gaps = hn::GetLane(hn::SumOfLanes(d, squared_gaps));
 }
 
 }  // namespace
@@ -79,7 +85,8 @@ class Batch {
   const std::byte* stored_;
 };
 
-Difference compare_one_by_one(const Batch& a, const Batch& b, size_t count) {
+Difference compare_one_by_one(const Batch& a, const Batch& b, size_t count, double* gaps) {
+  constexpr long double least_with_a_square = 1e-150L;
   Difference difference{.count = count};
   for (size_t i = 0; i < count; ++i) {
     const long double x = a.exact(i);
@@ -87,9 +94,12 @@ Difference compare_one_by_one(const Batch& a, const Batch& b, size_t count) {
     const bool differs = x != y && !(std::isnan(x) && std::isnan(y));
     difference.differing += differs ? 1 : 0;
     if (!std::isfinite(x) || !std::isfinite(y)) {
-      difference.nonfinite += differs ? 1 : 0;
+      if (differs && difference.nonfinite++ == 0) difference.first_nonfinite = i;
+      gaps[i] = differs ? INFINITY : 0;
       continue;
     }
+    gaps[i] = differs ? static_cast<double>(std::max(std::abs(x - y), least_with_a_square)) : 0;
+    difference.squared_gaps += (x - y) * (x - y);
     difference.a_dot_a += x * x;
     difference.a_dot_b += x * y;
     difference.b_dot_b += y * y;
@@ -101,17 +111,16 @@ Difference compare_one_by_one(const Batch& a, const Batch& b, size_t count) {
 }
 
 // Finding the index takes another pass, which is spared unless `largest_so_far` is beaten.
-Difference compare_batches(const Batch& a, const Batch& b, size_t count,
-                           long double largest_so_far) {
-  if (!a.is_narrow() || !b.is_narrow()) return compare_one_by_one(a, b, count);
+Difference compare_batches(const Batch& a, const Batch& b, size_t count, long double largest_so_far,
+                           double* gaps) {
+  if (!a.is_narrow() || !b.is_narrow()) return compare_one_by_one(a, b, count, gaps);
   Difference difference{.count = count};
-  HWY_DYNAMIC_DISPATCH(compare_vectors)(a.values(), b.values(), Batch::capacity, difference);
+  HWY_DYNAMIC_DISPATCH(compare_vectors)(a.values(), b.values(), Batch::capacity, gaps, difference);
   if (!std::isfinite(difference.a_dot_a + difference.b_dot_b)) {
-    return compare_one_by_one(a, b, count);
+    return compare_one_by_one(a, b, count, gaps);
   }
   if (difference.largest > largest_so_far) {
-    uint64_t& i = difference.largest_index;
-    while (std::abs(a.values()[i] - b.values()[i]) < difference.largest) ++i;
+    while (gaps[difference.largest_index] < difference.largest) ++difference.largest_index;
   }
   return difference;
 }
@@ -123,7 +132,12 @@ std::optional<double> Difference::cosine() const {
   return std::clamp(static_cast<double>(a_dot_b / std::sqrt(a_dot_a * b_dot_b)), -1.0, 1.0);
 }
 
+long double Difference::relative() const {
+  return squared_gaps == 0 ? 0 : std::sqrt(squared_gaps / a_dot_a);
+}
+
 void Difference::append(const Difference& next) {
+  if (nonfinite == 0) first_nonfinite = count + next.first_nonfinite;
   if (next.largest > largest) {
     largest = next.largest;
     largest_index = count + next.largest_index;
@@ -135,19 +149,22 @@ void Difference::append(const Difference& next) {
   a_dot_a += next.a_dot_a;
   a_dot_b += next.a_dot_b;
   b_dot_b += next.b_dot_b;
+  squared_gaps += next.squared_gaps;
 }
 
-Difference difference_of(Dtype a_dtype, Bytes a, Dtype b_dtype, Bytes b) {
+Difference difference_of(Dtype a_dtype, Bytes a, Dtype b_dtype, Bytes b, GapVisitor visit) {
+  HWY_ALIGN_MAX double gaps[Batch::capacity];
   const size_t count = a.size() / width_of(a_dtype);
   Difference total{.has_same_bits = a_dtype == b_dtype && text_of(a) == text_of(b)};
   for (size_t done = 0; done < count; done += Batch::capacity) {
     const size_t taken = std::min(Batch::capacity, count - done);
     const Batch x(a_dtype, a, done, taken);
-    if (total.has_same_bits) {
-      total.append(compare_batches(x, x, taken, total.largest));
-    } else {
-      total.append(compare_batches(x, Batch(b_dtype, b, done, taken), taken, total.largest));
-    }
+    const Difference found =
+        total.has_same_bits
+            ? compare_batches(x, x, taken, total.largest, gaps)
+            : compare_batches(x, Batch(b_dtype, b, done, taken), taken, total.largest, gaps);
+    if (found.differing > 0) visit(done, {gaps, taken});
+    total.append(found);
   }
   return total;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/bytes.h"
 #include "tensor/kernels/convert.h"
@@ -147,14 +148,26 @@ double Statistics::standard_deviation() const {
   return static_cast<double>(std::sqrt(squared_deviations / finite()));
 }
 
+long double Statistics::norm() const {
+  return std::sqrt(squared_deviations + mean * mean * finite());
+}
+
+void Sightings::append(const Sightings& next, uint64_t offset) {
+  for (uint64_t i = 0; i < next.count && count + i < batch_starts.size(); ++i)
+    batch_starts[count + i] = offset + next.batch_starts[i];
+  count += next.count;
+}
+
 void Statistics::append(const Statistics& next) {
   if (next.finite() > 0) {
     const long double share = static_cast<long double>(next.finite()) / (finite() + next.finite());
     const long double shift = next.mean - mean;
     squared_deviations += next.squared_deviations + shift * shift * share * finite();
     mean += shift * share;
-    min = std::min(min, next.min);
-    max = std::max(max, next.max);
+    if (next.min < min) std::tie(min, min_seen.count) = std::pair(next.min, 0);
+    if (next.max > max) std::tie(max, max_seen.count) = std::pair(next.max, 0);
+    if (next.min == min) min_seen.append(next.min_seen, count);
+    if (next.max == max) max_seen.append(next.max_seen, count);
   }
   if (!first_nonfinite && next.first_nonfinite) first_nonfinite = count + *next.first_nonfinite;
   count += next.count;
@@ -164,20 +177,29 @@ void Statistics::append(const Statistics& next) {
 }
 
 Statistics measure(Dtype dtype, const std::byte* elements, size_t count) {
-  constexpr size_t block = 2048;
+  constexpr size_t block = Sightings::batch_length;
   HWY_ALIGN_MAX double values[block];
   Statistics total;
   for (size_t done = 0; done < count; done += block) {
     const size_t taken = std::min(block, count - done);
-    convert(dtype, elements + done * width_of(dtype), Dtype::f64,
-            reinterpret_cast<std::byte*>(values), taken);
+    const std::byte* stored = elements + done * width_of(dtype);
+    convert(dtype, stored, Dtype::f64, reinterpret_cast<std::byte*>(values), taken);
     Statistics part;
     HWY_DYNAMIC_DISPATCH(measure_block)(values, taken, part);
+    if (dtype == Dtype::i64) find_exact_range<int64_t>(stored, taken, part);
+    if (dtype == Dtype::u64) find_exact_range<uint64_t>(stored, taken, part);
+    part.min_seen.count = part.max_seen.count = 1;
     total.append(part);
   }
-  if (count > 0 && dtype == Dtype::i64) find_exact_range<int64_t>(elements, count, total);
-  if (count > 0 && dtype == Dtype::u64) find_exact_range<uint64_t>(elements, count, total);
   return total;
+}
+
+long double value_at(Dtype dtype, const std::byte* element) {
+  if (dtype == Dtype::i64) return load<int64_t>(element);
+  if (dtype == Dtype::u64) return load<uint64_t>(element);
+  double value = 0;
+  convert(dtype, element, Dtype::f64, reinterpret_cast<std::byte*>(&value), 1);
+  return value;
 }
 
 }  // namespace stfs

@@ -1,6 +1,7 @@
 // Counts and moments of a run of elements. Runs merge, so they can be taken in parallel.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <limits>
 #include <optional>
@@ -8,6 +9,17 @@
 #include "tensor/dtype.h"
 
 namespace stfs {
+
+// The first few batches of elements that hold some value. Finding the very element at once would
+// slow every pass, so that is left to whoever wants to know.
+struct Sightings {
+  static constexpr uint64_t batch_length = 2048;
+
+  std::array<uint64_t, 8> batch_starts{};
+  uint64_t count = 0;  // Of all such batches, which may be more than are listed.
+
+  void append(const Sightings& next, uint64_t offset);
+};
 
 struct Statistics {
   uint64_t count = 0;
@@ -21,9 +33,12 @@ struct Statistics {
   long double max = -std::numeric_limits<long double>::infinity();
   long double mean = 0;
   long double squared_deviations = 0;
+  Sightings min_seen;
+  Sightings max_seen;
 
   uint64_t finite() const { return count - nan - inf; }
   double standard_deviation() const;  // Of the population, which must have a finite value.
+  long double norm() const;
 
   // Takes in the run that follows this one.
   void append(const Statistics& next);
@@ -37,5 +52,8 @@ struct Statistics {
 
 // `dtype` is real, and at least a byte wide.
 Statistics measure(Dtype dtype, const std::byte* elements, size_t count);
+
+// The exact value of one such element.
+long double value_at(Dtype dtype, const std::byte* element);
 
 }  // namespace stfs

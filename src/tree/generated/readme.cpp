@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "view/grammar.h"
 
 namespace stfs {
 namespace {
@@ -51,7 +52,8 @@ std::string commands_for(const Example& example) {
   add("digest", "cat", ".sha256");
   add("for numpy.load", "cp", "[0and-1].npy", " ~/rows.npy");
   add("for Fortran", "cp", ".T.f64.rec", " ~/array.rec");
-  add("a heat map", "cp", ".png", " ~/map.png");
+  add("each column's peak", "cat", ".T.amax.txt");
+  add("a figure", "cp", ".svg", " ~/figure.svg");
   return text;
 }
 
@@ -76,13 +78,14 @@ std::string readme_text(const Model& model) {
   as one PyTorch file   cp -r .export/pytorch ~/merged-bin
 {}
 Add steps, then a format, to any tensor's name. Such a file is not listed, but it opens.
-  steps     [3] [2:10,::8] [3and17] [:,1of4] .T .f16 .bf16 .f32 .f64 .be
-  formats   .npy .safetensors .rec .csv .txt .png .stats .sha256
+{}
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
+If a name gives only an errno, such as "Invalid argument", this says what is wrong with it:
+  safetensors-fs cat SOURCE NAME
 More: man 7 safetensors-fs-views
 )",
       printable(model.catalog.path), model.totals.summary(), hint.empty() ? "" : hint + '\n',
-      example ? commands_for(*example) : "");
+      example ? commands_for(*example) : "", grammar_summary());
 }
 
 }  // namespace stfs

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -21,6 +22,16 @@ std::vector<float> random_floats(size_t count, unsigned seed) {
   return values;
 }
 
+Difference difference_of(Dtype a_dtype, Bytes a, Dtype b_dtype, Bytes b) {
+  uint64_t gaps_seen = 0;
+  const Difference found =
+      difference_of(a_dtype, a, b_dtype, b, [&](uint64_t, std::span<const double> gaps) {
+        gaps_seen += std::ranges::count_if(gaps, [](double gap) { return gap * gap != 0; });
+      });
+  EXPECT_EQ(gaps_seen, found.differing);
+  return found;
+}
+
 void expect_same(const Difference& found, const Difference& expected) {
   EXPECT_EQ(found.count, expected.count);
   EXPECT_EQ(found.differing, expected.differing);
@@ -28,6 +39,7 @@ void expect_same(const Difference& found, const Difference& expected) {
   EXPECT_EQ(found.largest_index, expected.largest_index);
   EXPECT_DOUBLE_EQ(static_cast<double>(found.largest), static_cast<double>(expected.largest));
   EXPECT_NEAR(found.cosine().value_or(2), expected.cosine().value_or(2), 1e-12);
+  EXPECT_NEAR(found.relative(), expected.relative(), 1e-12);
 }
 
 // F64 goes one by one, so it is the scalar twin of the kernel that F32 takes.

@@ -53,7 +53,7 @@ void expect_twin(Dtype dtype, std::string_view bytes) {
 }
 
 template <class T>
-std::string_view bytes_in(const std::vector<T>& values) {
+std::string_view text_in(const std::vector<T>& values) {
   return text_of(std::as_bytes(std::span(values)));
 }
 
@@ -75,16 +75,16 @@ TEST_P(Measure, ALargeMeanCostsTheDeviationNoDigits) {
   test::Random random(2);
   std::vector<double> values(10'000);
   for (double& value : values) value = 1e9 + static_cast<double>(random.below(1000)) / 8;
-  expect_twin(Dtype::f64, bytes_in(values));
+  expect_twin(Dtype::f64, text_in(values));
 }
 
 TEST_P(Measure, ExtremesNeitherOverflowNorVanish) {
   for (const double size : {1.7e308, 3e-310}) {
-    expect_twin(Dtype::f64, bytes_in(std::vector{size, -size, size, size, 0.0, size / 2}));
+    expect_twin(Dtype::f64, text_in(std::vector{size, -size, size, size, 0.0, size / 2}));
   }
-  expect_twin(Dtype::f32, bytes_in(std::vector<float>(3000, NAN)));
-  expect_twin(Dtype::f32, bytes_in(std::vector{1.0F, INFINITY, -INFINITY, -0.0F}));
-  expect_twin(Dtype::f32, bytes_in(std::vector<float>(3000, 0.1F)));
+  expect_twin(Dtype::f32, text_in(std::vector<float>(3000, NAN)));
+  expect_twin(Dtype::f32, text_in(std::vector{1.0F, INFINITY, -INFINITY, -0.0F}));
+  expect_twin(Dtype::f32, text_in(std::vector<float>(3000, 0.1F)));
 }
 
 }  // namespace

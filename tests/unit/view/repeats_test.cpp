@@ -4,6 +4,7 @@
 #include <random>
 
 #include "support/stored_array.h"
+#include "view/places.h"
 #include "view/scan.h"
 #include "view/tensor_content.h"
 
@@ -43,6 +44,11 @@ TEST(Repeats, StatisticsEqualThoseOfEveryShownElement) {
     if (expected.finite() == 0) continue;
     ASSERT_NEAR(found.mean, expected.mean, 1e-9) << round;
     ASSERT_NEAR(found.standard_deviation(), expected.standard_deviation(), 1e-9) << round;
+    if (is_complex) continue;
+    const std::span all(reinterpret_cast<const float*>(shown.data()), expected.count);
+    ASSERT_EQ(
+        locate_extremes(found, tensor, {}).max_at,
+        position_of(std::ranges::find(all, expected.max) - all.begin(), tensor.layout.shape()));
   }
   EXPECT_GT(shortcuts, 10);
 }

@@ -1,0 +1,92 @@
+#include "cli/diff/prefix_hint.h"
+
+#include <fmt/core.h>
+
+#include <unordered_set>
+
+#include "base/text.h"
+
+namespace stfs {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+struct Prefixes {
+  std::string_view a, b;
+};
+
+size_t common_end(std::string_view a, std::string_view b) {
+  return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+}
+
+// What is left of a name of A, and of the name of B that ends most like it.
+Prefixes guess_from(std::string_view a, const Names& names_of_b) {
+  const std::string_view b =
+      std::ranges::max(names_of_b, {}, [&](std::string_view name) { return common_end(a, name); });
+  size_t common = common_end(a, b);
+  const auto starts_a_part = [&](std::string_view name) {
+    return common == name.size() || name[name.size() - common - 1] == '.';
+  };
+  if (common < a.size() && common < b.size()) {
+    while (common > 0 && !(starts_a_part(a) && starts_a_part(b))) --common;
+  }
+  return {a.substr(0, a.size() - common), b.substr(0, b.size() - common)};
+}
+
+std::string_view stripped(std::string_view name, std::string_view prefix) {
+  return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+}
+
+size_t count_pairs(const Names& a, const Names& b, const Prefixes& prefixes) {
+  std::unordered_set<std::string_view> names;
+  for (const std::string_view name : a) names.insert(stripped(name, prefixes.a));
+  return std::ranges::count_if(
+      b, [&](std::string_view name) { return names.contains(stripped(name, prefixes.b)); });
+}
+
+Names names_of(const Catalog& catalog) {
+  Names names;
+  names.reserve(catalog.size());
+  for (const Entry& entry : catalog.entries) names.push_back(entry.name());
+  return names;
+}
+
+// A later strip= replaces an earlier one, so it must drop that prefix too.
+std::string option_for(const char* flag, const Model& model, std::string_view prefix) {
+  if (prefix.empty()) return "";
+  std::string option = "strip=";
+  for (const char c : model.options.edit.strip + std::string(prefix))
+    option.append(c == ',' ? "\\" : "").push_back(c);
+  return fmt::format(" {} {}", flag, shell_word(option));
+}
+
+}  // namespace
+
+std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  Names removed;
+  Names added;
+  for (const Pair& pair : pairs) {
+    if (!pair.b) removed.push_back(a.catalog[*pair.a].name());
+    if (!pair.a) added.push_back(b.catalog[*pair.b].name());
+  }
+  if (removed.empty() || added.empty()) return "";
+
+  // Pairs are counted among all names, since a prefix that parts others is no help.
+  const Names all_of_a = names_of(a.catalog);
+  const Names all_of_b = names_of(b.catalog);
+  const size_t now = count_pairs(all_of_a, all_of_b, {});
+  size_t most = now;
+  Prefixes best;
+  for (const size_t i : {removed.size() / 2, size_t{0}, removed.size() - 1}) {
+    const Prefixes guess = guess_from(removed[i], added);
+    if (guess.a == removed[i]) continue;
+    if (const size_t count = count_pairs(all_of_a, all_of_b, guess); count > most)
+      std::tie(most, best) = std::tie(count, guess);
+  }
+  if (2 * (most - now) <= std::min(removed.size(), added.size())) return "";
+  return fmt::format("{} only by a prefix; add{}{}",
+                     plural(most - now, "name") + (most - now == 1 ? " differs" : " differ"),
+                     option_for("-a", a, best.a), option_for("-b", b, best.b));
+}
+
+}  // namespace stfs

@@ -1,0 +1,18 @@
+// The format .svg: a figure of a real tensor that explains itself. overview.h reads the tensor,
+// panels.h draws what that found, and this puts the panels under a heading.
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "view/tensor.h"
+
+namespace stfs::figure {
+
+uint64_t svg_size(std::string_view title, const Tensor& tensor);
+
+// `dtype` is the one to name, which for blocks is not that of the tensor's values.
+std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor,
+                   const std::stop_token& stop);
+
+}  // namespace stfs::figure
