@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(safetensors-fs VERSION 0.1.0 LANGUAGES C CXX)
+project(safetensors-fs VERSION 0.2.0 LANGUAGES NONE)
 
 option(STFS_WERROR "Treat warnings as errors" OFF)
 option(STFS_TESTS "Build the tests and their helpers" ON)
@@ -9,7 +9,6 @@ set(STFS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,und
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -28,21 +27,9 @@ if(STFS_SANITIZE)
   add_link_options(-fsanitize=${STFS_SANITIZE})
 endif()
 
+include(src/dependencies.cmake)
 include(GNUInstallDirs)
-
-find_package(PkgConfig REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(RapidJSON REQUIRED)
-find_package(simdjson REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.14)
-pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # stfs_library(NAME LIBRARY... [SUBFOLDERS GLOB...]) makes the source files of the current folder,
 # and of those subfolders, into the library stfs_NAME.

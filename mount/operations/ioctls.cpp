@@ -11,7 +11,7 @@ namespace {
 // Any other error is a mistake of the caller's, who gets the message.
 bool is_worth_logging(int error) {
   return error == EIO || error == ETIMEDOUT || error == gpu::error_worker_died ||
-         error == gpu::error_cuda;
+         error == gpu::error_cuda || error == gpu::error_no_driver;
 }
 
 // Unlike fuse_reply_err, this delivers the head along with the errno.

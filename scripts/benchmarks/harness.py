@@ -115,6 +115,12 @@ class Bench:
                 finally:
                     daemon.terminate()
 
+    def can_mount(self, source: Path) -> bool:
+        """If not, the daemon has said why."""
+        with contextlib.suppress(RuntimeError), self.mount(source):
+            return True
+        return False
+
     @contextlib.contextmanager
     def lasting_mount(self, source: Path, options: str = "ro") -> Iterator[Callable[[], Path]]:
         """For all rounds of a race. It gives the mount of whichever build has the turn."""

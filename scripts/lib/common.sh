@@ -50,3 +50,23 @@ need_python_packages() {
   "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r "$list" >&2
   cp "$list" "$installed"
 }
+
+need_build_packages() {
+  need_packages g++ cmake ninja-build pkg-config fuse3 libfuse3-dev libsimdjson-dev libfmt-dev \
+    libhwy-dev libcli11-dev libxxhash-dev libssl-dev zlib1g-dev libgtest-dev libgmock-dev lowdown \
+    rapidjson-dev libutf8proc-dev libpcre2-dev libcurl4-openssl-dev
+}
+
+# Configures $build, if that is new or there are CMake options in $@.
+configure() {
+  [[ $# -eq 0 && -e $build/build.ninja ]] ||
+    cmake -S "$project" -B "$build" -G Ninja --log-level=WARNING "$@"
+}
+
+# The GPU path needs only CUDA's headers, and NVIDIA publishes those on PyPI too.
+need_cuda_headers() {
+  [[ -e ${CUDA_HOME:-/usr/local/cuda}/include/cuda.h ]] && return
+  need_python_packages cuda
+  CUDA_HOME=$(echo "$cache"/venv/lib/python3*/site-packages/nvidia/cuda_runtime)
+  export CUDA_HOME
+}

@@ -41,8 +41,7 @@ class Program {
     add_diff();
     add_export();
     add_complete();
-    add_gpu_check(app_, status_);
-    app_.get_subcommand("gpu-check")->footer(help::gpu_check);
+    add_gpu_check();
     app_.footer(help::program());  // Last, or commands would inherit it.
   }
 
@@ -152,7 +151,25 @@ class Program {
     });
   }
 
+  void add_gpu_check() {
+    gpu_check::Settings& settings = gpu_check_.settings;
+    CLI::App* command =
+        app_.add_subcommand("gpu-check", "Test and time the GPU path on this machine")
+            ->footer(help::gpu_check);
+    command->add_flag("--json", gpu_check_.json, "Print JSON");
+    command->add_option("--device", settings.device, "The GPU's ordinal")->capture_default_str();
+    command->add_option("--size", settings.mebibytes, "MiB to time; it needs as much in $TMPDIR")
+        ->check(CLI::Range(1, 1 << 16))
+        ->capture_default_str();
+    command->add_flag("!--no-mount", settings.may_mount,
+                      "Do without FUSE, even if it is available");
+    command->add_flag(gpu_check::worker_flag, gpu_check_.is_worker)->group("");
+    command->add_option(gpu_check::relay_flag, gpu_check_.relayed_source)->group("");
+    command->callback([this] { status_ = gpu_check::run(gpu_check_); });
+  }
+
   const Streams& streams_;
+  gpu_check::Arguments gpu_check_;
   CLI::App app_{"Reads a model's tensors without a mount.", "safetensors-fs"};
   Operand model_, a_, b_;
   std::vector<std::string> paths_;

@@ -1,23 +1,42 @@
 include(../gpu/find_cuda.cmake)
 include(CMakePackageConfigHelpers)
 
-stfs_library(client stfs_gpu)
+stfs_library(client stfs_gpu_service stfs_options)
 target_include_directories(stfs_client PUBLIC ../ioctl)
 
 if(NOT TARGET stfs_cuda_headers)
+  if(SKBUILD)
+    message(FATAL_ERROR "The Python module needs cuda.h. Run: pip install nvidia-cuda-runtime-cu12")
+  endif()
   return()
 endif()
-add_subdirectory(cuda)
+file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp)
+target_sources(stfs_client PRIVATE ${sources})
+target_link_libraries(stfs_client PUBLIC stfs_gpu_cuda)
 
-include(shared_library.cmake)
-set_target_properties(safetensors_fs PROPERTIES
-  VERSION 1.0.0 SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(safetensors_fs INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-# Python loads it, and has no sanitizer's runtime. gpu-check runs the same code under them.
+# Python has no sanitizer's runtime to load the library with. gpu-check runs the same code.
 if(STFS_SANITIZE)
-  target_compile_options(safetensors_fs PRIVATE -fno-sanitize=all)
-  target_link_options(safetensors_fs PRIVATE -fno-sanitize=all)
+  return()
 endif()
+
+# It is loaded into other people's programs, whose C++ runtime may be older than ours. Its signal
+# handler and its threads must never be unloaded.
+add_library(safetensors_fs SHARED api/safetensors_fs.cpp)
+target_link_libraries(safetensors_fs PRIVATE stfs_client)
+target_link_options(safetensors_fs PRIVATE -static-libstdc++
+  LINKER:--no-undefined,--gc-sections,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_include_directories(safetensors_fs INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(safetensors_fs PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# pip takes what is installed as the component "wheel". A wheel can hold no links.
+if(SKBUILD)
+  install(TARGETS safetensors_fs DESTINATION safetensors_fs COMPONENT wheel)
+  foreach(program safetensors-fs mount.safetensors)
+    install(PROGRAMS $<TARGET_FILE:${program}> DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  endforeach()
+  return()
+endif()
+set_target_properties(safetensors_fs PROPERTIES VERSION 1.1.0 SOVERSION 1)
 
 # With this folder on PYTHONPATH, the Python module works without being installed.
 set(package ${PROJECT_BINARY_DIR}/python/safetensors_fs)

@@ -45,17 +45,19 @@ void check_alone(const Folder& folder, const stfs_target& target) {
 
 }  // namespace
 
-void check_files(const Folder& folder, std::span<const stfs_target> targets,
-                 const ShouldStop& should_stop) {
+std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets,
+                                 const ShouldStop& should_stop) {
   for (size_t i = 0; i < targets.size(); ++i) gpu::for_item(i, [&] { check_form(targets[i]); });
   try {
-    return check_in_batches(folder, targets, should_stop);
-  } catch (const Error& error) {
-    if (error.code() != EPERM && error.code() != EOPNOTSUPP) throw;
-  }
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (should_stop()) fail(EINTR, "cancelled");
-    gpu::for_item(i, [&] { check_alone(folder, targets[i]); });
+    check_in_batches(folder, targets, should_stop);
+    return std::nullopt;
+  } catch (const Error& refusal) {
+    if (refusal.code() != EPERM && refusal.code() != EOPNOTSUPP) throw;
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (should_stop()) fail(EINTR, "cancelled");
+      gpu::for_item(i, [&] { check_alone(folder, targets[i]); });
+    }
+    return refusal;
   }
 }
 

@@ -1,13 +1,15 @@
 // Whether each target's file exists, and has the size and dtype that the target expects.
 #pragma once
 
+#include "base/error.h"
 #include "client/folder.h"
 #include "client/safetensors_fs.h"
 
 namespace stfs::client {
 
-// Fails for the first target that is wrong. It needs no GPU.
-void check_files(const Folder& folder, std::span<const stfs_target> targets,
-                 const ShouldStop& should_stop);
+// Fails for the first target that is wrong. It needs no GPU. Returns why the daemon takes no GPU
+// commands from us, if it said so.
+std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets,
+                                 const ShouldStop& should_stop);
 
 }  // namespace stfs::client

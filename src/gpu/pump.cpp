@@ -67,11 +67,12 @@ class Loads {
            first.slot_offset + first.length == second.slot_offset;
   }
 
-  // Always EIO: the ioctls give other errnos meanings of their own (failure.h).
+  // EIO for any cause: the ioctls give other errnos meanings of their own (failure.h).
   void read(size_t index, uint64_t offset, MutableBytes out) const {
     try {
       transfers_[index].content->read(transfers_[index].offset + offset, out);
     } catch (const Error& error) {
+      if (error.code() == EINTR) throw;
       throw Failure(EIO, error.what(), 0, static_cast<int>(index));
     }
   }

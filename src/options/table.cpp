@@ -242,6 +242,17 @@ bool apply_option(Options& options, const Option& option, OptionScope scope) {
   return row != nullptr || is_generic(option.name);
 }
 
+TreeOptions parse_tree_options(std::span<const std::string> lists) {
+  Options options;
+  for (const std::string& list : lists) {
+    for (const Option& option : split_options(list)) {
+      if (apply_option(options, option, OptionScope::tree)) continue;
+      fail(EINVAL, "unknown option {}; see 'safetensors-fs --help'", quote(option.name));
+    }
+  }
+  return options.tree;
+}
+
 std::string options_help(OptionScope scope) {
   return help_lines(tree_options) + (scope == OptionScope::mount ? help_lines(mount_options) : "");
 }

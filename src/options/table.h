@@ -30,6 +30,9 @@ enum class OptionScope { tree, mount };
 // Returns false if there is no such option. Fails with EINVAL on a wrong value.
 bool apply_option(Options& options, const Option& option, OptionScope scope);
 
+// For programs that mount nothing. Fails with EINVAL on an unknown option too.
+TreeOptions parse_tree_options(std::span<const std::string> lists);
+
 // A line for each option in the scope.
 std::string options_help(OptionScope scope);
 

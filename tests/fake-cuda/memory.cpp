@@ -116,11 +116,26 @@ const Allocation* Memory::find(CUdeviceptr address) const {
   return address - entry->first < entry->second.size ? &entry->second : nullptr;
 }
 
+std::map<CUdeviceptr, Piece>& Memory::pieces_around(CUdeviceptr address, size_t length) {
+  const Allocation* range = find(address);
+  require(range != nullptr && range->kind == Kind::expandable &&
+              stfs::fits_inside(address - range->address(), length, range->size),
+          "the addresses were not reserved");
+  return allocations_.at(range->address()).pieces;
+}
+
 std::byte* Memory::bytes_at(CUdeviceptr address, size_t length) const {
   const Allocation* allocation = find(address);
   require(allocation != nullptr &&
               stfs::fits_inside(address - allocation->address(), length, allocation->size),
           "the range is not inside one allocation");
+  for (CUdeviceptr at = address; allocation->kind == Kind::expandable && at < address + length;) {
+    auto piece = allocation->pieces.upper_bound(at);
+    require(piece != allocation->pieces.begin() && at - (--piece)->first < piece->second.size &&
+                piece->second.is_accessible,
+            "a part of the range is not mapped, or not accessible");
+    at = piece->first + piece->second.size;
+  }
   return allocation->block->bytes + (address - allocation->block->address);
 }
 
@@ -148,6 +163,12 @@ CUdeviceptr Memory::open(const CUipcMemHandle& handle, int device) {
     ++allocation.open_count;
     return address;
   }
+
+  const bool is_block_open = std::ranges::any_of(allocations_, [&](const auto& entry) {
+    return entry.second.kind == Kind::imported &&
+           inode_of(entry.second.block->memory) == fields.inode;
+  });
+  refuse_unless(!has_trait("one_handle") || !is_block_open, CUDA_ERROR_ALREADY_MAPPED);
 
   // The number of a freed block's descriptor may stand for any other file by now.
   const std::string path =

@@ -28,7 +28,12 @@ class Block {
   size_t used = 0;
 };
 
-enum class Kind { plain, managed, pooled, imported };
+enum class Kind { plain, managed, pooled, expandable, imported };
+
+struct Piece {
+  size_t size;
+  bool is_accessible = false;
+};
 
 struct Allocation {
   std::shared_ptr<Block> block;
@@ -38,6 +43,7 @@ struct Allocation {
   Kind kind;
   CUipcMemHandle handle{};  // Of an import, as is the count.
   int open_count = 0;
+  std::map<CUdeviceptr, Piece> pieces;  // Of an expandable range: those that are mapped.
 
   CUdeviceptr address() const { return block->address + offset; }
 };
@@ -50,6 +56,9 @@ class Memory {
   void free(CUdeviceptr address);
 
   const Allocation* find(CUdeviceptr address) const;
+
+  // Of the expandable range that holds all of these bytes.
+  std::map<CUdeviceptr, Piece>& pieces_around(CUdeviceptr address, size_t length);
 
   // The range must lie inside one allocation.
   std::byte* bytes_at(CUdeviceptr address, size_t length) const;

@@ -21,8 +21,10 @@ void get_attribute(const Allocation* found, CUpointer_attribute attribute, void*
   const auto give = [&]<class T>(T value) { *static_cast<T*>(out) = value; };
   const auto is = [&](Kind kind) { return found != nullptr && found->kind == kind; };
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT:  // A pool's memory is the device's, not a context's.
-      return give(found && !is(Kind::pooled) ? &state().contexts[found->device] : nullptr);
+    case CU_POINTER_ATTRIBUTE_CONTEXT:  // These two kinds are the device's, not a context's.
+      return give(found && !is(Kind::pooled) && !is(Kind::expandable)
+                      ? &state().contexts[found->device]
+                      : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return give(found ? unsigned{CU_MEMORYTYPE_DEVICE} : 0U);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return give(found ? ordinal_of(found->device) : 0);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return give(is(Kind::managed));
@@ -59,6 +61,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 CUresult cuMemHostRegister(void* start, size_t size, unsigned flags) {
   return call_in_context(__func__, [&] {
     require(flags == 0 && size > 0, "the stand-in knows no flags, and no empty range");
+    refuse_unless(!has_trait("no_pinning"), CUDA_ERROR_NOT_SUPPORTED);
     require(state().pinned.emplace(static_cast<std::byte*>(start), size).second,
             "it is pinned already");
   });
@@ -76,6 +79,10 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* size, CUdeviceptr addre
     refuse_unless(allocation != nullptr, CUDA_ERROR_NOT_FOUND);
     *base = allocation->address();
     *size = allocation->size;
+    // Of an expandable range, it gives the one piece.
+    for (const auto& [start, piece] : allocation->pieces) {
+      if (start <= address) std::tie(*base, *size) = std::tie(start, piece.size);
+    }
   });
 }
 

@@ -16,7 +16,7 @@ CUresult cuGetErrorName(CUresult result, const char** name) {
       RESULT(CUDA_ERROR_MAP_FAILED),     RESULT(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED),
       RESULT(CUDA_ERROR_INVALID_HANDLE), RESULT(CUDA_ERROR_ILLEGAL_STATE),
       RESULT(CUDA_ERROR_NOT_FOUND),      RESULT(CUDA_ERROR_ILLEGAL_ADDRESS),
-      RESULT(CUDA_ERROR_NOT_SUPPORTED),
+      RESULT(CUDA_ERROR_NOT_SUPPORTED),  RESULT(CUDA_ERROR_ALREADY_MAPPED),
   };
   const auto found = names.find(result);
   *name = found != names.end() ? found->second : nullptr;
@@ -63,6 +63,14 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
       FUNCTION(cuMemcpyHtoD),
       FUNCTION(cuMemcpyDtoH),
       FUNCTION(cuMemsetD8),
+      FUNCTION(cuMemGetAllocationGranularity),
+      FUNCTION(cuMemAddressReserve),
+      FUNCTION(cuMemAddressFree),
+      FUNCTION(cuMemCreate),
+      FUNCTION(cuMemRelease),
+      FUNCTION(cuMemMap),
+      FUNCTION(cuMemUnmap),
+      FUNCTION(cuMemSetAccess),
   };
   // Only the signatures of CUDA 12 are here.
   const auto found = version / 1000 == 12 ? functions.find(name) : functions.end();

@@ -5,6 +5,8 @@
 //   exclusive   the compute mode allows one process
 //   no_export   cuIpcGetMemHandle is not supported, as under WSL
 //   no_import   no handle can be opened, as from another container
+//   one_handle  a second handle into one block of small allocations is ALREADY_MAPPED
+//   no_pinning  cuMemHostRegister is not supported
 //   discard     copies to the device are dropped, to time all but the driver
 //
 // FAKE_CUDA_FOLDER is a folder with these files:

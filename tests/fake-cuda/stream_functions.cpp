@@ -132,10 +132,15 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t length) {
   });
 }
 
+// Like the real one, it returns once it has taken a copy of pageable memory.
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t length) {
   return call(__func__, [&] {
     finish(stream_for(nullptr));
-    std::memcpy(device_bytes(to, length), from, length);
+    device_bytes(to, length);
+    stream_for(nullptr).queue.emplace_back(
+        [to, staged = std::string(static_cast<const char*>(from), length)] {
+          std::memcpy(device_bytes(to, staged.size()), staged.data(), staged.size());
+        });
   });
 }
 

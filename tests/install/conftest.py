@@ -13,7 +13,7 @@ from support.sandbox import Sandbox
 
 @pytest.fixture(scope="session")
 def packages(tmp_path_factory):
-    """The paths of the .deb and of the tarball."""
+    """The paths of the .deb, the tarball and the wheel."""
     output = run(PROJECT / "scripts/package", tmp_path_factory.mktemp("packages")).stdout
     return [Path(line) for line in output.splitlines()]
 

@@ -16,6 +16,12 @@ int main(int argc, char** argv) {
   struct stfs_info info;
   if (argc != 2 || stfs_describe(argv[1], &info) != 0) return 1;
   printf("%s %d\n", info.dtype, (int)info.size);
+
+  struct stfs_model* model;
+  if (stfs_model_open("../../my model", "dtype=f64", NULL, &model, NULL) != 0) return 1;
+  if (stfs_model_describe(model, "norm", &info) != 0) return 1;
+  printf("%s %d\n", info.dtype, stfs_model_is_mounted(model));
+  stfs_model_close(model);
 }
 """
 CMAKE_LISTS = """
@@ -34,7 +40,7 @@ BUILD_COMMANDS = {
 @pytest.fixture(scope="module", params=["deb", "tarball"])
 def search_paths(request, sandbox, packages):
     """Installs one package alone, and gives the settings that its users need."""
-    deb, tarball = (shutil.copy(package, sandbox.folder) for package in packages)
+    deb, tarball = (shutil.copy(package, sandbox.folder) for package in packages[:2])
     if request.param == "deb":
         sandbox.as_root(f"dpkg --install '{deb}' && mount -t safetensors 'my model' 'mount point'")
         yield ""
@@ -59,4 +65,4 @@ def test_build_against_it(sandbox, search_paths, tool):
         ./describe '../../mount point/{SLICE}'
         patchelf --print-needed describe
     """)
-    assert output.splitlines()[:2] == ["F32 12", "libsafetensors_fs.so.1"]
+    assert output.splitlines()[:3] == ["F32 12", "F64 0", "libsafetensors_fs.so.1"]

@@ -18,7 +18,7 @@ def test_the_bundle_checks_a_bare_machine_and_names_what_it_skips(tmp_path):
     assert sum(path.lstat().st_size for path in bundle.rglob("*")) < 40 << 20
 
     needed = re.findall(r"/\S*/(?:ld-linux\S*|lib[cm]\.so\S*)", run("ldd", gpu.STAND_IN).stdout)
-    for path in map(Path, [*needed, "/bin/sh", "/usr/bin/dirname"]):
+    for path in map(Path, [*needed, "/bin/sh", "/usr/bin/dirname", "/usr/bin/timeout"]):
         copy = tmp_path / path.relative_to("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)

@@ -35,7 +35,7 @@ def test_the_command_through_a_link(sandbox):
 def test_each_bundled_library_has_its_licence(sandbox):
     libraries = sandbox.as_user(f"ls {TOP}/lib/safetensors-fs").split()
     notices = sandbox.as_user(f"ls {TOP}/share/doc/safetensors-fs/bundled").split()
-    assert len(libraries) == len(notices) > 0
+    assert len(libraries) + 1 == len(notices) and "libssl-dev" in notices  # That one is static.
 
 
 def test_gpu_check(assert_gpu_check_passes):

@@ -60,6 +60,7 @@ def test_a_byte_that_does_not_arrive_is_status_1(check, worker_driver, function)
     result = check("--no-mount", status=1, **worker_driver.environment)
     assert re.search(r"wrong +staged route +byte \d+ of \S+ is 0x", result.stdout)
     assert re.search(r"right +local route", result.stdout)
+    assert "GB/s  local route" in result.stdout and "GB/s  staged route" not in result.stdout
 
 
 def test_routes_that_the_machine_forbids_are_status_2(check, worker_driver):

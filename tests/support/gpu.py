@@ -133,3 +133,34 @@ def read_through_gpu(path, device=0):
         return buffer.read()
     finally:
         buffer.free()
+
+
+class ExpandableBuffer(Buffer):
+    """As PyTorch's expandable segments are made: pieces of 2 MiB, side by side in one range."""
+
+    PIECE = 2 * MIB
+
+    def __init__(self, size):
+        super().__init__(size)
+        super().free()
+        self.pieces = range(0, size + 2 * GUARD_SIZE, self.PIECE)
+        self.reserved, piece, zero = (
+            c_size_t(len(self.pieces) * self.PIECE),
+            c_size_t(self.PIECE),
+            c_uint64(),
+        )
+        kind = (ctypes.c_int * 8)(1, 0, 1, 0)  # Pinned, with no handle type, on device 0.
+        read_and_write = (ctypes.c_int * 3)(1, 0, 3)
+        with current():
+            call("cuMemAddressReserve", byref(self.base), self.reserved, zero, zero, zero)
+            for offset in self.pieces:
+                call("cuMemCreate", byref(handle := c_uint64()), piece, kind, zero)
+                call("cuMemMap", c_uint64(self.base.value + offset), piece, zero, handle, zero)
+            call("cuMemSetAccess", self.base, self.reserved, read_and_write, c_size_t(1))
+        self.address = self.base.value + self.offset
+        self.__cuda_array_interface__["data"] = (self.address, False)
+
+    def free(self):
+        for offset in self.pieces:
+            call("cuMemUnmap", c_uint64(self.base.value + offset), c_size_t(self.PIECE))
+        call("cuMemAddressFree", self.base, self.reserved)

@@ -9,7 +9,7 @@ import pytest
 from support import gpu
 from support.models import random_tensor
 from support.mounts import wait_until
-from support.programs import BUILD
+from support.programs import PYTHON_PACKAGE
 
 
 class Driver:
@@ -102,8 +102,9 @@ def buffer(own_driver):
     """Makes buffers, and checks at the end that nobody has them open."""
     made = []
 
-    def make(*arguments, **options):
-        made.append(gpu.Buffer(*arguments, **options))
+    def make(size, **options):
+        is_expandable = options.get("kind") == "expandable"
+        made.append(gpu.ExpandableBuffer(size) if is_expandable else gpu.Buffer(size, **options))
         return made[-1]
 
     yield make
@@ -128,5 +129,5 @@ def big():
 @pytest.fixture
 def client(own_driver, monkeypatch):
     """The Python module, as the build folder has it."""
-    monkeypatch.syspath_prepend(BUILD / "python")
+    monkeypatch.syspath_prepend(PYTHON_PACKAGE)
     return importlib.import_module("safetensors_fs")

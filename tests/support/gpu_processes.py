@@ -8,12 +8,15 @@ from pathlib import Path
 
 from support import gpu
 from support.gpu_ioctls import STATUS, Device
-from support.programs import BUILD, PROJECT
+from support.programs import PROJECT, PYTHON_PACKAGE
+
+# A PYTHONPATH with which torch allocates on the stand-in.
+STAND_IN_TORCH = f"{PROJECT}/tests/support/stand_in_torch:{PROJECT}/tests:{PYTHON_PACKAGE}"
 
 
 def start_python(script, *arguments, wrapper=(), **environment):
     """Another process, which can import `support` and the Python module."""
-    path = f"{PROJECT / 'tests'}:{BUILD / 'python'}"
+    path = f"{PROJECT / 'tests'}:{PYTHON_PACKAGE}"
     return subprocess.Popen(
         [*wrapper, sys.executable, "-c", script, *map(str, arguments)],
         stdout=subprocess.PIPE,

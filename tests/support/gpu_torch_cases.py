@@ -1,30 +1,17 @@
 """The Python module with real torch tensors. Each case runs in a process of its own, so that torch
 never finds the stand-in driver in the process of other tests.
-
-Torch cannot allocate on the stand-in. Its CPU tensors can lie in the stand-in's managed memory,
-though, so every call but `torch.empty(device="cuda")` is the real one.
 """
 
-import ctypes
 import errno
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
 from safetensors.torch import load_file
+from sitecustomize import on_device
 
 import safetensors_fs
-from support.gpu import Buffer
-
-
-def on_device(size, dtype=torch.uint8):
-    if size == 0:
-        return torch.zeros(0, dtype=dtype)
-    address = Buffer(size + 256, kind="managed").address
-    memory = (ctypes.c_char * size).from_address(address + -address % 256)
-    return torch.frombuffer(memory, dtype=torch.uint8).view(dtype)
 
 
 def raw(tensor):
@@ -32,23 +19,17 @@ def raw(tensor):
 
 
 def load(mount, source):
-    sizes = []
-
-    def empty(size, dtype, device):
-        assert device == torch.device("cuda:0")
-        sizes.append(size)
-        return on_device(size, dtype)
-
     expected = load_file(source)
-    with mock.patch("torch.empty", empty), mock.patch("safetensors_fs._load._ARENA_SIZE", 4096):
-        weights = safetensors_fs.load(mount, "cuda:0")
-        arenas = list(sizes)
-        views = safetensors_fs.load(mount, "cuda:0", paths=["BF16[:,1of2].f32", "F4[0].f16"])
-    assert set(weights) == set(expected) and weights.report.route == "staged"
-    for name, tensor in expected.items():
-        assert (weights[name].dtype, weights[name].shape) == (tensor.dtype, tensor.shape), name
-        assert raw(weights[name]) == raw(tensor), name
-    assert 1 < len(arenas) < len(weights) / 2 and sorted(arenas)[-2] <= 4096
+    for where, route in [(mount, "staged"), (source, "local")]:
+        weights = safetensors_fs.load(where, "cuda:0")
+        assert set(weights) == set(expected) and weights.report.route == route
+        for name, tensor in expected.items():
+            assert (weights[name].dtype, weights[name].shape) == (tensor.dtype, tensor.shape), name
+            assert raw(weights[name]) == raw(tensor), name
+            assert weights[name].untyped_storage().nbytes() == tensor.nbytes
+    cast = safetensors_fs.load(source, "cuda:0", options="dtype=f64,include=BF*")
+    assert list(cast) == ["BF16"] and torch.equal(cast["BF16"], expected["BF16"].double())
+    views = safetensors_fs.load(mount, "cuda:0", paths=["BF16[:,1of2].f32", "F4[0].f16"])
     assert torch.equal(views["BF16[:,1of2].f32"], expected["BF16"][:, 2:].float())
     assert views["F4[0].f16"].shape == (4,)
     with pytest.raises(ValueError, match="CUDA device"):

@@ -12,6 +12,9 @@ CLI = BUILD / "safetensors-fs"
 # Sanitizers replace the allocator and reserve terabytes, so limits on memory mean nothing there.
 IS_SANITIZED = "STFS_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
 
+# Python cannot load a sanitized library, so such a build's tests take that of the usual one.
+PYTHON_PACKAGE = (PROJECT / "build" if IS_SANITIZED else BUILD) / "python"
+
 # Set by scripts/endurance: tests that have a short form run in full.
 IS_LONG = bool(os.environ.get("STFS_LONG"))
 

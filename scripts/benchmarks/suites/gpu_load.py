@@ -1,100 +1,27 @@
-"""Loading a model onto a real GPU, from the page cache: whole, and as one rank's share."""
+"""Loading a model onto a real GPU, from the page cache: whole, as one rank's share, and cast."""
 
 import importlib
-import json
-import math
-import os
+import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks.harness import GIB, MIB, Bench, Contestant, report, seconds_of
+from benchmarks.gpu_model import DEVICE, RANKS, TENSORS, Job, Tensors, share_path, write_model
+from benchmarks.gpu_peers import PEERS, reference_of
+from benchmarks.harness import GIB, Bench, Contestant, report, seconds_of
 
-DEVICE = "cuda:0"
-LAYERS, HIDDEN, INNER, RANKS = 12, 4096, 14336, 4
-
-# Each tensor's shape, and the axis along which tensor parallelism splits it.
-LAYER: dict[str, tuple[tuple[int, ...], int | None]] = {
-    "input_layernorm": ((HIDDEN,), None),
-    "self_attn.q_proj": ((HIDDEN, HIDDEN), 0),
-    "self_attn.k_proj": ((HIDDEN // 4, HIDDEN), 0),
-    "self_attn.v_proj": ((HIDDEN // 4, HIDDEN), 0),
-    "self_attn.o_proj": ((HIDDEN, HIDDEN), 1),
-    "mlp.gate_proj": ((INNER, HIDDEN), 0),
-    "mlp.up_proj": ((INNER, HIDDEN), 0),
-    "mlp.down_proj": ((HIDDEN, INNER), 1),
+JOBS: dict[Job, str] = {
+    "whole": "A whole model",
+    "share": f"One rank's share of {RANKS}",
+    "cast": "A whole model, BF16 to F16",
 }
-TENSORS = {f"model.layers.{i}.{n}.weight": t for i in range(LAYERS) for n, t in LAYER.items()}
-
-Tensors = dict[str, Any]
-
-
-def write_model(path: Path) -> None:
-    header, end = {}, 0
-    for name, (shape, _) in TENSORS.items():
-        offsets = [end, end := end + 2 * math.prod(shape)]
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": offsets}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    noise = os.urandom(64 * MIB + 1)  # Odd, so that no two tensors are alike.
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for start in range(0, end, len(noise)):
-            file.write(noise[: end - start])
-
-
-def share_index(name: str) -> tuple[slice, ...]:
-    """Rank 1's part."""
-    shape, axis = TENSORS[name]
-    if axis is None:
-        return (slice(None),)
-    part = shape[axis] // RANKS
-    return (*[slice(None)] * axis, slice(part, 2 * part))
-
-
-def share_path(name: str) -> str:
-    return name + {None: "", 0: f"[1of{RANKS}]", 1: f"[:,1of{RANKS}]"}[TENSORS[name][1]]
-
-
-def keep_share(name: str, tensor: Any) -> Any:
-    return tensor[share_index(name)].clone(memory_format=torch.contiguous_format)
-
-
-def with_safetensors(path: Path, is_share: bool) -> Tensors:
-    from safetensors import safe_open
-    from safetensors.torch import load_file
-
-    if not is_share:
-        return dict(load_file(path, device=DEVICE))
-    with safe_open(path, "pt", device=DEVICE) as file:
-        return {name: file.get_slice(name)[share_index(name)].contiguous() for name in TENSORS}
-
-
-def with_fastsafetensors(path: Path, is_share: bool) -> Tensors:
-    from fastsafetensors import fastsafe_open
-
-    # Its tensors may end with the file, and a copy on the device is cheap.
-    with fastsafe_open(filenames=[str(path)], nogds=True, device=DEVICE) as file:
-        tensors = ((name, file.get_tensor(name)) for name in TENSORS)
-        return {name: keep_share(name, t) if is_share else t.clone() for name, t in tensors}
-
-
-def with_instanttensor(path: Path, is_share: bool) -> Tensors:
-    from instanttensor import safe_open
-
-    with safe_open(str(path), framework="pt", device=0) as file:
-        return {name: keep_share(name, t) if is_share else t.clone() for name, t in file.tensors()}
-
-
-# Each with the ratio that we aim for.
-PEERS = {
-    "safetensors": (with_safetensors, 5.0),
-    "fastsafetensors": (with_fastsafetensors, 1.0),
-    "instanttensor": (with_instanttensor, 0.8),
-}
+SECONDS_FOR_A_JOB = 60
+PINNED = "a plain pinned copy"
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -116,62 +43,103 @@ def pinned_copy(size: int) -> Contestant:
     return lambda: timed(copy)
 
 
-def same_bits(ours: Tensors, theirs: Tensors) -> bool:
-    pairs = zip(ours.values(), (theirs[name] for name in TENSORS), strict=True)
-    return all(torch.equal(a.view(torch.int16), b.view(torch.int16)) for a, b in pairs)
-
-
-def measure(bench: Bench, client: Any, source: Path, is_share: bool) -> None:
-    paths = [share_path(name) for name in TENSORS] if is_share else None
-    with bench.mount(source) as mounted:
-        loaded = client.load(mounted.path, DEVICE, paths=paths)
-    size, route = sum(tensor.nbytes for tensor in loaded.values()), loaded.report.route
-    if loaded.report.reason:
-        print(f"The local route was taken: {loaded.report.reason}", file=sys.stderr)
-
-    def ours(starts_worker: bool) -> float:
-        with bench.mount(source) as fresh:
-            if not starts_worker and route != "local":
-                client.worker(fresh.path, action="start")
-            return timed(lambda: client.load(fresh.path, DEVICE, paths=paths))
-
-    def peer(load: Callable[[Path, bool], Tensors]) -> Contestant:
-        return lambda: timed(lambda: load(source, is_share))
-
-    contestants = {"ours": lambda: ours(False), "cold": lambda: ours(True)}
-    contestants["pinned"] = pinned_copy(size)
-    for name, (load, _) in PEERS.items():
+def working_peers(source: Path) -> list[str]:
+    """One that crashes or hangs must not take the others' figures with it."""
+    command = [sys.executable, "-B", "-m", "benchmarks.gpu_peers", str(source)]
+    working = []
+    for name in PEERS:
         try:
-            theirs = load(source, is_share)
-        except Exception as error:  # Not installed, or not able to run on this machine.
-            print(f"Skipped {name}: {error}", file=sys.stderr)
-            continue
-        if not same_bits(loaded, theirs):
-            raise RuntimeError(f"our tensors differ from those of {name}")
-        contestants[name] = peer(load)
-        del theirs
-    del loaded
+            subprocess.run([*command, name], capture_output=True, text=True, check=True, timeout=25)
+            working.append(name)
+        except subprocess.CalledProcessError as error:
+            print(f"Skipped {name}: {error.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
+        except subprocess.TimeoutExpired:
+            print(f"Skipped {name}: it took over 25 s", file=sys.stderr)
+    return working
 
-    times = bench.race(contestants)
-    what = f"One rank's share of {RANKS}" if is_share else "A whole model"
-    work = f"{what}, {size / GIB:.1f} GiB, {route} to {torch.cuda.get_device_name(DEVICE)}"
-    report(work, times["ours"], "a plain pinned copy", times["pinned"], 0.8, size)
-    for name, (_, target) in PEERS.items():
-        if name in times:
-            report("The same", times["ours"], name, times[name], target, size)
-    if "safetensors" in times:
-        work = "The same, with the start of the worker"
-        report(work, times["cold"], "safetensors", times["safetensors"], 1.0, size)
+
+class Race:
+    """Whoever fails, or gives other bits than torch's own loading does, is named and left out."""
+
+    def __init__(self, reference: Tensors) -> None:
+        self.reference = reference
+        self.contestants: dict[str, Contestant] = {}
+        self.seconds_for_a_round = 0.0
+
+    def admits(
+        self, name: str, load: Callable[[], Tensors], turn: Contestant | None = None
+    ) -> bool:
+        try:
+            loaded = load()
+            if not all(torch.equal(loaded[key], tensor) for key, tensor in self.reference.items()):
+                raise RuntimeError("its tensors are wrong")
+            del loaded
+            self.contestants[name] = turn or partial(timed, load)
+            self.seconds_for_a_round += seconds_of(self.contestants[name])
+            return True
+        except Exception as error:
+            self.contestants.pop(name, None)
+            print(f"Left out {name}: {error!r}", file=sys.stderr)
+            return False
+
+
+def measure(bench: Bench, client: Any, source: Path, job: Job, peers: list[str]) -> bool:
+    paths = {share_path(name) if job == "share" else name: name for name in TENSORS}
+    options = "dtype=f16" if job == "cast" else "ro"
+    reports = {}
+
+    def ours(way: str, where: Path, options: str = "") -> Tensors:
+        loaded = client.load(
+            where, DEVICE, paths=paths if job == "share" else None, options=options
+        )
+        reports[way] = loaded.report
+        return {paths[path]: tensor for path, tensor in loaded.items()}
+
+    def from_a_mount(way: str) -> Tensors:
+        with bench.mount(source, options) as mounted:
+            return ours(way, mounted.path)
+
+    def turn_on_a_mount(way: str, is_warm: bool) -> float:
+        with bench.mount(source, options) as fresh:
+            if is_warm and reports[way].route != "local":
+                client.worker(fresh.path, action="start")
+            return timed(lambda: ours(way, fresh.path))
+
+    race = Race(reference_of(source, job))
+    size = sum(tensor.nbytes for tensor in race.reference.values())
+    results = [race.admits("no mount", partial(ours, "no mount", source, options))]
+    if bench.can_mount(source):
+        for way, is_warm in [("a mount", True), ("a mount, starting its worker", False)]:
+            turn = partial(turn_on_a_mount, way, is_warm)
+            results.append(race.admits(way, partial(from_a_mount, way), turn))
+    ways = list(race.contestants)
+    admitted = [name for name in peers if race.admits(name, partial(PEERS[name], source, job))]
+    race.reference = {}
+
+    rounds = int(SECONDS_FOR_A_JOB / max(race.seconds_for_a_round, 1e-3)) - 3
+    bench = replace(bench, rounds=max(1, min(bench.rounds, rounds)))
+    times = bench.race({}, race.contestants | {PINNED: pinned_copy(size)})
+    for way in ways:
+        work = f"{JOBS[job]}, {size / GIB:.1f} GiB, {way} ({reports[way].route}, {bench.rounds} rounds)"
+        report(work, times[way], PINNED, times[PINNED], 0.8, size)
+        for name in admitted:
+            report("The same", times[way], name, times[name], 1.0, size)
+        if way != "no mount" and reports[way].reason:
+            print(f"The local route was taken: {reports[way].reason}", file=sys.stderr)
+    return all(results)
 
 
 def run(bench: Bench) -> None:
-    if not torch.cuda.is_available() or not (bench.build / "libsafetensors_fs.so").exists():
+    if not torch.cuda.is_available() or not (bench.build / "python").exists():
         print("Skipped gpu_load: it needs a GPU, and a build with CUDA.", file=sys.stderr)
         return
     sys.path.insert(0, str(bench.build / "python"))
     client = importlib.import_module("safetensors_fs")
+    print(f"| On {torch.cuda.get_device_name(DEVICE)}, with torch {torch.__version__} | | | | | |")
     source = bench.folder / "decoder.safetensors"
     write_model(source)
-    for is_share in (False, True):
-        measure(bench, client, source, is_share)
+    peers = working_peers(source)
+    results = [measure(bench, client, source, job, peers) for job in JOBS]
     source.unlink()
+    if not all(results):
+        sys.exit("One of our ways failed, or gave wrong tensors.")

@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "base/error.h"
-#include "base/text.h"
 #include "base/unicode.h"
 #include "options/table.h"
 #include "remote/progress.h"
@@ -11,14 +9,7 @@
 namespace stfs {
 
 TreeOptions Operand::options() const {
-  Options options;
-  for (const std::string& list : option_lists) {
-    for (const Option& option : split_options(list)) {
-      if (apply_option(options, option, OptionScope::tree)) continue;
-      fail(EINVAL, "unknown option {}; see --help", quote(option.name));
-    }
-  }
-  return options.tree;
+  return parse_tree_options(option_lists);
 }
 
 Tree Operand::load(int progress_fd) const {

@@ -1,13 +1,22 @@
 // The `gpu-check` command.
 #pragma once
 
-namespace CLI {
-class App;
-}
+#include "cli/gpu_check/check.h"
 
-namespace stfs {
+namespace stfs::gpu_check {
 
-// If the command is chosen, parsing runs it and sets `status`.
-void add_gpu_check(CLI::App& program, int& status);
+// The flags that make this program play the other processes, where there is no mount.
+inline constexpr const char* relay_flag = "--relay";
+inline constexpr const char* worker_flag = "--worker";
 
-}  // namespace stfs
+struct Arguments {
+  Settings settings;
+  bool json = false;
+  bool is_worker = false;
+  std::string relayed_source;
+};
+
+// Returns the exit status.
+int run(const Arguments& arguments);
+
+}  // namespace stfs::gpu_check

@@ -1,6 +1,7 @@
 #include "cli/gpu_check/relay.h"
 
 #include "base/file_names.h"
+#include "cli/gpu_check/command.h"
 #include "gpu/service/service.h"
 
 namespace stfs::gpu_check {
@@ -29,7 +30,7 @@ gpu::Reply answer(const Tree& tree, gpu::Service& service, const Call& call) {
 
 }  // namespace
 
-RelayedFolder::RelayedFolder(const std::string& source) : tree_(source, {}) {
+RelayedFolder::RelayedFolder(const std::string& source) : SourceFolder(source, {}) {
   {
     const Descriptor other_end = channel_.connect();
     const ChildProcess::Inherited socket{other_end.get(), relay_descriptor};
@@ -44,10 +45,6 @@ RelayedFolder::RelayedFolder(const std::string& source) : tree_(source, {}) {
 RelayedFolder::~RelayedFolder() {
   channel_.stop_sending();
   relay_->wait();
-}
-
-ContentPtr RelayedFolder::open(const std::string& path, uint64_t /*size*/) const {
-  return tree_.open(Tree::root, path).content;
 }
 
 void RelayedFolder::ioctl(const std::string& path, unsigned command, stfs_head& head) const {

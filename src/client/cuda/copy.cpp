@@ -93,13 +93,19 @@ class Router {
 
 stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route,
                  const ShouldStop& should_stop) {
-  check_files(folder, targets, should_stop);
+  const std::optional<Error> refusal = check_files(folder, targets, should_stop);
   const Destinations destinations(targets);
   if (route == STFS_ROUTE_DIRECT) require_exportable(destinations);
-  Router router(folder, route, should_stop);
+  const bool has_work = !destinations.by_context().empty();
+  if (refusal && has_work && (route == STFS_ROUTE_DIRECT || route == STFS_ROUTE_STAGED))
+    throw Error(*refusal);
+  Router router(folder, refusal ? STFS_ROUTE_LOCAL : route, should_stop);
   for (const auto& [context, list] : destinations.by_context())
     router.copy_in_context(context, list);
-  return router.report();
+  stfs_report report = router.report();
+  if (refusal && has_work && route == STFS_ROUTE_AUTO)
+    gpu::set_field(report.head.message, refusal->what());
+  return report;
 }
 
 }  // namespace stfs::client

@@ -74,6 +74,23 @@ class Stage {
   uint64_t used_ = 0;
 };
 
+void send_direct(const Job& job, bool one_handle_at_a_time) {
+  std::map<const Allocation*, stfs_gpu_handle> handles;
+  Batcher batcher(job.folder, job.first_allocation().device.uuid(), job.should_stop);
+  const Allocation* last = nullptr;
+  for (const Destination& destination : job.destinations) {
+    if (std::exchange(last, destination.allocation) != destination.allocation &&
+        one_handle_at_a_time)
+      batcher.flush();
+    const CUdeviceptr base = destination.allocation->base;
+    const auto [entry, is_new] = handles.try_emplace(destination.allocation);
+    if (is_new) entry->second = gpu::export_handle(base);
+    batcher.add({destination.index, destination.path, 0, destination.size, &entry->second,
+                 destination.address - base});
+  }
+  batcher.flush();
+}
+
 }  // namespace
 
 uint64_t Job::bytes() const {
@@ -82,17 +99,14 @@ uint64_t Job::bytes() const {
   return total;
 }
 
+// The driver packs small allocations into one block, and may refuse to open two handles into it.
 void copy_direct(const Job& job) {
-  std::map<const Allocation*, stfs_gpu_handle> handles;
-  Batcher batcher(job.folder, job.first_allocation().device.uuid(), job.should_stop);
-  for (const Destination& destination : job.destinations) {
-    const CUdeviceptr base = destination.allocation->base;
-    const auto [entry, is_new] = handles.try_emplace(destination.allocation);
-    if (is_new) entry->second = gpu::export_handle(base);
-    batcher.add({destination.index, destination.path, 0, destination.size, &entry->second,
-                 destination.address - base});
+  try {
+    send_direct(job, false);
+  } catch (const Error& error) {
+    if (error.code() != gpu::error_handle) throw;
+    send_direct(job, true);
   }
-  batcher.flush();
 }
 
 void copy_staged(const Job& job) {

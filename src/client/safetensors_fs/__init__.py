@@ -1,6 +1,7 @@
-"""Loads tensors from a safetensors-fs mount straight into GPU memory.
+"""Loads tensors straight into GPU memory, from a safetensors-fs mount or with none.
 
     weights = safetensors_fs.load("/mnt/m", device="cuda:0")
+    weights = safetensors_fs.load("model/", device="cuda:0", options="dequantize")
     safetensors_fs.copy_into("/mnt/m", {"lm_head.weight[0of4]": shard})
 
 A failure is an OSError with the errno of safetensors-fs-gpu(7). Only `load` imports torch.

@@ -59,7 +59,9 @@ def _parse_typestr(typestr: str) -> tuple[str | None, int]:
     order, kind, width = typestr[0], typestr[1], int(typestr[2:])
     if kind not in "uifcbV" or (order == ">" and width > 1):
         raise ValueError(f"no file has the dtype {typestr}")
-    # Libraries show the dtypes that NumPy lacks as raw bytes, of kind V.
+    if (kind, width) == ("f", 1):
+        return "F8_E5M2", width  # As ml_dtypes shows it.
+    # Libraries show the other dtypes that NumPy lacks as raw bytes, of kind V.
     return {"V": None, "b": "BOOL"}.get(kind, f"{kind.upper()}{8 * width}"), width
 
 

@@ -1,9 +1,12 @@
 """The C library's functions, with Python's types and errors."""
 
+import contextlib
 import ctypes
 import os
+import re
 import threading
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -47,12 +50,74 @@ class Worker:
     pinned_bytes: int
 
 
-def info(path: Path) -> Info:
-    """The dtype, shape and size in bytes of a tensor or view. It needs no GPU."""
+class Model:
+    """A mounted folder or a SOURCE, while it is open."""
+
+    def __init__(self, source: Path, handle: ctypes.c_void_p) -> None:
+        self.source, self._handle = source, handle
+        self.is_mounted = bool(library().stfs_model_is_mounted(handle))
+
+    def info(self, path: str) -> Info:
+        found = _library.Info()
+        library().stfs_model_describe(self._handle, _encode(path), found)
+        return _info_from(found, self._name_of(path))
+
+    def read(self, path: str) -> bytes:
+        size, head = ctypes.c_uint64(), _library.Head()
+        library().stfs_model_read(self._handle, _encode(path), None, size, head)
+        _check(head, self._name_of(path))
+        buffer = ctypes.create_string_buffer(size.value)
+        library().stfs_model_read(self._handle, _encode(path), buffer, size, head)
+        _check(head, self._name_of(path))
+        return buffer.raw
+
+    def copy(self, targets: list[tuple[str, Memory]], route: Route) -> Report:
+        table = _library.targets(
+            [_encode(path) for path, _ in targets], [memory for _, memory in targets]
+        )
+        arguments = (self._handle, table, len(table), _number_of("route", route, _library.ROUTES))
+        copy, report = library().stfs_model_copy, _library.Report()
+        _run_interruptibly(lambda cancel: copy(*arguments, cancel, report))
+        item = report.head.item
+        _check(report.head, self._name_of(targets[item][0] if item >= 0 else None))
+        reason = report.head.message.decode(errors="replace")
+        return Report(report.direct_bytes, report.staged_bytes, report.local_bytes, reason)
+
+    def _name_of(self, path: str | None) -> Path:
+        name = _without_secrets(self.source)
+        return name if path is None else os.path.join(name, path)
+
+
+@contextlib.contextmanager
+def open_model(source: Path, options: str) -> Iterator[Model]:
+    """What a mount would warn of, as it is made, becomes Python's warnings here."""
+    handle, head, open_it = ctypes.c_void_p(), _library.Head(), library().stfs_model_open
+    arguments = (_encode(source), _encode(options))
+    try:
+        _run_interruptibly(lambda cancel: open_it(*arguments, cancel, handle, head))
+        _check(head, _without_secrets(source))
+        model = Model(source, handle)
+        if not model.is_mounted:
+            for line in model.read(".model/warnings.txt").decode(errors="replace").splitlines():
+                warnings.warn(line, RuntimeWarning, stacklevel=4)
+        yield model
+    finally:
+        library().stfs_model_close(handle)
+
+
+def info(path: Path, name: str | None = None, *, options: str = "") -> Info:
+    """The dtype, shape and size in bytes of a tensor or view. It needs no GPU.
+
+    `path` is a file of a mount; or, with the `name` of one in it, a mounted folder or a SOURCE.
+    """
+    if name is not None:
+        with open_model(path, options) as model:
+            return model.info(name)
+    if options:
+        raise ValueError("options need a SOURCE and a name")
     found = _library.Info()
     library().stfs_describe(_encode(path), found)
-    _check(found.head, path)
-    return Info(found.dtype.decode(), tuple(found.shape[: found.rank]), found.size)
+    return _info_from(found, path)
 
 
 def worker(
@@ -70,9 +135,14 @@ def worker(
 
 
 def copy_into(
-    folder: Path, arrays: Mapping[str, Any], *, route: Route = "auto", check_dtype: bool = True
+    folder: Path,
+    arrays: Mapping[str, Any],
+    *,
+    route: Route = "auto",
+    check_dtype: bool = True,
+    options: str = "",
 ) -> Report:
-    """Fills each array with the tensor or view that has its path in `folder`.
+    """Fills each array with the tensor or view that has its path in a mounted folder or a SOURCE.
 
     An array is contiguous, and has its file's dtype and number of bytes; shapes are not compared.
     All are checked before the first is written, and are ready for any stream afterwards.
@@ -84,20 +154,20 @@ def copy_into(
         except (TypeError, ValueError) as error:
             raise type(error)(f"{path}: {error}") from None
         targets.append((path, memory if check_dtype else memory._replace(dtype=None)))
-    return copy_to_memory(folder, targets, route)
+    with open_model(folder, options) as model:
+        return model.copy(targets, route)
 
 
-def copy_to_memory(folder: Path, targets: list[tuple[str, Memory]], route: Route) -> Report:
-    table = _library.targets(
-        [_encode(path) for path, _ in targets], [memory for _, memory in targets]
-    )
-    arguments = (_encode(folder), table, len(table), _number_of("route", route, _library.ROUTES))
-    copy, report = library().stfs_copy, _library.Report()
-    _run_interruptibly(lambda cancel: copy(*arguments, cancel, report))
-    item = report.head.item
-    _check(report.head, folder if item < 0 else os.path.join(folder, targets[item][0]))
-    reason = report.head.message.decode(errors="replace")
-    return Report(report.direct_bytes, report.staged_bytes, report.local_bytes, reason)
+def _info_from(found: _library.Info, path: Path) -> Info:
+    _check(found.head, path)
+    return Info(found.dtype.decode(), tuple(found.shape[: found.rank]), found.size)
+
+
+def _without_secrets(source: Path) -> Path:
+    """An address may hold a password or a signature, and errors end up in logs."""
+    if not isinstance(source, str) or not source.lower().startswith(("http://", "https://")):
+        return source
+    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", source)
 
 
 def _run_interruptibly(call: Callable[[ctypes.c_int], object]) -> None:

@@ -3,7 +3,18 @@
 import ctypes
 import functools
 import struct
-from ctypes import POINTER, c_char, c_char_p, c_int, c_int32, c_size_t, c_uint8, c_uint32, c_uint64
+from ctypes import (
+    POINTER,
+    c_char,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_size_t,
+    c_uint8,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 
 from safetensors_fs._arrays import Memory
@@ -88,4 +99,16 @@ def library() -> ctypes.CDLL:
     )
     loaded.stfs_describe.argtypes = (c_char_p, POINTER(Info))
     loaded.stfs_worker.argtypes = (c_char_p, c_int, c_uint32, POINTER(Device))
+    loaded.stfs_model_open.argtypes = (
+        *(c_char_p, c_char_p, POINTER(c_int)),
+        *(POINTER(c_void_p), POINTER(Head)),
+    )
+    loaded.stfs_model_close.argtypes = loaded.stfs_model_is_mounted.argtypes = (c_void_p,)
+    loaded.stfs_model_close.restype = None
+    loaded.stfs_model_describe.argtypes = (c_void_p, c_char_p, POINTER(Info))
+    loaded.stfs_model_copy.argtypes = (c_void_p, *loaded.stfs_copy.argtypes[1:])
+    loaded.stfs_model_read.argtypes = (
+        *(c_void_p, c_char_p, c_void_p),
+        *(POINTER(c_uint64), POINTER(Head)),
+    )
     return loaded

@@ -1,25 +1,34 @@
-"""The tensors below a folder of a mount, under the names that a state_dict would give them."""
+"""The tensors of a SOURCE or of a mounted folder, under the names that a state_dict would have."""
 
 import errno
 import json
 import urllib.parse
 from pathlib import Path
 
-from safetensors_fs._calls import Info
+from safetensors_fs._calls import Info, Model
 
 _TABLE = ".model/tensors.json"
 
 
-def list_tensors(folder: Path) -> dict[str, tuple[str, Info]]:
-    """For each name, the path from `folder`. Each component below it starts names: "unet/..."."""
+# For each name, its path and facts. Each component starts its tensors' names: "unet/...".
+Listing = dict[str, tuple[str, Info]]
+
+
+def list_model(model: Model) -> Listing:
+    return list_tensors(Path(model.source)) if model.is_mounted else _parse(model.read(_TABLE), [])
+
+
+def list_tensors(folder: Path) -> Listing:
     folder = folder.resolve(strict=True)
     root = next((path for path in (folder, *folder.parents) if (path / _TABLE).exists()), None)
     if root is None or not folder.is_dir():
         raise OSError(errno.ENOTTY, "not a folder of a safetensors-fs mount", str(folder))
-    above = list(folder.relative_to(root).parts)
+    return _parse((root / _TABLE).read_bytes(), list(folder.relative_to(root).parts))
 
+
+def _parse(table: bytes, above: list[str]) -> Listing:
     # In the order of the sources, which is the fastest to read from a disk.
-    entries = json.loads((root / _TABLE).read_bytes())
+    entries = json.loads(table)
     entries.sort(key=lambda entry: (entry["source"], entry["offset"] or 0))
     tensors = {}
     for entry in entries:

@@ -1,23 +1,27 @@
 """A whole model as torch tensors."""
 
+import collections
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from safetensors_fs._arrays import TORCH_DTYPES, Memory
-from safetensors_fs._calls import Info, Report, Route, copy_to_memory, info
-from safetensors_fs._listing import list_tensors
+from safetensors_fs._calls import Info, Report, Route, open_model
+from safetensors_fs._listing import list_model
 
-# Each allocation costs the daemon a handle to open, so tensors share a few large ones.
-_ARENA_SIZE = 1 << 30
-_ALIGNMENT = 256
+_SEGMENT_SIZE = 1 << 30
+_LARGEST_SMALL = 1 << 20  # Torch keeps allocations up to this size apart from the others.
+_ALIGNMENT = 512
 
 
 class Weights(dict[str, Any]):
     """A dictionary of torch tensors, which also tells how they came."""
 
     report: Report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is saved as a state_dict is. By default torch.load refuses even a call of `dict`."""
+        return collections.OrderedDict, (), None, None, iter(self.items())
 
 
 def load(
@@ -26,45 +30,46 @@ def load(
     *,
     paths: Iterable[str] | None = None,
     route: Route = "auto",
+    options: str = "",
 ) -> Weights:
-    """Every tensor below `folder` by its name, or else the tensors and views of `paths` by path.
+    """Every tensor of a mounted folder or a SOURCE by its name, or else those of `paths` by path.
 
-    The tensors are views of a few large allocations, each of which lives as long as any of its
-    tensors. Where torch has no such dtype, a tensor is its bytes, as one axis of uint8.
+    Each has memory of its own. Where torch has no such dtype, a tensor is its bytes, as one axis of
+    uint8.
     """
     import torch
 
     device = torch.device(device)
     if device.type != "cuda":
         raise ValueError(f"the device should be a CUDA device, not {device}")
-    if paths is None:
-        files = list_tensors(Path(folder))
-    else:
-        files = {path: (path, info(Path(folder, path))) for path in paths}
-
-    weights, targets = Weights(), []
-    for offsets, size in _arenas({name: facts.size for name, (_, facts) in files.items()}):
-        arena = torch.empty(size, dtype=torch.uint8, device=device)
-        for name, offset in offsets.items():
-            path, facts = files[name]
-            weights[name] = _view(torch, arena[offset : offset + facts.size], facts)
-            targets.append((path, Memory(arena.data_ptr() + offset, facts.size, facts.dtype)))
-    weights.report = copy_to_memory(folder, targets, route)
+    with open_model(folder, options) as model:
+        files = list_model(model) if paths is None else {p: (p, model.info(p)) for p in paths}
+        weights, targets = Weights(), []
+        for names, size in _groups({name: facts.size for name, (_, facts) in files.items()}):
+            # Each of the driver's allocations costs a call, and a handle for the daemon to open.
+            # Torch keeps this one when it is dropped, and cuts the next tensors out of it.
+            torch.empty(size, dtype=torch.uint8, device=device)
+            for name in names:
+                path, facts = files[name]
+                data = torch.empty(facts.size, dtype=torch.uint8, device=device)
+                weights[name] = _view(torch, data, facts).detach()
+                targets.append((path, Memory(data.data_ptr(), facts.size, facts.dtype)))
+        weights.report = model.copy(targets, route)
     return weights
 
 
-def _arenas(sizes: dict[str, int]) -> Iterator[tuple[dict[str, int], int]]:
-    """For each arena, the offsets of its tensors and its size."""
-    offsets: dict[str, int] = {}
-    end = 0
+def _groups(sizes: dict[str, int]) -> Iterator[tuple[list[str], int]]:
+    """Neighbouring tensors, and the size of a segment that holds the large ones among them."""
+    names: list[str] = []
+    total = 0
     for name, size in sizes.items():
-        if end > 0 and end + size > _ARENA_SIZE:
-            yield offsets, end
-            offsets, end = {}, 0
-        offsets[name] = end
-        end += size + -size % _ALIGNMENT
-    if offsets:
-        yield offsets, end
+        room = size + -size % _ALIGNMENT if size > _LARGEST_SMALL else 0
+        if total > 0 and total + room > _SEGMENT_SIZE:
+            yield names, total
+            names, total = [], 0
+        names.append(name)
+        total += room
+    yield names, total
 
 
 def _view(torch: Any, data: Any, facts: Info) -> Any:

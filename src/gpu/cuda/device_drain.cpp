@@ -1,5 +1,7 @@
 #include "gpu/cuda/device_drain.h"
 
+#include "base/scope_guard.h"
+
 namespace stfs::gpu {
 
 DeviceDrain::DeviceDrain(CUcontext context, const Ring& ring)
@@ -8,9 +10,17 @@ DeviceDrain::DeviceDrain(CUcontext context, const Ring& ring)
 void DeviceDrain::send(size_t slot, std::span<const Piece> pieces) {
   const ContextScope scope(context_);
   const std::lock_guard lock(mutex_);
-  for (const Piece& piece : pieces) {
-    driver().start_copy_to_device(piece.address, ring_.slot(slot).data() + piece.slot_offset,
-                                  piece.length, stream_.get());
+  if (pinned_) {
+    for (const Piece& piece : pieces) {
+      driver().start_copy_to_device(piece.address, &ring_.slot(slot)[piece.slot_offset],
+                                    piece.length, stream_.get());
+    }
+  } else {
+    // Such a copy returns while its last part is still on the bus.
+    const ScopeGuard also_after_a_failure([] { driver().stream_wait.attempt(nullptr); });
+    for (const Piece& piece : pieces)
+      driver().copy_to_device(piece.address, &ring_.slot(slot)[piece.slot_offset], piece.length);
+    driver().stream_wait(nullptr);
   }
   arrivals_[slot].record(stream_);
   sent_.push_back(slot);

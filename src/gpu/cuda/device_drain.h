@@ -1,4 +1,5 @@
 // The drain that talks to the driver: it pins a ring, and empties it with asynchronous copies.
+// Where pinning is refused, each slot goes through the driver's own buffers, and is waited for.
 #pragma once
 
 #include <deque>
@@ -19,6 +20,7 @@ class DeviceDrain final : public Drain {
   void send(size_t slot, std::span<const Piece> pieces) override;
   size_t take_back() override;
 
+  bool is_pinned() const { return static_cast<bool>(pinned_); }
   bool holds_slots() const;
 
   // Waits for all copies, and gives up all slots. The context is current, and nobody sends.

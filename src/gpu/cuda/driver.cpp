@@ -8,11 +8,21 @@ namespace {
 // A later version would give other signatures: from 13.0 on, cuCtxSynchronize takes a context.
 constexpr int api_version = 12000;
 
+// mount(8) removes LD_LIBRARY_PATH, on which containers, WSL and NixOS rely to find the driver.
+void* open_library() {
+  if (void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) return library;
+  const std::string reason = dlerror();
+  for (const char* folder : {"/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib",
+                             "/run/opengl-driver/lib"}) {
+    const std::string path = fmt::format("{}/libcuda.so.1", folder);
+    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  fail(error_no_driver, "there is no CUDA driver: {}", reason);
+}
+
 // Never unloaded: the driver leaves threads and exit handlers behind.
 PFN_cuGetProcAddress_v12000 load_library() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(error_no_driver, "there is no CUDA driver: {}", dlerror());
-  void* function = dlsym(library, "cuGetProcAddress_v2");
+  void* function = dlsym(open_library(), "cuGetProcAddress_v2");
   if (function == nullptr) {
     fail(error_no_driver, "the CUDA driver is too old; version 525 (CUDA 12.0) is the first to do");
   }

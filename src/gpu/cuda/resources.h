@@ -70,17 +70,30 @@ class Event {
   CUevent event_ = nullptr;
 };
 
+// Pinning is optional for a driver, and sandboxes and limits on locked memory refuse it too.
 class Pinned {
  public:
-  explicit Pinned(MutableBytes bytes) : start_(bytes.data()) {
-    driver().pin(start_, bytes.size(), 0);
+  explicit Pinned(MutableBytes bytes) {
+    switch (const CUresult result = driver().pin.attempt(bytes.data(), bytes.size(), 0)) {
+      case CUDA_ERROR_NOT_SUPPORTED:
+      case CUDA_ERROR_NOT_PERMITTED:
+      case CUDA_ERROR_INVALID_VALUE:
+      case CUDA_ERROR_OPERATING_SYSTEM:
+      case CUDA_ERROR_OUT_OF_MEMORY: return;
+      default: driver().pin.check(result);
+    }
+    start_ = bytes.data();
   }
   Pinned(const Pinned&) = delete;
   Pinned& operator=(const Pinned&) = delete;
-  ~Pinned() { driver().unpin.attempt(start_); }
+  ~Pinned() {
+    if (start_ != nullptr) driver().unpin.attempt(start_);
+  }
+
+  explicit operator bool() const { return start_ != nullptr; }
 
  private:
-  void* start_;
+  void* start_ = nullptr;
 };
 
 class DeviceMemory {

@@ -54,14 +54,7 @@ void resume(CopyRequest& request, const stfs_head& head) {
 
 stfs_info parse_info(const Tree& tree, Inode inode, Bytes input) {
   read_struct<stfs_info>(input);
-  const OpenFile file = tree.open(inode);
-  const Tensor& array = array_of(file, "this file");
-  const Shape shape = array.layout.shape();
-  stfs_info info{success_head(), file.content->size(), static_cast<uint32_t>(shape.size()),
-                 bits_of(array.dtype())};
-  set_field(info.dtype, code_of(array.dtype()));
-  std::ranges::copy(shape, info.shape);
-  return info;
+  return info_of(tree.open(inode), "this file");
 }
 
 CopyRequest parse_copy(const Tree& tree, Inode inode, Bytes input) {
@@ -123,6 +116,18 @@ stfs_gpu_device parse_device(Bytes input) {
 }
 
 }  // namespace
+
+stfs_info info_of(Dtype dtype, const Shape& shape, uint64_t size) {
+  stfs_info info{success_head(), size, static_cast<uint32_t>(shape.size()), bits_of(dtype)};
+  set_field(info.dtype, code_of(dtype));
+  std::ranges::copy(shape, info.shape);
+  return info;
+}
+
+stfs_info info_of(const OpenFile& file, std::string_view what) {
+  const Tensor& array = array_of(file, what);
+  return info_of(array.dtype(), array.layout.shape(), file.content->size());
+}
 
 bool is_known_command(unsigned command) {
   return _IOC_TYPE(command) == STFS_IOCTL_TYPE && _IOC_DIR(command) == (_IOC_READ | _IOC_WRITE) &&

@@ -28,6 +28,10 @@ struct CopyRequest {
 // A stfs_info is already its own answer.
 using Request = std::variant<stfs_info, CopyRequest, stfs_gpu_device>;
 
+// The answer to STFS_IOC_INFO. `what` names the file, if it is no array.
+stfs_info info_of(Dtype dtype, const Shape& shape, uint64_t size);
+stfs_info info_of(const OpenFile& file, std::string_view what);
+
 // Whether this is one of our commands, whatever size it gives for its struct.
 bool is_known_command(unsigned command);
 bool is_gpu_command(unsigned command);

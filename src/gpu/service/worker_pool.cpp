@@ -83,8 +83,8 @@ void WorkerPool::report(const Assignment& assignment, stfs_gpu_device& device) {
   if (!worker || !worker->is_running()) return;
   device.is_running = 1;
   device.driver_version = state.device.driver_version;
-  device.pinned_bytes =
-      (state.idle.size() + state.busy) * Ring::usual_slot_count() * Ring::slot_size;
+  device.pinned_bytes = state.device.pins_rings * (state.idle.size() + state.busy) *
+                        Ring::usual_slot_count() * Ring::slot_size;
   set_field(device.name, field_text(state.device.name));
 }
 

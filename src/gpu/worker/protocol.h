@@ -50,7 +50,8 @@ struct Window {
 };
 
 struct DeviceFacts {
-  uint64_t driver_version;
+  uint32_t driver_version;
+  uint32_t pins_rings;
   char name[sizeof(stfs_gpu_device::name)];
 };
 

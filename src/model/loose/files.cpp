@@ -55,7 +55,20 @@ class Lister {
   size_t names_left_ = max_loose_files;
 };
 
-// "[3,4]", as the mount gives it. People also write "(3, 4)" and "3,4".
+// What followed the tensor's name, if the file is the copy of a view.
+ViewSpec view_that_was_copied(const LooseFile& file) {
+  if (!file.attributes.contains("user.name")) return {};
+  const std::string_view whole = file.attribute("user.name");
+  for (const std::string_view own : {whole, whole.substr(whole.rfind('.') + 1)}) {
+    const std::string start = file_name(own);
+    if (file.name().starts_with(start) && is_view_suffix(file.name().substr(start.size())))
+      return parse_view(file.name().substr(start.size()));
+  }
+  return {};
+}
+
+}  // namespace
+
 std::optional<Shape> parse_shape(std::string_view text) {
   text = trim(text);
   if ((text.starts_with('[') && text.ends_with(']')) ||
@@ -81,20 +94,6 @@ std::optional<Dtype> parse_dtype(std::string_view text) {
   }
   return conversion_target(lower);
 }
-
-// What followed the tensor's name, if the file is the copy of a view.
-ViewSpec view_that_was_copied(const LooseFile& file) {
-  if (!file.attributes.contains("user.name")) return {};
-  const std::string_view whole = file.attribute("user.name");
-  for (const std::string_view own : {whole, whole.substr(whole.rfind('.') + 1)}) {
-    const std::string start = file_name(own);
-    if (file.name().starts_with(start) && is_view_suffix(file.name().substr(start.size())))
-      return parse_view(file.name().substr(start.size()));
-  }
-  return {};
-}
-
-}  // namespace
 
 std::string_view LooseFile::attribute(std::string_view key) const {
   const auto found = attributes.find(key);

@@ -42,6 +42,10 @@ struct LooseName {
 
 LooseName name_of(const LooseFile& file);
 
+// The values of user.shape and user.dtype. The mount writes "[3,4]"; people also write "(3, 4)".
+std::optional<Shape> parse_shape(std::string_view text);
+std::optional<Dtype> parse_dtype(std::string_view text);
+
 // The file's one tensor has no name yet. It `is_described`, but not `is_npy`.
 WeightFile read_raw_file(SourcePtr source, const LooseFile& file);
 

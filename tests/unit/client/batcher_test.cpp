@@ -13,7 +13,9 @@ constexpr auto never = [] { return false; };
 
 class RecordingFolder final : public Folder {
  public:
-  ContentPtr open(const std::string& /*path*/, uint64_t /*size*/) const override { return nullptr; }
+  ContentPtr open(const std::string& /*path*/, std::optional<uint64_t> /*size*/) const override {
+    return nullptr;
+  }
 
   std::vector<uint32_t> item_counts() const {
     std::vector<uint32_t> counts(batches.size());

@@ -8,6 +8,7 @@
 #include "cli/gpu_check/own_mount.h"
 #include "cli/gpu_check/relay.h"
 #include "cli/gpu_check/with_cuda/timings.h"
+#include "client/mounted_folder.h"
 
 namespace stfs::gpu_check {
 namespace {
@@ -52,18 +53,20 @@ void run_check(const Settings& settings, Findings& findings) {
   try {
     if (!settings.may_mount) fail(ECANCELED, "--no-mount");
     mount.emplace(source, place / "mount");
-    folder = std::make_unique<client::MountedFolder>(place / "mount");
+    auto mounted = std::make_unique<client::MountedFolder>(place / "mount");
+    if (!mounted->gets_ioctls()) fail(ENOTTY, "this sandbox passes no ioctl on to a mount");
+    folder = std::move(mounted);
   } catch (const Error& error) {
     findings.why_not_mounted = error.what();
     folder = std::make_unique<RelayedFolder>(source);
   }
+  const client::SourceFolder unmounted(source, {});
   fs::remove(source);  // All who need it have it open, and a Ctrl-C should not leave it behind.
 
-  const Bench bench{device, *folder, sample};
+  const Bench bench{device, *folder, unmounted, sample};
   findings.trials = run_trials(bench);
-  if (findings.status() == 1) return;
   findings.timed_bytes = sample.large().bytes.size();
-  findings.timings = run_timings(bench, findings.trials.front().verdict == Trial::Verdict::right);
+  findings.timings = run_timings(bench, findings.trials);
 }
 
 }  // namespace stfs::gpu_check

@@ -12,11 +12,11 @@ constexpr unsigned char guard_value = 0xC3;
 CUdeviceptr allocate(MemoryKind kind, size_t size) {
   CUdeviceptr address = 0;
   switch (kind) {
-    case MemoryKind::plain: driver().allocate(&address, size); break;
     case MemoryKind::managed:
       driver().allocate_managed(&address, size, CU_MEM_ATTACH_GLOBAL);
       break;
     case MemoryKind::pooled: driver().allocate_from_pool(&address, size, nullptr); break;
+    default: driver().allocate(&address, size);
   }
   return address;
 }
@@ -36,20 +36,26 @@ void compare(CUdeviceptr address, Bytes expected, std::string_view what) {
 
 }  // namespace
 
-GuardedMemory::GuardedMemory(MemoryKind kind, std::span<const Expected> files) : files_(files) {
+GuardedMemory::GuardedMemory(const gpu::Device& device, MemoryKind kind,
+                             std::span<const Expected> files)
+    : files_(files) {
   uint64_t size = guard_size;
   for (const Expected& file : files) {
     targets_.push_back({file.path.c_str(), size, file.bytes.size(), file.dtype});
     size += file.bytes.size() + guard_size;
   }
-  memory_ = std::make_unique<gpu::DeviceMemory>(allocate(kind, size), size);
-  for (stfs_target& target : targets_) target.address += memory_->address();
-  driver().start_fill(memory_->address(), guard_value, size);
+  if (kind == MemoryKind::expandable) {
+    expandable_ = std::make_unique<ExpandableMemory>(device, size);
+  } else {
+    memory_ = std::make_unique<gpu::DeviceMemory>(allocate(kind, size), size);
+  }
+  for (stfs_target& target : targets_) target.address += address();
+  driver().start_fill(address(), guard_value, size);
 }
 
 void GuardedMemory::verify() const {
   const std::vector guard(guard_size, std::byte{guard_value});
-  compare(memory_->address(), guard, "the first guard");
+  compare(address(), guard, "the first guard");
   for (size_t i = 0; i < files_.size(); ++i) {
     compare(targets_[i].address, files_[i].bytes, files_[i].path);
     compare(targets_[i].address + targets_[i].size, guard, "the guard after " + files_[i].path);

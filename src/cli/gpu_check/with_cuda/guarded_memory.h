@@ -4,12 +4,13 @@
 #include <memory>
 
 #include "cli/gpu_check/sample.h"
+#include "cli/gpu_check/with_cuda/expandable_memory.h"
 #include "client/safetensors_fs.h"
 #include "gpu/cuda/resources.h"
 
 namespace stfs::gpu_check {
 
-enum class MemoryKind { plain, managed, pooled };
+enum class MemoryKind { plain, managed, pooled, expandable };
 
 class GuardedMemory {
  public:
@@ -17,9 +18,9 @@ class GuardedMemory {
   static constexpr uint64_t guard_size = 1021;
 
   // The guard bytes are only queued, as a kernel would be. They spoil a copy that does not wait.
-  GuardedMemory(MemoryKind kind, std::span<const Expected> files);
+  GuardedMemory(const gpu::Device& device, MemoryKind kind, std::span<const Expected> files);
 
-  const gpu::DeviceMemory& memory() const { return *memory_; }
+  CUdeviceptr address() const { return expandable_ ? expandable_->address() : memory_->address(); }
   const std::vector<stfs_target>& targets() const { return targets_; }
 
   // Fails with EILSEQ, naming the first byte that is wrong.
@@ -28,6 +29,7 @@ class GuardedMemory {
  private:
   std::span<const Expected> files_;
   std::unique_ptr<gpu::DeviceMemory> memory_;
+  std::unique_ptr<ExpandableMemory> expandable_;  // In its place.
   std::vector<stfs_target> targets_;
 };
 

@@ -31,7 +31,7 @@ double seconds_of(const std::function<void()>& copy) {
 
 }  // namespace
 
-std::vector<Timing> run_timings(const Bench& bench, bool daemon_reaches_us) {
+std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trials) {
   const Expected& large = bench.sample.large();
   const uint64_t size = large.bytes.size();
   const gpu::DeviceMemory memory(size);
@@ -41,18 +41,23 @@ std::vector<Timing> run_timings(const Bench& bench, bool daemon_reaches_us) {
   const auto plainly_from = [&](Bytes from) {
     return [&, from] { driver().copy_to_device(memory.address(), from.data(), size); };
   };
-  const auto by_route = [&](stfs_route route) {
+  const auto by_route = [&](const client::Folder& folder, stfs_route route) {
     return [&, route] {
       const stfs_target target{large.path.c_str(), memory.address(), size};
-      client::copy(bench.folder, {&target, 1}, route, [] { return false; });
+      client::copy(folder, {&target, 1}, route, [] { return false; });
     };
   };
-  std::vector<Contestant> contestants{{"plain pinned copy", plainly_from(host.bytes())}};
-  if (daemon_reaches_us) {
-    contestants.push_back({"ioctl", [&] { bench.copy_range(0, size, memory, 0); }});
-    contestants.push_back({"staged route", by_route(STFS_ROUTE_STAGED)});
-  }
-  contestants.push_back({"local route", by_route(STFS_ROUTE_LOCAL)});
+  std::vector<Contestant> contestants{
+      {pinned ? "plain pinned copy" : "plain copy; pinning is refused",
+       plainly_from(host.bytes())}};
+  const auto enter = [&](std::string_view trial, Contestant contestant) {
+    if (std::ranges::find(trials, trial, &Trial::name)->verdict == Trial::Verdict::right)
+      contestants.push_back(std::move(contestant));
+  };
+  enter(ioctl_trial, {"ioctl", [&] { bench.copy_range(0, size, memory.address(), 0); }});
+  enter(staged_trial, {staged_trial, by_route(bench.folder, STFS_ROUTE_STAGED)});
+  enter(local_trial, {local_trial, by_route(bench.folder, STFS_ROUTE_LOCAL)});
+  enter(unmounted_trial, {unmounted_trial, by_route(bench.unmounted, STFS_ROUTE_AUTO)});
   contestants.push_back({"pageable copy from the mapping", plainly_from(large.bytes)});
 
   for (size_t round = 0; round < rounds; ++round) {

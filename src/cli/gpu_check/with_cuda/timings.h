@@ -5,7 +5,8 @@
 
 namespace stfs::gpu_check {
 
-// Medians of interleaved rounds. The first is the plain pinned copy, which nothing can beat.
-std::vector<Timing> run_timings(const Bench& bench, bool daemon_reaches_us);
+// Medians of interleaved rounds, for the ways whose trials were right. The first is the plain
+// pinned copy, which nothing can beat.
+std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trials);
 
 }  // namespace stfs::gpu_check

@@ -12,12 +12,19 @@ namespace stfs::gpu_check {
 struct Bench {
   const gpu::Device& device;
   const client::Folder& folder;
+  const client::Folder& unmounted;  // The same model, as a SOURCE.
   const Sample& sample;
 
   // One bare STFS_IOC_GPU_COPY out of the large tensor.
-  void copy_range(uint64_t file_offset, uint64_t length, const gpu::DeviceMemory& memory,
+  void copy_range(uint64_t file_offset, uint64_t length, CUdeviceptr allocation,
                   uint64_t device_offset) const;
 };
+
+// The trials that decide which ways are worth timing.
+inline constexpr const char* ioctl_trial = "the bare ioctl";
+inline constexpr const char* staged_trial = "staged route";
+inline constexpr const char* local_trial = "local route";
+inline constexpr const char* unmounted_trial = "a source with no mount";
 
 std::vector<Trial> run_trials(const Bench& bench);
 

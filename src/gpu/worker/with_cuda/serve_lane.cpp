@@ -14,6 +14,7 @@ bool is_refusal(CUresult result) {
     case CUDA_ERROR_INVALID_CONTEXT:
     case CUDA_ERROR_INVALID_DEVICE:
     case CUDA_ERROR_MAP_FAILED:
+    case CUDA_ERROR_ALREADY_MAPPED:
     case CUDA_ERROR_TOO_MANY_PEERS:
     case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED:
     case CUDA_ERROR_OPERATING_SYSTEM:
@@ -76,9 +77,10 @@ void require_shared_mode(const Device& device) {
   fail(EBUSY, "the compute mode of {} allows no second process", to_string(device.uuid()));
 }
 
-Answer greeting(const Device& device) {
+Answer greeting(const Device& device, const DeviceDrain& drain) {
   Answer answer{.kind = Answer::Kind::ready};
   answer.device.driver_version = driver_version();
+  answer.device.pins_rings = drain.is_pinned() ? 1 : 0;
   set_field(answer.device.name, device.name());
   return answer;
 }
@@ -92,7 +94,7 @@ void serve_lane(const stfs_gpu_uuid& gpu, const Channel& channel, const Ring& ri
   const ContextScope scope(context.get());
   Imports imports;  // Before the drain, so that a failure closes them after its copies.
   DeviceDrain drain(context.get(), ring);
-  channel.send(greeting(device));
+  channel.send(greeting(device, drain));
 
   for (Order order;;) {
     // Orders come first, to keep the bus busy.

@@ -1,1 +1,0 @@
-stfs_library(client_cuda stfs_client stfs_gpu_cuda)

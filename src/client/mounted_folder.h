@@ -1,0 +1,38 @@
+// A folder of a mount, reached through the kernel.
+#pragma once
+
+#include "base/descriptor.h"
+#include "base/lazy.h"
+#include "client/folder.h"
+
+namespace stfs::client {
+
+// For `ask` and `describe` alone, it may be a file.
+class MountedFolder final : public Folder {
+ public:
+  explicit MountedFolder(std::string path);
+
+  // Whether this is a folder of tensors in a mount of ours. An export there is a SOURCE instead.
+  static bool is_at(const std::string& path);
+
+  // False in a sandbox such as gVisor, which answers ioctls itself.
+  bool gets_ioctls() const;
+
+  stfs_info describe(const std::string& path) const override;
+  ContentPtr open(const std::string& path, std::optional<uint64_t> size) const override;
+
+ private:
+  class File;
+
+  void ioctl(const std::string& path, unsigned command, stfs_head& head) const override;
+  stfs_info describe_by_attributes(const std::string& path) const;
+  bool is_ours() const;
+  Descriptor open_file(const std::string& path, int flags) const;
+  std::string full_path(const std::string& path) const;
+
+  std::string path_;
+  Descriptor fd_;
+  Lazy<bool> is_ours_{[this] { return is_ours(); }};
+};
+
+}  // namespace stfs::client

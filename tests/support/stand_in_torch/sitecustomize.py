@@ -1,0 +1,47 @@
+"""With this folder on PYTHONPATH, torch's device "cuda" is the stand-in's managed memory.
+
+Torch cannot allocate on the stand-in, but its CPU tensors can lie there. So every call is the real
+one, except those that would allocate on a GPU or ask about one.
+"""
+
+import ctypes
+import weakref
+
+import torch
+
+from support.gpu import Buffer
+
+_empty, _to = torch.empty, torch.Tensor.to
+
+
+def on_device(size, dtype=torch.uint8):
+    if size == 0:
+        return _empty(0, dtype=dtype)
+    buffer = Buffer(size + 256, kind="managed")
+    memory = (ctypes.c_char * size).from_address(buffer.address + -buffer.address % 256)
+    weakref.finalize(memory, buffer.free).atexit = False
+    return torch.frombuffer(memory, dtype=torch.uint8).view(dtype)
+
+
+def is_gpu(device):
+    return isinstance(device, str | torch.device) and str(device).startswith("cuda")
+
+
+def empty(*shape, device=None, pin_memory=False, **options):
+    if not is_gpu(device):
+        return _empty(*shape, device=device, **options)
+    like = _empty(*shape, device="meta", **options)
+    return on_device(like.nbytes, like.dtype).view(like.shape)
+
+
+def to(tensor, *arguments, **options):
+    if is_gpu(options.get("device")) or any(map(is_gpu, arguments)):
+        return empty(tensor.shape, dtype=tensor.dtype, device="cuda").copy_(tensor)
+    return _to(tensor, *arguments, **options)
+
+
+torch.empty, torch.Tensor.to, torch.Tensor.pin_memory = empty, to, torch.Tensor.clone
+torch.cuda.is_available = lambda: True
+torch.cuda.get_device_name = lambda device: "the stand-in"
+torch.cuda.synchronize = torch.cuda.empty_cache = lambda *device: None
+torch.cuda.is_current_stream_capturing = lambda: False
