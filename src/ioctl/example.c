@@ -45,7 +45,7 @@ int main(int argc, char** argv) {
   CUipcMemHandle handle;
   check(cuInit(0));
   check(cuDeviceGet(&device, 0));
-  check(cuDeviceGetUuid(&uuid, device));
+  check(cuDeviceGetUuid_v2(&uuid, device));
   check(cuDevicePrimaryCtxRetain(&context, device));
   check(cuCtxPushCurrent(context));
   check(cuMemAlloc(&buffer, info.size));

@@ -56,7 +56,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   });
 }
 
-CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+// Only the headers of CUDA 13 make the plain name stand for this version.
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return call(__func__,
               [&] { std::ranges::fill(uuid->bytes, static_cast<char>(0x10 + physical(device))); });
 }

@@ -32,7 +32,7 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
       FUNCTION(cuDriverGetVersion),
       FUNCTION(cuDeviceGetCount),
       FUNCTION(cuDeviceGet),
-      FUNCTION(cuDeviceGetUuid),
+      {"cuDeviceGetUuid", reinterpret_cast<void*>(cuDeviceGetUuid_v2)},
       FUNCTION(cuDeviceGetName),
       FUNCTION(cuDeviceGetAttribute),
       FUNCTION(cuDevicePrimaryCtxRetain),

@@ -1,47 +1,37 @@
-"""Runs the `console` examples of the docs on the model that they use, and checks their output.
-
-A block of code whose first line is a comment with a file's name is saved under that name.
-"""
-
-import os
-import re
-import sys
-from pathlib import Path
+"""Runs the examples of the README and the manual, and compares what they print."""
 
 import pytest
 
-from support.mounts import mount_entry, unmount, wait_until
-from support.programs import BUILD, PROJECT, run
+from support import example_models
+from support.examples import PAGES, blocks_of, run_example
+from support.mounts import mount_entry, unmount
+from support.programs import CLI, PROJECT, run
 from support.published import DISTILGPT2, download
 
-PAGES = [
-    "README.md",
-    "mount/doc/mount.safetensors.8.md",
-    "mount/doc/safetensors-fs-views.7.md",
-    "mount/doc/safetensors-fs-edit.7.md",
-]
+WITH_EXAMPLES = [page for page in PAGES if any(block.commands for block in blocks_of(page))]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples(fuse, tmp_path, page):
-    (tmp_path / "model").symlink_to(download(DISTILGPT2))
-    point = tmp_path / "m"
-    text = (PROJECT / page).read_text().replace("/mnt/m", str(point)).replace("$ sudo ", "$ ")
-    if os.geteuid() != 0:
-        text = text.replace("$ umount", "$ fusermount3 -u")
-    for code, name in re.findall(r"```\w+\n((?:!|//|#) (\w+\.\w+)\n.*?)```", text, re.DOTALL):
-        (tmp_path / name).write_text(code)
-    session = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL))
-    examples = re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]
-    assert len(examples) >= 4
-
-    env = os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    example_models.prepare(tmp_path, page)
+    points = [tmp_path / "m", tmp_path / "mnt"]
     try:
-        for example in examples:
-            command, expected = example.split("\n", 1)
-            output = run("bash", "-o", "pipefail", "-c", command, cwd=tmp_path, env=env).stdout
-            assert output == expected, command
-        assert not mount_entry(point)
-        wait_until(lambda: not point.exists(), "the mountpoint to be removed")
+        for block in blocks_of(page):
+            if block.file_name:
+                (tmp_path / block.file_name).write_text(
+                    block.code.replace("/mnt/m", str(points[1]))
+                )
+            for command, expected in block.commands:
+                assert run_example(command, tmp_path) == expected, command
+        assert not any(map(mount_entry, points))
     finally:
-        unmount(point)
+        for point in points:
+            unmount(point)
+
+
+def test_the_readmes_figure_is_what_the_product_draws():
+    words = ["cat", download(DISTILGPT2), "wpe.weight[:200,:320].svg", "-o", "strip=transformer."]
+    is_same = (
+        run(CLI, *words).stdout.rstrip() == (PROJECT / "mount/doc/figure.svg").read_text().rstrip()
+    )
+    assert is_same, f"make it again with: safetensors-fs {words}"

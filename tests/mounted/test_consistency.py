@@ -1,9 +1,10 @@
-"""What is written in several places must agree: the order of the folders, and the options."""
+"""What is written in several places must agree: the folders, the options and the manual."""
 
 import re
 
 import pytest
 
+from support.examples import PAGES, blocks_of
 from support.programs import CLI, MOUNT, PROJECT, run
 
 
@@ -41,3 +42,23 @@ def test_every_option_is_in_the_manual_and_the_completions(file, pattern):
 def test_the_command_has_the_options_that_need_no_mount():
     mount = options_of(MOUNT)
     assert options_of(CLI) == mount[: mount.index("direct_io")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+def test_every_example_is_run_or_says_why_not(page):
+    blocks = blocks_of(page)
+    commands = "\n".join(command for block in blocks for command, _ in block.commands)
+    for block in blocks:
+        if block.file_name:
+            assert block.file_name in commands
+        elif test := re.fullmatch(r"<!-- run by (\S+) -->", block.before):
+            assert (PROJECT / test[1]).exists()
+        elif block.before == "# SYNOPSIS":
+            assert all(re.search("[A-Z]{3}", line) for line in block.code.splitlines())
+        else:
+            assert block.commands or block.language == "text" or "<!-- not run: " in block.before
+
+
+def test_the_readme_links_to_every_page():
+    links = set(re.findall(r"\]\(([^)]+)\)", (PROJECT / "README.md").read_text()))
+    assert links == {str(page.relative_to(PROJECT)) for page in PAGES[1:]}

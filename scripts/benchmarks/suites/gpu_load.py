@@ -120,7 +120,8 @@ def measure(bench: Bench, client: Any, source: Path, job: Job, peers: list[str])
     bench = replace(bench, rounds=max(1, min(bench.rounds, rounds)))
     times = bench.race({}, race.contestants | {PINNED: pinned_copy(size)})
     for way in ways:
-        work = f"{JOBS[job]}, {size / GIB:.1f} GiB, {way} ({reports[way].route}, {bench.rounds} rounds)"
+        how = f"{way} ({reports[way].route}, {bench.rounds} rounds)"
+        work = f"{JOBS[job]}, {size / GIB:.1f} GiB, {how}"
         report(work, times[way], PINNED, times[PINNED], 0.8, size)
         for name in admitted:
             report("The same", times[way], name, times[name], 1.0, size)
