@@ -3,7 +3,7 @@ project(safetensors-fs VERSION 0.2.0 LANGUAGES NONE)
 
 option(STFS_WERROR "Treat warnings as errors" OFF)
 option(STFS_TESTS "Build the tests and their helpers" ON)
-option(STFS_UNITY "Compile the files of each folder as one" ON)
+option(STFS_UNITY "Compile the files of each library as one" ON)
 set(STFS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -72,32 +72,29 @@ if(STFS_TESTS)
   stfs_add_folders(${PROJECT_SOURCE_DIR}/tests)
 endif()
 
-# Most of a file's build time goes to the standard library's templates, which a folder's files can
+# Most of a file's build time goes to the standard library's templates, which a library's files can
 # share. clang-tidy's analyser looks into included files only from one named UnifiedSource.
-function(stfs_unify_folders folder)
+function(stfs_unify_targets folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   foreach(target ${targets})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     get_target_property(sources ${target} SOURCES)
     list(FILTER sources INCLUDE REGEX "\\.cpp$")
     foreach(source ${sources})
-      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
-      cmake_path(GET source PARENT_PATH group)
-      cmake_path(GET group FILENAME group)
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
       # Highway's kernels include themselves, once for each instruction set.
       file(STRINGS ${source} is_kernel REGEX foreach_target)
       if(NOT is_kernel)
-        set_source_files_properties(${source} DIRECTORY ${folder}
-          PROPERTIES UNITY_GROUP UnifiedSource_${group})
+        set_source_files_properties(${source} DIRECTORY ${folder} PROPERTIES UNITY_GROUP UnifiedSource)
       endif()
     endforeach()
   endforeach()
   get_directory_property(subfolders DIRECTORY ${folder} SUBDIRECTORIES)
   foreach(subfolder ${subfolders})
-    stfs_unify_folders(${subfolder})
+    stfs_unify_targets(${subfolder})
   endforeach()
 endfunction()
 
 if(STFS_UNITY)
-  stfs_unify_folders(${PROJECT_SOURCE_DIR})
+  stfs_unify_targets(${PROJECT_SOURCE_DIR})
 endif()

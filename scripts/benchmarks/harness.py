@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -106,7 +107,9 @@ class Bench:
         """A fresh mount, so nothing is in its page cache."""
         program = self.build / "mount.safetensors"
         with tempfile.TemporaryDirectory(dir=self.folder) as path:
-            command = [str(program), str(source), path, "--foreground", "-vo", options]
+            # Should this process crash, the daemon unmounts.
+            command = ["setpriv", "--pdeathsig", "TERM"] if shutil.which("setpriv") else []
+            command += [str(program), str(source), path, "--foreground", "-vo", options]
             with subprocess.Popen(command, stdout=subprocess.PIPE) as daemon:
                 try:
                     if not daemon.stdout or not daemon.stdout.readline():

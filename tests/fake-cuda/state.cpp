@@ -39,7 +39,8 @@ CUresult call(const char* function, stfs::FunctionRef<void()> body) {
   if (const std::optional<CUresult> result = intercept(function)) return *result;
   const std::lock_guard lock(mutex);
   try {
-    if (function != std::string_view("cuInit")) {
+    if (function != std::string_view("cuInit") &&
+        function != std::string_view("cuDriverGetVersion")) {
       require(state().initialised_by != 0, "called before cuInit");
     }
     require(state().initialised_by == 0 || state().initialised_by == getpid(),

@@ -69,19 +69,19 @@ void read_npy(WeightFile& file, Findings& findings, Reserve& /*reserve*/) {
   report_trailing_bytes(source, source.size() - left_over, "the array", findings);
 }
 
-ZipArchive open_archive(const Source& source, Findings& findings) {
+ZipArchive open_npz(const Source& source, Findings& findings) {
   return {source, findings, [](std::string_view, uint64_t) { return std::optional<uint64_t>(); }};
 }
 
-std::vector<Checksum> list_checksums(const Source& source) {
+std::vector<Checksum> list_npz_checksums(const Source& source) {
   std::vector<Finding> reported_at_loading;
   Findings findings(reported_at_loading, true);
-  return checksums_of(open_archive(source, findings), source);
+  return checksums_of(open_npz(source, findings), source);
 }
 
 void read_npz(WeightFile& file, Findings& findings, Reserve& /*reserve*/) {
   const std::string& path = file.source->path();
-  const ZipArchive archive = open_archive(*file.source, findings);
+  const ZipArchive archive = open_npz(*file.source, findings);
   check_tensor_count(path, archive.members().size());
   for (const ZipMember& member : archive.members()) {
     if (member.name.ends_with('/')) continue;
@@ -101,7 +101,7 @@ void read_npz(WeightFile& file, Findings& findings, Reserve& /*reserve*/) {
     }
   }
   reject_repeated_names(file, findings);
-  file.list_checksums = list_checksums;
+  file.list_checksums = list_npz_checksums;
 }
 
 }  // namespace

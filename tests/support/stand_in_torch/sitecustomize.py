@@ -5,11 +5,16 @@ one, except those that would allocate on a GPU or ask about one.
 """
 
 import ctypes
+import os
 import weakref
+from pathlib import Path
+from unittest import mock
 
 import torch
 
-from support.gpu import Buffer
+# The GPU bundle points STFS_BUILD at itself, which has no stand-in.
+with mock.patch.dict(os.environ, STFS_BUILD=str(Path(os.environ["LD_LIBRARY_PATH"]).parents[1])):
+    from support.gpu import Buffer
 
 _empty, _to = torch.empty, torch.Tensor.to
 
