@@ -72,11 +72,6 @@ if(STFS_TESTS)
   stfs_add_folders(${PROJECT_SOURCE_DIR}/tests)
 endif()
 
-# These spend their time in the other libraries, and build faster this way.
-foreach(target safetensors-fs stfs_cli stfs_client stfs_gpu_check stfs_options stfs_remote)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
-endforeach()
-
 # Most of a file's build time goes to the standard library's templates, which a library's files can
 # share. clang-tidy's analyser looks into included files only from one named UnifiedSource.
 function(stfs_unify_targets folder)

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
+#include "content/read_ahead.h"
 #include "mount/dispatch/reply.h"
 #include "mount/operations/filesystem.h"
 #include "mount/operations/operations.h"
@@ -20,10 +21,9 @@ bool is_large(const Content& content) {
   return content.size() > 64 * KiB;
 }
 
-// Only a direct read can be interrupted, which slow files need.
-bool is_read_directly(const Content& content, CacheMode mode, pid_t opener) {
-  if (content.is_slow() || mode == CacheMode::never) return true;
-  return mode == CacheMode::automatic && is_large(content) && reads_in_large_blocks(opener);
+// A remote source has read-ahead of its own, which a reader's death ends.
+bool gains_from_read_ahead(const OpenFile& file) {
+  return file.array && !file.array->source_offset() && !file.array->source().is_far();
 }
 
 void refuse_if_spoilt(const Filesystem& filesystem, Inode inode) {
@@ -42,8 +42,13 @@ void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
     // The kernel refuses this itself, unless the caller made a writable mount for /dev/fd/N.
     if ((file->flags & O_ACCMODE) != O_RDONLY) fail(EROFS, "the mount is read-only");
     refuse_if_spoilt(filesystem, inode);
-    ContentPtr content = filesystem.tree.open(inode).content;
-    file->direct_io = is_read_directly(*content, filesystem.cache, fuse_req_ctx(request)->pid);
+    const OpenFile opened = filesystem.tree.open(inode);
+    ContentPtr content = opened.content;
+    const bool streams = filesystem.cache != CacheMode::always && !content->is_slow() &&
+                         is_large(*content) && reads_in_large_blocks(fuse_req_ctx(request)->pid);
+    if (streams && gains_from_read_ahead(opened)) content = with_read_ahead(content);
+    // Only a direct read can be interrupted, which slow files need.
+    file->direct_io = streams || content->is_slow() || filesystem.cache == CacheMode::never;
     file->keep_cache = 1;
     file->noflush = !is_large(*content);
     file->fh = filesystem.open_files.add(std::move(content));

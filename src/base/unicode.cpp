@@ -79,6 +79,7 @@ std::string valid_utf8(std::string_view text) {
 }
 
 std::string printable(std::string_view text) {
+  if (is_printable_ascii(text)) return std::string(text);
   return respelled(text, printable_character);
 }
 
@@ -91,6 +92,7 @@ std::string printable_lines(std::string_view text) {
 }
 
 size_t display_width(std::string_view text) {
+  if (is_printable_ascii(text)) return text.size();
   size_t width = 0;
   while (!text.empty()) width += take_character(text).width();
   return width;

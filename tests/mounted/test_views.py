@@ -9,6 +9,7 @@ import pytest
 from support import naive
 from support.models import BITS, Tensor, counting, random_tensor
 from support.mounts import errno_of, read_direct
+from support.programs import run
 
 SHAPES = [[], [0, 3], [1], [17], [6, 8], [70, 66], [130, 1, 40], [2, 3, 4, 6], [2, 1, 2, 2, 3]]
 
@@ -98,3 +99,10 @@ def test_joins_of_joins_meet_a_limit(mount):
     m = mount({"w": counting("U8", [2])})
     assert m.read("w[1:2]" + "[:and:and:and:]" * 6) == b"\1" * 4096
     assert errno_of(m.read, "w[1:2]" + "[:and:and:and:]" * 7) == "EFBIG"
+
+
+def test_cat_gets_the_same_bytes_from_pieces_that_are_made_ahead(mount):
+    m = mount({"w": random_tensor("I16", [3001, 1400])})
+    for view in ["w.f64", "w[::-1].f32", "w.T.f32"]:
+        is_same = run("cat", m / view, text=False).stdout == m.read(view)
+        assert is_same, view

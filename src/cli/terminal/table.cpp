@@ -25,8 +25,8 @@ class Table {
     for (size_t i = 0; i < row.cells.size(); ++i) {
       if (row.cells[i].empty() && i > 0) continue;
       const std::string cell = printable(row.cells[i]);
-      widths_[i] = std::max({widths_[i], std::min(display_width(cell), widest_aligned),
-                             display_width(printable(columns_[i].title))});
+      if (widths_[i] == 0) widths_[i] = display_width(printable(columns_[i].title));
+      widths_[i] = std::max(widths_[i], std::min(display_width(cell), widest_aligned));
       if (out_.terminal() && columns_[i].kind == ColumnKind::name) names_[i].add(cell);
     }
   }

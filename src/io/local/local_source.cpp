@@ -107,6 +107,8 @@ void LocalSource::fetch(uint64_t offset, MutableBytes out) const {
 // a third of its speed. But they wait for the disk, so another thread takes them for the reader.
 void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
   if (mapping_ != nullptr) {
+    // A single fault fetches this much, so handing it to the other thread costs more than it saves.
+    if (length <= 64 * KiB) return;
     static const uint64_t page_size = sysconf(_SC_PAGESIZE);
     const uint64_t start = offset / page_size * page_size;
     try {
