@@ -24,12 +24,13 @@ Bands::Bands(const Elements& elements, const Layout& layout)
   for (size_t i = densest; i-- > 0;) {
     if (axes[i].pace() > 0 && axes[i].pace() < axes[densest].pace()) densest = i;
   }
-  if (densest == axes.size() - 1) return;
+  const uint64_t pace = axes[densest].pace();
+  if (densest == axes.size() - 1 || pace == 0) return;
 
   row_length_ = 1;
   for (const Axis& axis : axes.subspan(densest + 1)) row_length_ *= axis.size();
   const uint64_t rows =
-      std::min({elements.fetch_length() / axes[densest].pace(), axes[densest].size(),
+      std::min({elements.fetch_length() / pace, axes[densest].size(),
                 largest_band / elements.width() / row_length_});
   if (rows > 1 && rows * row_length_ * elements.width() >= smallest_band)
     band_length_ = rows * row_length_;

@@ -35,7 +35,8 @@ class DecodedBlocks final : public Storage {
       const auto [start, length] = blocks_under(first, count);
       const uint64_t skipped = first % block_.elements;
       if (const std::byte* mapping = stored_.mapping()) {
-        touch_mapping(stored_, [&] { decode(mapping + start, skipped, count, out.data()); });
+        const std::byte* blocks = mapping + start;
+        touch_mapping(stored_, [&] { decode(blocks, skipped, count, out.data()); });
       } else {
         const Scratch blocks(length);
         stored_.read(start, blocks.bytes());

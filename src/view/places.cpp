@@ -48,12 +48,11 @@ Shape first_position(long double value, Sightings seen, const Tensor& tensor, Ax
 }  // namespace
 
 Shape position_in_pass(uint64_t index, const Tensor& tensor, const AxisOrder& order) {
+  Layout passed = tensor.layout;
+  passed.permute(order);
+  const Shape in_pass = position_of(index, passed.shape());
   Shape position(order.size());
-  for (size_t i = order.size(); i-- > 0;) {
-    const uint64_t length = tensor.layout.axes()[order[i]].size();
-    position[order[i]] = index % length;
-    index /= length;
-  }
+  for (size_t i = 0; i < order.size(); ++i) position[order[i]] = in_pass[i];
   return position;
 }
 

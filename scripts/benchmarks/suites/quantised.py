@@ -75,8 +75,8 @@ def mxfp4(rows: int) -> Layer:
 def transposed_mxfp4(rows: int) -> Layer:
     shape = (rows // 8192, 8192, COLUMNS // 32)
     tensors = {
-        "weight_blocks": codes(torch.uint8, *shape, 16),
-        "weight_scales": codes(torch.uint8, *shape, below=8) + 118,
+        "up_proj_blocks": codes(torch.uint8, *shape, 16),
+        "up_proj_scales": codes(torch.uint8, *shape, below=8) + 118,
     }
     return tensors, {"quant_method": "mxfp4"}
 
@@ -146,7 +146,7 @@ def write(folder: Path, make: Callable[[int], Layer], layers: int) -> Path:
 
 def reading(bench: Bench, scheme: str) -> None:
     def cat(folder: Path) -> None:
-        harness.run("cat", folder / "layers.0.weight")
+        harness.run("cat", *folder.glob("layers.0.*"))
 
     make, target = SCHEMES[scheme]
     source = write(bench.folder / "quantised", make, 1)

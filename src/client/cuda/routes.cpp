@@ -77,12 +77,10 @@ class Stage {
 void send_direct(const Job& job, bool one_handle_at_a_time) {
   std::map<const Allocation*, stfs_gpu_handle> handles;
   Batcher batcher(job.folder, job.first_allocation().device.uuid(), job.should_stop);
-  const Allocation* last = nullptr;
+  CUdeviceptr last_base = 0;
   for (const Destination& destination : job.destinations) {
-    if (std::exchange(last, destination.allocation) != destination.allocation &&
-        one_handle_at_a_time)
-      batcher.flush();
     const CUdeviceptr base = destination.allocation->base;
+    if (std::exchange(last_base, base) != base && one_handle_at_a_time) batcher.flush();
     const auto [entry, is_new] = handles.try_emplace(destination.allocation);
     if (is_new) entry->second = gpu::export_handle(base);
     batcher.add({destination.index, destination.path, 0, destination.size, &entry->second,

@@ -23,7 +23,7 @@ Value Value::operator[](size_t position) const {
 }
 
 Value Value::find(std::string_view key) const {
-  if (!is(Kind::object)) return {};
+  if (object() == nullptr) return {};
   for (const Entry& entry : object_->entries) {
     if (entry.key.is_string() && entry.key.text() == key) return entry.value;
   }

@@ -15,7 +15,6 @@ namespace stfs {
 namespace {
 
 using json::Type;
-using json::Value;
 
 constexpr uint64_t length_field_size = sizeof(uint64_t);
 constexpr size_t typical_entry_size = 100;
@@ -37,8 +36,8 @@ class HeaderReader {
     std::string header = read_header_text();
     reserve_in_huge_pages(file_.tensors, header.size() / typical_entry_size);
     reserve_in_huge_pages(extents_, header.size() / typical_entry_size);
-    json::parse(header, path_, "header", [&](Value top) {
-      json::for_each_field(top, [&](std::string_view name, Value value) {
+    json::parse(header, path_, "header", [&](json::Value top) {
+      json::for_each_field(top, [&](std::string_view name, json::Value value) {
         name == metadata_key ? read_metadata(value) : read_entry(name, value);
       });
       keep_names_and_shapes();
@@ -81,7 +80,7 @@ class HeaderReader {
     for (StoredTensor& tensor : file_.tensors) tensor.name = file_.arena.keep(tensor.name);
   }
 
-  void read_metadata(Value metadata) {
+  void read_metadata(json::Value metadata) {
     if (std::exchange(saw_metadata_, true)) {
       findings_.damage("{}: the header has {} twice; save it again", path_, metadata_key);
     }
@@ -90,7 +89,7 @@ class HeaderReader {
       return findings_.damage("{}: the metadata should be an object, but is {}; save it again",
                               path_, json::describe(metadata, path_, 1));
     }
-    json::for_each_field(metadata, [&](std::string_view key, Value value) {
+    json::for_each_field(metadata, [&](std::string_view key, json::Value value) {
       if (value.type() != Type::string) {
         findings_.damage("{}: metadata {} should be a string, but is {}; save it again with text",
                          path_, quote(key), json::describe(value, path_, 2));
@@ -108,7 +107,7 @@ class HeaderReader {
   }
 
   // A tensor stays without a storage, and is dropped at the end, unless all is well with it.
-  void read_entry(std::string_view name, Value entry) {
+  void read_entry(std::string_view name, json::Value entry) {
     check_tensor_count(path_, file_.tensors.size() + 1);
     StoredTensor& tensor = file_.tensors.emplace_back();
     tensor.name = name;
@@ -119,7 +118,7 @@ class HeaderReader {
     std::string_view code;
     std::string problem;
     int dtypes = 0, shapes = 0, ranges = 0;
-    json::for_each_field(entry, [&](std::string_view key, Value value) {
+    json::for_each_field(entry, [&](std::string_view key, json::Value value) {
       if (key == "dtype") {
         ++dtypes;
         if (value.type() == Type::string) {
@@ -145,14 +144,14 @@ class HeaderReader {
     problem.empty() ? accept(tensor, code) : reject(name, problem);
   }
 
-  void read_numbers(std::string_view key, Value list, Shape& numbers, std::string& problem) {
+  void read_numbers(std::string_view key, json::Value list, Shape& numbers, std::string& problem) {
     numbers.clear();
     if (list.type() != Type::array) {
       problem = fmt::format("should have an array as its {}, not {}", key,
                             json::describe(list, path_, 2));
       return;
     }
-    for (Value element : list.get_array()) {
+    for (json::Value element : list.get_array()) {
       uint64_t number = 0;
       if (element.get_uint64().get(number) != simdjson::SUCCESS) {
         problem = fmt::format("should have non-negative 64-bit integers in its {}, not {}", key,

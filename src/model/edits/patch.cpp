@@ -23,8 +23,7 @@ Patch patch_from_model(Location location, ReadOptions options, bool dequantises)
   for (uint32_t i = 0; i < patch.files.size(); ++i) {
     const Entry& entry = patch.files[i];
     const auto tie = ties.find(i);
-    patch.tensors.push_back({patch.files.component_path(entry),
-                             std::string(entry.name()),
+    patch.tensors.push_back({patch.files.component_path(entry), std::string(entry.name()),
                              Derived{entry.tensor(), std::string(entry.quantisation())},
                              tie == ties.end() ? std::nullopt : std::optional(tie->second)});
   }

@@ -47,7 +47,7 @@ std::optional<Shape> parse_shape(std::string_view text);
 std::optional<Dtype> parse_dtype(std::string_view text);
 
 // The file's one tensor has no name yet. It `is_described`, but not `is_npy`.
-WeightFile read_raw_file(SourcePtr source, const LooseFile& file);
+WeightFile read_raw_file(SourcePtr source, const LooseFile& loose);
 
 // A file without a format, for the caller to fill in.
 WeightFile raw_file(SourcePtr source);

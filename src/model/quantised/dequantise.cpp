@@ -16,8 +16,8 @@ using Member = Layer::Member;
 
 // The entries of a component lie together.
 std::span<const Entry> entries_of(std::span<const Entry> all, size_t component) {
-  const auto found = std::ranges::equal_range(all, component, {}, &Entry::component);
-  return {found.begin(), found.end()};
+  return {std::ranges::lower_bound(all, component, {}, &Entry::component),
+          std::ranges::upper_bound(all, component, {}, &Entry::component)};
 }
 
 Tensor tensor_of(const Recipe& recipe, const Shape& shape, bool is_transposed) {

@@ -27,7 +27,8 @@ StreamDecoder stream_decoder_for(const Operand& operand) {
                       values);
   }
   // These codes cross the ends of words, so each gets its 1 by itself, modulo 8.
-  if (operand.is_less_one && operand.bits == 3) std::ranges::rotate(values, values.begin() + 1);
+  if (operand.is_less_one && operand.bits == 3)
+    std::rotate(values.begin(), values.begin() + 1, values.end());
   return {values, operand.packing == Packing::high_half_first};
 }
 

@@ -116,7 +116,7 @@ Overview overview_of(Tensor tensor, const std::stop_token& stop) {
   AxisOrder order(tensor.layout.rank());
   std::iota(order.begin(), order.end(), 0);
   if (is_turned) {
-    std::ranges::rotate(order, order.begin() + 1);
+    std::rotate(order.begin(), order.begin() + 1, order.end());
     std::swap(cells.rows, cells.columns);
   }
   Tensor passed = tensor;

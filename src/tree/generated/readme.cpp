@@ -22,7 +22,7 @@ std::optional<Example> choose_example(const Model& model) {
   for (uint32_t i = 0; i < model.catalog.size(); ++i) {
     const Entry& entry = model.catalog[i];
     const std::pair merit(entry.shape().size() == 2, entry.bytes());
-    if (entry.shape().size() == 0 || merit.second == 0 || (best && merit <= best_merit)) continue;
+    if (entry.shape().empty() || merit.second == 0 || (best && merit <= best_merit)) continue;
     if (kind_of(entry.dtype()) == DtypeKind::complex || !entry.why_no_values().empty()) continue;
     std::string path = model.hierarchy.path_of_tensor(i);
     if (path.size() > longest_name || printable(path) != path) continue;
