@@ -159,6 +159,8 @@ class Handler(BaseHTTPRequestHandler):
             path.write_bytes(self.hub.change(path.read_bytes()))
         size = path.stat().st_size
         headers = {"ETag": f'"{self.hub.hash_of(path)[::-1]}"'}
+        if self.path.startswith("/api/resolve-cache/"):
+            headers["X-Repo-Commit"] = COMMIT
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         status, first, last = 200, 0, size - 1
         if asked and self.fault != "whole file":

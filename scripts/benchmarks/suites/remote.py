@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, constants
 
 from benchmarks import harness, inputs
 from benchmarks.harness import GIB, KIB, MIB, Bench, report, report_limit, seconds_of
@@ -61,6 +61,8 @@ def write_sparse_shards(folder: Path) -> int:
 
 
 def listing(bench: Bench) -> None:
+    # The peer keeps the index there, which spares it a download from the second round on.
+    constants.HF_HUB_CACHE = str(bench.folder / "peer-cache")
     folder = bench.folder / "sparse"
     headers = write_sparse_shards(folder)
     with serving(folder) as (url, sent):

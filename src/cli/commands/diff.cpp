@@ -205,7 +205,7 @@ class DiffReport {
       row.cells.push_back(std::isnan(distance->cosine) ? "-"
                                                        : fmt::format("{:.6f}", distance->cosine));
       row.cells.push_back(fmt::format("{:.3g}", distance->relative));
-      row.cells.push_back(where_of(*distance, a_.catalog[*pair.a].tensor()));
+      row.cells.push_back(where_of(*distance, a_.catalog[*pair.a]));
       row.styles.resize(row.cells.size() - 1);
       row.styles.front() = row.styles.back() = style_of(*distance);
     }

@@ -155,6 +155,7 @@ float factor_between(const Difference& found) {
 Distance distance_between(const Tensor& a, const Tensor& b, const Differences& found) {
   const Operands operands(a, b);
   const auto in_whole = [&](uint64_t index) {
+    if (operands.repeats == 1) return index;
     return number_at(position_of_number(index, operands.a), a);
   };
   const size_t rank = a.layout.rank();

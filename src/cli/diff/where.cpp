@@ -28,15 +28,15 @@ std::string describe_lines(const LineSummary& lines, uint64_t length, std::strin
 
 }  // namespace
 
-std::string where_of(const Distance& distance, const Tensor& tensor) {
+std::string where_of(const Distance& distance, const Entry& entry) {
   std::string text;
   const auto add = [&](const std::string& clause) {
     if (!clause.empty()) text += (text.empty() ? "" : "; ") + clause;
   };
   const auto position = [&](uint64_t index) {
-    return bracketed(position_of_number(index, tensor));
+    return bracketed(position_of_number(index, entry.tensor()));
   };
-  const std::span<const Axis> axes = tensor.layout.axes();
+  const std::span<const uint64_t> axes = entry.shape();
   if (distance.nonfinite > 0) {
     add(fmt::format("{} not finite, {}at {}", distance.nonfinite,
                     distance.nonfinite > 1 ? "first " : "", position(distance.first_nonfinite)));
@@ -58,8 +58,8 @@ std::string where_of(const Distance& distance, const Tensor& tensor) {
                     position(distance.largest_index)));
     return text;
   }
-  add(describe_lines(distance.rows, axes[0].size(), axes.size() == 1 ? "position" : "row"));
-  if (axes.size() > 1) add(describe_lines(distance.columns, axes.back().size(), "column"));
+  add(describe_lines(distance.rows, axes[0], axes.size() == 1 ? "position" : "row"));
+  if (axes.size() > 1) add(describe_lines(distance.columns, axes.back(), "column"));
   return text;
 }
 
