@@ -58,6 +58,15 @@ def test_a_file_can_be_mapped_while_cat_has_it_open(mount):
             assert mapped[:] == first + cat.stdout.read() == W.data
 
 
+def passes_to_read(name, data, write_as, mount, tmp_path):
+    """Over the source of a transposed tensor that is larger than the cache of inflated blocks."""
+    tensor = view(Storage("U8", data), [2048, 16384], [1, 2048])
+    m = mount(write(tmp_path / "m.pt", write_as({"t": tensor})), "io=pread")
+    run("sh", "-c", 'cat "$0" >/dev/null', m / name)
+    # Each block that is inflated reads 64 KiB, whatever it needs.
+    return m.daemon_figure("io", "rchar") / (32 * MIB if write_as is as_zip else 8 * MIB)
+
+
 @pytest.mark.parametrize("write_as", [as_zip, as_deflated])
 @pytest.mark.parametrize(
     "name",
@@ -71,14 +80,14 @@ def test_a_file_can_be_mapped_while_cat_has_it_open(mount):
     ],
 )
 def test_a_transposed_tensor_reads_its_source_a_few_times(mount, tmp_path, write_as, name):
-    """It is larger than the cache of inflated blocks."""
-    storage = Storage("U8", bytes(range(256)) * (MIB // 8))
-    source = write(tmp_path / "m.pt", write_as({"t": view(storage, [2048, 16384], [1, 2048])}))
-    m = mount(source, "io=pread")
-    run("sh", "-c", 'cat "$0" >/dev/null', m / name)
-    # Each block that is inflated reads 64 KiB, whatever it needs.
-    one_pass = 32 * MIB if write_as is as_zip else 8 * MIB
-    assert m.daemon_figure("io", "rchar") < (1.5 if name == "t.stats" else 6) * one_pass
+    assert passes_to_read(name, bytes(range(256)) * (MIB // 8), write_as, mount, tmp_path) < 6
+
+
+@pytest.mark.parametrize("write_as", [as_zip, as_deflated])
+def test_statistics_take_one_pass_unless_an_extreme_is_common(mount, tmp_path, write_as):
+    data = bytearray([100, 101] * 16 * MIB)
+    data[20 * MIB], data[30 * MIB] = 0, 255
+    assert passes_to_read("t.stats", bytes(data), write_as, mount, tmp_path) < 1.5
 
 
 def test_bands_are_given_back_when_idle(mount):

@@ -80,9 +80,7 @@ std::string readme_text(const Model& model) {
 Add steps, then a format, to any tensor's name. Such a file is not listed, but it opens.
 {}
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
-If a name gives only an errno, such as "Invalid argument", this says what is wrong with it:
-  safetensors-fs cat SOURCE NAME
-More: man 7 safetensors-fs-views
+`safetensors-fs cat SOURCE NAME` says what is wrong with a name. More: man 7 safetensors-fs-views
 )",
       printable(model.catalog.path), model.totals.summary(), hint.empty() ? "" : hint + '\n',
       example ? commands_for(*example) : "", grammar_summary());
