@@ -70,7 +70,8 @@ def test_every_page_of_the_manual(sandbox):
         name, section = page.rsplit(".", 1)
         assert sandbox.as_user(f"man {section} {name}").startswith(f"{name.upper()}({section})")
         # So wide that only faults of the markup are left, not tables that do not fit.
-        assert not sandbox.as_user(f"MANWIDTH=200 man --warnings {section} {name} 2>&1 >/dev/null")
+        man = "LC_ALL=C.UTF-8 MANWIDTH=200 man --warnings"
+        assert not sandbox.as_user(f"{man} {section} {name} 2>&1 >/dev/null")
         assert f'"{name} - ' in sandbox.as_user(f"lexgrog $(man -w {section} {name})")
     assert "[--json]" in sandbox.as_user("man safetensors-fs")
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from huggingface_hub import HfApi, constants
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from benchmarks import harness, inputs
 from benchmarks.harness import GIB, KIB, MIB, Bench, report, report_limit, seconds_of
@@ -107,5 +108,6 @@ def reading(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
+    disable_progress_bars()
     listing(bench)
     reading(bench)
