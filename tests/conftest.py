@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,13 @@ from support.programs import MOUNT, run
 pytest_plugins = ["support.remote_fixtures"]
 
 TALLY = pytest.StashKey()
+
+
+def pytest_configure():
+    """A background job ignores these, and so would its children. They do not inherit a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(hookwrapper=True)
