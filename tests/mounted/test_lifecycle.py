@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import glob
 import os
 import pty
 import shlex
@@ -35,7 +36,7 @@ def point(fuse, tmp_path):
 
 def daemons_on(path):
     found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
+    for file in map(Path, glob.glob("/proc/[0-9]*/cmdline")):
         try:
             words = file.read_bytes().split(b"\0")
         except OSError:

@@ -1,6 +1,7 @@
 """A source that stops answering holds its own readers, and nobody else."""
 
 import contextlib
+import glob
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,7 +39,7 @@ def stopped(server):
 def threads_in_fuse(m):
     """How many of the daemon's threads wait for the stopped server."""
     count = 0
-    for file in Path(f"/proc/{m.process.pid}/task").glob("*/syscall"):
+    for file in map(Path, glob.glob(f"/proc/{m.process.pid}/task/*/syscall")):
         with contextlib.suppress(OSError, IndexError):
             descriptor = int(file.read_text().split()[1], 16)
             count += Path(f"/proc/{m.process.pid}/fd/{descriptor}").readlink().stem == "far"
