@@ -29,9 +29,8 @@ Bands::Bands(const Elements& elements, const Layout& layout)
 
   row_length_ = 1;
   for (const Axis& axis : axes.subspan(densest + 1)) row_length_ *= axis.size();
-  const uint64_t rows =
-      std::min({elements.fetch_length() / pace, axes[densest].size(),
-                largest_band / elements.width() / row_length_});
+  const uint64_t rows = std::min({elements.fetch_length() / pace, axes[densest].size(),
+                                  largest_band / elements.width() / row_length_});
   if (rows > 1 && rows * row_length_ * elements.width() >= smallest_band)
     band_length_ = rows * row_length_;
 }
