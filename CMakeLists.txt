@@ -25,6 +25,8 @@ if(STFS_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_compile_options(-fsanitize=${STFS_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${STFS_SANITIZE})
+  set(ignorelist ${PROJECT_SOURCE_DIR}/tests/fuzz/sanitizer_ignorelist.txt)
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${ignorelist}>)
 endif()
 
 include(src/dependencies.cmake)
