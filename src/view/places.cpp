@@ -1,5 +1,6 @@
 #include "view/places.h"
 
+#include "base/error.h"
 #include "view/numbers.h"
 #include "view/repeats.h"
 #include "view/scan.h"

@@ -1,6 +1,8 @@
 // The panels of a figure. Each draws into a frame, and puts its labels around that.
 #pragma once
 
+#include <cmath>
+
 #include "render/figure/canvas.h"
 #include "render/figure/overview.h"
 
