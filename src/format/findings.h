@@ -11,10 +11,11 @@
 namespace stfs {
 
 enum class Severity : uint8_t {
-  warning,      // Something odd, but nothing is missing.
-  unused_file,  // A file or a blob that may hold weights is not a part of what is shown.
-  omission,     // A file that was read holds sound tensors that cannot be shown.
-  damage,       // Without `partial`, this would have refused the model.
+  warning,        // Something odd, but nothing is missing.
+  unused_file,    // A file or a blob that may hold weights is not a part of what is shown.
+  omission,       // A file that was read holds sound tensors that cannot be shown.
+  inconsistency,  // The edits gave tensors that would load as a wrong model.
+  damage,         // Without `partial`, this would have refused the model.
 };
 
 struct Finding {
@@ -80,6 +81,12 @@ class Findings {
   template <class... Args>
   void omit(fmt::format_string<Args...> format, Args&&... args) {
     add(Severity::omission, format, fmt::make_format_args(args...));
+  }
+
+  // The tensors are still shown, but only `force` exports them.
+  template <class... Args>
+  void note_inconsistency(fmt::format_string<Args...> format, Args&&... args) {
+    add(Severity::inconsistency, format, fmt::make_format_args(args...));
   }
 
   // Throws Damage. With `partial` it returns, and the caller goes on without the damaged part.

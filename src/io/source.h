@@ -29,6 +29,12 @@ class Source : public Storage {
   // as a promise that those very bytes will be read.
   virtual bool is_far() const { return false; }
 
+  // The SHA-256 that the Hub gives for the file, in hex. Empty if none is known.
+  virtual std::string published_sha256() const { return ""; }
+
+  // For bytes that proved wrong: the next read fetches them again.
+  virtual void drop_cached_bytes() const {}
+
   // Fails with EIO if the file has changed since it was opened.
   virtual void verify() const = 0;
 
