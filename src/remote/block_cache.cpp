@@ -8,11 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <optional>
 #include <thread>
 
 #include "base/checked.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "base/hash_index.h"
 #include "base/text.h"
 
@@ -58,6 +60,33 @@ bool lock_briefly(int fd) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   return false;
+}
+
+// The total is stored with its complement, so that a torn write is noticed.
+std::optional<uint64_t> read_total(int usage) {
+  std::array<uint64_t, 2> total{};
+  const bool is_known =
+      pread(usage, total.data(), sizeof total, 0) == sizeof total && total[0] == ~total[1];
+  return is_known ? std::optional(total[0]) : std::nullopt;
+}
+
+bool write_total(int usage, uint64_t bytes) {
+  const std::array<uint64_t, 2> total{bytes, ~bytes};
+  return write_at(usage, std::as_bytes(std::span(total)), 0);
+}
+
+// Returns false if the folder cannot be listed.
+bool for_each_segment(int folder, FunctionRef<void(const char*, const struct stat&)> visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
+      fdopendir(openat(folder, ".", O_RDONLY | O_CLOEXEC)), closedir);
+  if (!listing) return false;
+  while (const dirent* entry = readdir(listing.get())) {
+    struct stat status {};
+    if (fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISREG(status.st_mode) && entry->d_name != std::string_view(usage_name))
+      visit(entry->d_name, status);
+  }
+  return true;
 }
 
 void make_private_folders(const fs::path& path) {
@@ -123,6 +152,26 @@ void BlockCache::write(const std::string& key, uint64_t offset, Bytes bytes) {
                  [&](uint64_t start, Bytes piece) { write_segment(key, start, piece); });
 }
 
+// Without the lock the blocks go all the same, since a total that is too high is harmless.
+void BlockCache::remove(const std::string& key) {
+  const std::lock_guard lock(writing_);
+  const Descriptor usage = lock_usage();
+  const std::string prefix = key + '-';
+  uint64_t left = 0;
+  const bool is_listed =
+      for_each_segment(folder_.get(), [&](const char* name, const struct stat& status) {
+        if (!std::string_view(name).starts_with(prefix) || unlinkat(folder_.get(), name, 0) != 0)
+          left += round_up(status.st_size, page_size);
+      });
+  if (usage && is_listed) write_total(usage.get(), left);
+}
+
+// The file that holds the total, locked against other processes. It is not open if that fails.
+Descriptor BlockCache::lock_usage() const {
+  Descriptor usage(openat(folder_.get(), usage_name, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  return usage && lock_briefly(usage.get()) ? std::move(usage) : Descriptor();
+}
+
 void BlockCache::write_segment(const std::string& key, uint64_t offset, Bytes bytes) {
   std::vector<uint64_t> checksums;
   for_each_piece(offset, bytes, block_size, [&](uint64_t at, Bytes block) {
@@ -133,8 +182,8 @@ void BlockCache::write_segment(const std::string& key, uint64_t offset, Bytes by
   const uint64_t size = round_up(page_size + inside + bytes.size(), page_size);
 
   const std::lock_guard lock(writing_);
-  const Descriptor usage(openat(folder_.get(), usage_name, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!usage || !lock_briefly(usage.get())) return;
+  const Descriptor usage = lock_usage();
+  if (!usage) return;
   const auto growth = [&] {
     struct stat status {};
     fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW);
@@ -152,37 +201,26 @@ void BlockCache::write_segment(const std::string& key, uint64_t offset, Bytes by
              inside / block_size * sizeof(uint64_t));
 }
 
-// The total is counted up before each write, so a kill can only leave it too high. It is stored
-// with its complement, and is measured again if they disagree.
+// The total is counted up before each write, so a kill can only leave it too high.
 bool BlockCache::reserve(int usage, uint64_t bytes) const {
   const uint64_t room = limit_ - std::min(limit_, 2 * page_size);
   if (bytes > room) return false;
-  std::array<uint64_t, 2> total{};
-  const bool is_known =
-      pread(usage, total.data(), sizeof total, 0) == sizeof total && total[0] == ~total[1];
-  if (!is_known || total[0] > room - bytes)
-    total[0] = shrink_to(std::min(room - bytes, room / 10 * 9));
-  if (total[0] > room - bytes) return false;
-  total = {total[0] + bytes, ~(total[0] + bytes)};
-  return write_at(usage, std::as_bytes(std::span(total)), 0);
+  uint64_t total = read_total(usage).value_or(UINT64_MAX);
+  if (total > room - bytes) total = shrink_to(std::min(room - bytes, room / 10 * 9));
+  return total <= room - bytes && write_total(usage, total + bytes);
 }
 
 // Returns what is left.
 uint64_t BlockCache::shrink_to(uint64_t bytes) const {
   std::vector<std::tuple<time_t, long, uint64_t, std::string>> files;
   uint64_t total = 0;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
-      fdopendir(openat(folder_.get(), ".", O_RDONLY | O_CLOEXEC)), closedir);
-  if (!listing) return max_size;
-  while (const dirent* entry = readdir(listing.get())) {
-    struct stat status {};
-    if (fstatat(folder_.get(), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !S_ISREG(status.st_mode) || entry->d_name == std::string_view(usage_name))
-      continue;
-    const uint64_t size = round_up(status.st_size, page_size);
-    files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, size, entry->d_name);
-    total += size;
-  }
+  const bool is_listed =
+      for_each_segment(folder_.get(), [&](const char* name, const struct stat& status) {
+        const uint64_t size = round_up(status.st_size, page_size);
+        files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, size, name);
+        total += size;
+      });
+  if (!is_listed) return max_size;
   std::ranges::sort(files);
   for (const auto& [seconds, nanoseconds, size, name] : files) {
     if (total > bytes && unlinkat(folder_.get(), name.c_str(), 0) == 0) total -= size;

@@ -38,7 +38,11 @@ class BlockCache {
   // What cannot be kept is dropped.
   void write(const std::string& key, uint64_t offset, Bytes bytes);
 
+  // Removes every block that has this key.
+  void remove(const std::string& key);
+
  private:
+  Descriptor lock_usage() const;
   void write_segment(const std::string& key, uint64_t offset, Bytes bytes);
   bool reserve(int usage, uint64_t bytes) const;
   uint64_t shrink_to(uint64_t bytes) const;

@@ -7,6 +7,7 @@
 
 #include "base/cancellation.h"
 #include "base/checked.h"
+#include "base/scope_guard.h"
 
 namespace stfs {
 namespace {
@@ -142,6 +143,7 @@ void Fetcher::start(const ExtentPtr& extent, ThreadPool& threads) {
 void Fetcher::fetch(const ExtentPtr& extent) noexcept {
   block_signals();
   std::unique_lock lock(mutex_);
+  finished_.wait(lock, [&] { return extent->file == nullptr || extent->file->forgetting == 0; });
   if (extent->file == nullptr || extent->state >= Extent::State::running) return;
   File& file = *extent->file;
   extent->state = Extent::State::running;
@@ -208,6 +210,24 @@ void Fetcher::adopt(File& file, Bytes start) {
   std::ranges::copy(start, extent->bytes.begin());
   extent->state = Extent::State::done;
   mark_as_read(*extent);
+}
+
+// A running fetch could put the old bytes back, so it is awaited. Queued extents hold nothing yet,
+// and stay, because a reader may be waiting for them.
+void Fetcher::forget(File& file) {
+  std::unique_lock lock(mutex_);
+  ++file.forgetting;
+  finished_.wait(lock, [&] { return file.running == 0; });
+  for (auto next = file.extents.begin(); next != file.extents.end();) {
+    if (Extent& extent = *(next++)->second; extent.state == Extent::State::done) drop(extent);
+  }
+  lock.unlock();
+  const ScopeGuard resume([&] {
+    lock.lock();
+    --file.forgetting;
+    finished_.notify_all();
+  });
+  if (file.cache) file.cache->remove(file.key);
 }
 
 void Fetcher::close(File& file) {

@@ -36,6 +36,7 @@ class Fetcher {
     std::map<uint64_t, ExtentPtr> extents;  // By offset. They do not overlap.
     std::stop_source closing;
     size_t running = 0;
+    size_t forgetting = 0;  // No fetch starts while this is above 0.
   };
 
   static constexpr uint64_t largest_extent = 4 * MiB;
@@ -53,6 +54,9 @@ class Fetcher {
 
   // Takes the file's first bytes, which were fetched already.
   void adopt(File& file, Bytes start);
+
+  // Removes what was fetched of the file, from memory and from the cache on disk.
+  void forget(File& file);
 
   // Returns when no thread uses the file.
   void close(File& file);

@@ -29,6 +29,8 @@ class RemoteSource final : public Source {
   bool is_public() const override { return is_public_; }
   bool is_far() const override { return true; }
   void verify() const override { file_.remote->verify(); }
+  std::string published_sha256() const override { return file_.remote->published_sha256(); }
+  void drop_cached_bytes() const override { fetcher_->forget(file_); }
   void prefetch(uint64_t offset, uint64_t length) const override;
 
  private:

@@ -8,6 +8,7 @@ of input the bytes that it has sent.
 
 import contextlib
 import hashlib
+import io
 import itertools
 import json
 import re
@@ -171,11 +172,13 @@ class Handler(BaseHTTPRequestHandler):
             headers["Content-Range"] = f"bytes {first}-{last}/{size}"
         length = self.start(status, headers, last + 1 - first)
         began = time.monotonic()
-        with path.open("rb") as file:
+        wrong = self.hub.wrong_bytes.get(name)
+        with path.open("rb") if wrong is None else io.BytesIO(wrong) as file:
             while self.seen.sent < length:
                 offset, piece = first + self.seen.sent, min(length - self.seen.sent, 256 << 10)
                 self.seen.sent += piece
                 time.sleep(max(began + self.seen.sent / self.hub.rate - time.monotonic(), 0))
+                file.seek(offset)
                 self.connection.sendfile(file, offset, piece)
         return None
 
@@ -185,13 +188,17 @@ class Server(ThreadingHTTPServer):
 
 
 class Hub:
-    """`fault(number, request)` may give the name of a fault, or the arguments of a reply."""
+    """`fault(number, request)` may give the name of a fault, or the arguments of a reply.
+
+    `wrong_bytes[name]` is served in place of that file, whose size it must have. The listing and
+    the headers still describe the right bytes. Deleting the entry mends the file.
+    """
 
     def __init__(self, folder):
         self.folder, self.requests, self.more_items = Path(folder), [], []
         self.token, self.is_private, self.gated = "hf_t0kent0ken", False, False
         self.page_size, self.epoch, self.delay, self.rate = 1000, 0, 0, float("inf")
-        self.fault = lambda number, request: None
+        self.fault, self.wrong_bytes = lambda number, request: None, {}
         self.change = lambda data: data[:-8] + bytes(8)
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.main, self.cdn = (Server(("127.0.0.1", 0), Handler) for _ in range(2))

@@ -93,7 +93,7 @@ std::string Client::token_for(const Url& url) const {
 }
 
 Reply Client::send(Request request, const Attempt& attempt, Receiver receive,
-                   FunctionRef<bool(const Url&)> follows) {
+                   FunctionRef<bool(const Reply&, const Url&)> follows) {
   request.headers.emplace_back("Accept-Encoding: identity");
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     Request hop = request;
@@ -102,7 +102,7 @@ Reply Client::send(Request request, const Attempt& attempt, Receiver receive,
     Reply reply = connections_.send(hop, attempt.timeout, attempt.stop, receive);
     if (!reply.is_redirect()) return reply;
     request.url = target_of(reply);
-    if (!follows(request.url)) return reply;
+    if (!follows(reply, request.url)) return reply;
   }
   fail(EIO, "the server redirects over {} times", most_redirects);
 }

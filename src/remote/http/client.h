@@ -27,11 +27,12 @@ class Client {
   static void persist(const std::string& subject, const std::stop_token& stop,
                       FunctionRef<void(Attempt&)> work);
 
-  // Follows redirects for as long as `follows` agrees.
+  // Follows redirects for as long as `follows` agrees, which is given each one and its target.
   Reply send(Request request, const Attempt& attempt, Receiver receive,
-             FunctionRef<bool(const Url&)> follows);
+             FunctionRef<bool(const Reply&, const Url&)> follows);
   Reply send(Request request, const Attempt& attempt, Receiver receive) {
-    return send(std::move(request), attempt, receive, [](const Url&) { return true; });
+    return send(std::move(request), attempt, receive,
+                [](const Reply&, const Url&) { return true; });
   }
 
   // Throws what a reply that is no success means to a user.

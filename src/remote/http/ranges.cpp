@@ -1,5 +1,6 @@
 #include "remote/http/ranges.h"
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "remote/http/libcurl.h"
 
@@ -27,6 +28,13 @@ std::string_view bare(std::string_view etag) {
   return etag.size() >= 2 && etag.front() == '"' ? etag.substr(1, etag.size() - 2) : etag;
 }
 
+// Empty unless `text` is a SHA-256 in hex. For a small file the Hub gives Git's shorter hash.
+std::string as_sha256(std::string_view text) {
+  const std::string hash = lower_case(text);
+  const bool is_hex = hash.find_first_not_of("0123456789abcdef") == hash.npos;
+  return is_hex && hash.size() == Sha256::hex_length ? hash : "";
+}
+
 bool disagree(std::string_view a, std::string_view b) {
   return !a.empty() && !b.empty() && a != b;
 }
@@ -39,7 +47,9 @@ RangedFile::RangedFile(std::shared_ptr<Client> client, Url url, std::string name
       url_(std::move(url)),
       name_(std::move(name)),
       listed_(std::move(listed)) {
-  if (listed_) size_ = listed_->size;
+  if (!listed_) return;
+  size_ = listed_->size;
+  sha256_ = as_sha256(listed_->sha256);
 }
 
 // With a GET, since an address that is signed for that refuses a HEAD.
@@ -84,9 +94,14 @@ void RangedFile::request(uint64_t offset, MutableBytes out, uint64_t& done, Atte
   if (const std::string etag = strong_etag(); !listed_ && !etag.empty())
     headers.push_back("If-Match: " + etag);
 
+  const auto follows = [&](const Reply& redirect, const Url&) {
+    compare_linked_hash(redirect);
+    return true;
+  };
+
   for (bool is_fresh = false;;) {
     const Url url = address(attempt, is_fresh);
-    const Reply reply = client_->send({url, false, headers}, attempt, receive);
+    const Reply reply = client_->send({url, false, headers}, attempt, receive, follows);
     if (reply.is_success()) {
       receive(reply, {});
       if (done < *end) throw Transient("the server's reply ends early; try again");
@@ -105,6 +120,7 @@ void RangedFile::request(uint64_t offset, MutableBytes out, uint64_t& done, Atte
 // Returns how many bytes the reply will bring.
 uint64_t RangedFile::accept(const Reply& reply, uint64_t offset, uint64_t length) {
   const ContentRange range = content_range_of(reply);
+  compare_linked_hash(reply);
   if (const std::string coding = reply.header("content-encoding");
       !coding.empty() && lower_case(coding) != "identity")
     fail(EIO, "the server compresses it, so its ranges are of no use; download the file instead");
@@ -145,6 +161,14 @@ void RangedFile::compare_version(const Reply& reply, std::optional<uint64_t> siz
   if (version_->etag.empty()) version_->etag = seen.etag;
 }
 
+// An ETag is never taken for the hash: the CDN's has 64 hex digits too, but is another hash.
+void RangedFile::compare_linked_hash(const Reply& reply) {
+  const std::string linked = as_sha256(bare(reply.header("x-linked-etag")));
+  const std::lock_guard lock(mutex_);
+  if (disagree(linked, sha256_)) note_change();
+  if (sha256_.empty()) sha256_ = linked;
+}
+
 Url RangedFile::address(const Attempt& attempt, bool& is_fresh) {
   const std::lock_guard one_at_a_time(resolving_);
   std::unique_lock lock(mutex_);
@@ -160,7 +184,7 @@ Url RangedFile::address(const Attempt& attempt, bool& is_fresh) {
 
 // Without a Range, or the Hub would sign the address for that one range.
 Url RangedFile::resolve(const Attempt& attempt, const Listed& listed) {
-  const auto is_rename = [&](const Url& next) {
+  const auto is_rename = [&](const Reply&, const Url& next) {
     return next.origin() == url_.origin() && next.path().find("/resolve/") != std::string::npos;
   };
   const Reply reply = client_->send(
@@ -191,6 +215,11 @@ std::optional<time_t> RangedFile::modified() const {
   const std::lock_guard lock(mutex_);
   const time_t time = version_ ? curl().getdate(version_->modified.c_str(), nullptr) : -1;
   return time < 0 ? std::nullopt : std::optional(time);
+}
+
+std::string RangedFile::published_sha256() const {
+  const std::lock_guard lock(mutex_);
+  return sha256_;
 }
 
 void RangedFile::note_change() {

@@ -30,6 +30,8 @@ class RangedFile {
   uint64_t size() const { return size_.value_or(0); }
   std::string strong_etag() const;  // Empty if the server gives none.
   std::optional<time_t> modified() const;
+  // From the Hub's listing, or else from X-Linked-Etag. Empty if neither gives a SHA-256.
+  std::string published_sha256() const;
 
   // Fails with EIO, for good, once any reply has shown another version.
   void verify() const;
@@ -46,6 +48,7 @@ class RangedFile {
   void request(uint64_t offset, MutableBytes out, uint64_t& done, Attempt& attempt);
   uint64_t accept(const Reply& reply, uint64_t offset, uint64_t length);
   void compare_version(const Reply& reply, std::optional<uint64_t> size);
+  void compare_linked_hash(const Reply& reply);
   [[noreturn]] void note_change();
 
   const std::shared_ptr<Client> client_;
@@ -56,9 +59,10 @@ class RangedFile {
   std::atomic<bool> has_changed_ = false;
 
   std::mutex resolving_;       // Held for a whole request, so that many readers cause one.
-  mutable std::mutex mutex_;   // For these two:
+  mutable std::mutex mutex_;   // For these three:
   std::optional<Url> target_;  // Where `url_` redirected to. It may be signed, and expire.
   std::optional<Version> version_;
+  std::string sha256_;
 };
 
 }  // namespace stfs::http
