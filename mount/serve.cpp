@@ -67,7 +67,7 @@ void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,
            const std::function<void()>& on_ready) {
   const sigset_t ending = block_ending_signals();
   std::signal(SIGPIPE, SIG_IGN);
-  Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public), options.cache,
+  Filesystem filesystem{tree, decide_access(options, tree.catalog().is_public()), options.cache,
                         Ioctls(tree, options.gpu)};
   Session session(filesystem, options, mountpoint);
   FuseQueue queue(session.get());

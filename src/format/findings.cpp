@@ -25,7 +25,7 @@ std::vector<const Finding*> shareable_findings(std::span<const Finding> findings
   return shareable;
 }
 
-void Findings::add(Severity severity, fmt::string_view format, fmt::format_args args) {
+Finding& Findings::add(Severity severity, fmt::string_view format, fmt::format_args args) {
   if (severity == Severity::damage && !partial_) {
     fail_damaged("{} (-o partial shows what is intact)", fmt::vformat(format, args));
   }
@@ -34,14 +34,14 @@ void Findings::add(Severity severity, fmt::string_view format, fmt::format_args 
   Kind& kind = kinds_[format.data()];
   if (++kind.count <= most_listed) {
     kind.last_listed = list_.size();
-    list_.push_back({severity, fmt::vformat(format, args)});
-    return;
+    return list_.emplace_back(Finding{severity, fmt::vformat(format, args)});
   }
-  if (severity == Severity::warning && kind.count > most_listed + 1) return;
   Finding& last = list_[kind.last_listed];
+  if (severity == Severity::warning && kind.count > most_listed + 1) return last;
   if (kind.count == most_listed + 1) last.text += " (further warnings like this are not listed)";
   if (kind.count <= most_kept) last.details.push_back(fmt::vformat(format, args));
   if (kind.count == most_kept + 1) last.details.emplace_back("(and more like these)");
+  return last;
 }
 
 }  // namespace stfs

@@ -25,6 +25,10 @@ struct Finding {
   std::vector<std::string> details;
   std::string file;         // The unused file or folder, if it is about one.
   bool is_private = false;  // It names something that not every reader of the mount could list.
+  // For an omission, the tensors that it is about, if they all have names. A name that ends in a
+  // dot stands for an object and all that it holds. For unused files, the path in each detail.
+  std::vector<std::string> subjects;
+  uint16_t component = 0;  // Of those tensors.
 
   // For a user who is shown the model all the same.
   std::string as_warning() const;
@@ -83,6 +87,13 @@ class Findings {
     add(Severity::omission, format, fmt::make_format_args(args...));
   }
 
+  // An omission that ceases to matter if the filters would not keep `tensor`.
+  template <class... Args>
+  void omit_tensor(std::string tensor, fmt::format_string<Args...> format, Args&&... args) {
+    add(Severity::omission, format, fmt::make_format_args(args...))
+        .subjects.push_back(std::move(tensor));
+  }
+
   // The tensors are still shown, but only `force` exports them.
   template <class... Args>
   void note_inconsistency(fmt::format_string<Args...> format, Args&&... args) {
@@ -105,7 +116,7 @@ class Findings {
     size_t last_listed = 0;
   };
 
-  void add(Severity severity, fmt::string_view format, fmt::format_args args);
+  Finding& add(Severity severity, fmt::string_view format, fmt::format_args args);
 
   std::vector<Finding>& list_;
   bool partial_;

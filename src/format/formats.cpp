@@ -78,13 +78,19 @@ bool is_json_text(const Source& source) {
 }
 
 WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve) {
-  const std::string start = first_bytes(*source);
-  const WeightFormat* format = format_of(start);
-  if (format == nullptr) refuse_unrecognised(*source, start);
-
-  WeightFile file{std::move(source), format};
-  Findings findings(file.findings, partial);
-  format->recognise(start)(file, findings, reserve);
+  WeightFile file{std::move(source)};
+  // A server may be mended, and its wrong bytes must then not come from our cache.
+  try {
+    const std::string start = first_bytes(*file.source);
+    file.format = format_of(start);
+    if (file.format == nullptr) refuse_unrecognised(*file.source, start);
+    Findings findings(file.findings, partial);
+    file.format->recognise(start)(file, findings, reserve);
+    if (findings.saw_damage()) file.source->drop_cached_bytes();
+  } catch (const Damage&) {
+    file.source->drop_cached_bytes();
+    throw;
+  }
   file.source->verify();
   return file;
 }

@@ -44,9 +44,12 @@ class Folder {
   }
 
   // Up to `most` items, in no order. If it fails, the message is the bare cause, such as
-  // "Permission denied".
+  // "Permission denied". Listing a private folder makes the model private (io/opener.h).
   virtual std::vector<Item> list(size_t most) const = 0;
-  std::vector<Item> list() const { return list(SIZE_MAX); }
+
+  // The same, but the model stays public. So the caller may show a name only after it has tried to
+  // open that file, or has asked `is_shareable`.
+  virtual std::vector<Item> survey(size_t most) const { return list(most); }
 
   virtual Item examine(std::string_view name) const = 0;  // "." is the folder itself.
   Kind kind_of(std::string_view name) const { return examine(name).kind; }

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/sha256.h"
 
 namespace stfs {
 
@@ -20,6 +21,18 @@ std::string Source::read_string(uint64_t offset, size_t length) const {
   std::string text(std::min<uint64_t>(length, size() + 1), '\0');
   read(offset, mutable_bytes_of(text));
   return text;
+}
+
+bool Source::has_published_sha256(FunctionRef<void(uint64_t)> on_progress) const {
+  if (hash_state_ == HashState::unknown) {
+    Sha256 hash;
+    for_each_piece(
+        0, size(), [&](Bytes piece) { hash.add(piece); }, on_progress);
+    hash_state_ = hash.finish_hex() == published_sha256() ? HashState::right : HashState::wrong;
+  } else {
+    on_progress(size());
+  }
+  return hash_state_ == HashState::right;
 }
 
 }  // namespace stfs

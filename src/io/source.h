@@ -2,10 +2,12 @@
 // deleting it changes nothing, and a rewrite in place makes `verify` fail for good.
 #pragma once
 
+#include <atomic>
 #include <ctime>
 #include <memory>
 #include <string>
 
+#include "base/function_ref.h"
 #include "io/storage.h"
 
 namespace stfs {
@@ -32,6 +34,10 @@ class Source : public Storage {
   // The SHA-256 that the Hub gives for the file, in hex. Empty if none is known.
   virtual std::string published_sha256() const { return ""; }
 
+  // Whether the file has that hash. The first call reads all of it, and reports each piece's size.
+  bool has_published_sha256(FunctionRef<void(uint64_t)> on_progress) const;
+  bool is_proven_right() const { return hash_state_ == HashState::right; }  // It reads nothing.
+
   // For bytes that proved wrong: the next read fetches them again.
   virtual void drop_cached_bytes() const {}
 
@@ -51,7 +57,10 @@ class Source : public Storage {
   // Like `read`, for a range that is known to lie inside the file.
   virtual void fetch(uint64_t offset, MutableBytes out) const = 0;
 
+  enum class HashState : uint8_t { unknown, right, wrong };
+
   std::string path_;
+  mutable std::atomic<HashState> hash_state_ = HashState::unknown;
 };
 
 using SourcePtr = std::unique_ptr<const Source>;

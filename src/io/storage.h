@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/function_ref.h"
 
 namespace stfs {
 
@@ -38,6 +39,11 @@ class Storage {
 
   // A hint that this range will be read soon. It does not wait for any I/O.
   virtual void prefetch(uint64_t /*offset*/, uint64_t /*length*/) const {}
+
+  // Passes a range to `consume` in order, and then verifies the source. `consume` may be given a
+  // mapping, so it must own nothing (io/touch_mapping.h). `on_progress` gets each piece's size.
+  void for_each_piece(uint64_t offset, uint64_t length, FunctionRef<void(Bytes)> consume,
+                      FunctionRef<void(uint64_t)> on_progress) const;
 };
 
 }  // namespace stfs

@@ -40,6 +40,13 @@ std::vector<const WeightFile*> Catalog::files_and_patches() const {
   return all;
 }
 
+uint16_t Catalog::component_of(const WeightFile& file) const {
+  const auto ends_after_it = [&](const Component& each) {
+    return &file < files.data() + each.first_file + each.file_count;
+  };
+  return std::ranges::find_if(components, ends_after_it) - components.begin();
+}
+
 std::string Catalog::suggest_name(std::string_view typed) const {
   NearestNames nearest(typed);
   for (const Entry& entry : entries) nearest.offer(full_name(entry));

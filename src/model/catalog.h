@@ -3,6 +3,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "io/folder.h"
 #include "model/entry.h"
@@ -17,6 +18,7 @@ struct Component {
   size_t first_file = 0;
   size_t file_count = 0;
   std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
+  bool is_named_for_its_file = false;   // It is apart only because names clash between files.
 };
 
 struct Totals {
@@ -28,9 +30,8 @@ struct Totals {
 };
 
 struct Catalog {
-  std::string path;       // The file, index or folder that was asked for.
-  FolderPtr folder;       // Null unless a folder was asked for.
-  bool is_public = true;  // Everyone could read every file that it was made from.
+  std::string path;  // The file, index or folder that was asked for.
+  FolderPtr folder;  // Null unless a folder was asked for.
   ReadOptions options;
   std::vector<WeightFile> files;
   std::vector<Component> components;
@@ -39,7 +40,15 @@ struct Catalog {
   Arena arena;                   // For new names, and the entries that derived ones are made from.
   std::vector<Catalog> patches;  // They own what patched entries point to.
   std::vector<Finding> findings;
+  // The paths of the weight files that it stands for: those chosen, their twins, and links to them.
+  std::set<std::string> weight_paths;
+  // What the edits took out, so that checksums of data that is never read are not insisted on.
+  std::vector<Entry> filtered_out;
+  std::vector<Entry> replaced;  // By a patch, or by a view of only some elements.
   timespec edited_at{};
+
+  // Whether everyone could read every file that it was made from.
+  bool is_public() const { return options.opener->is_public(); }
 
   // A tensor is known by its position.
   uint32_t size() const { return entries.size(); }
@@ -57,6 +66,8 @@ struct Catalog {
   std::span<const WeightFile> files_of(const Component& component) const {
     return std::span(files).subspan(component.first_file, component.file_count);
   }
+
+  uint16_t component_of(const WeightFile& file) const;  // One of `files`.
 
   const std::string& component_path(const Entry& entry) const {
     return components[entry.component()].path;
@@ -83,9 +94,9 @@ struct Catalog {
   std::vector<const Source*> sources() const;
   timespec modified() const;  // Of the newest file.
 
-  // An edited tensor is new, so that rsync does not keep an older copy of the same size.
+  // An edited or renamed tensor is new, so that rsync does not keep an older copy of the same size.
   timespec modified(const Entry& entry) const {
-    return entry.is_edited() ? edited_at : entry.source().modified();
+    return entry.is_edited() || entry.is_renamed() ? edited_at : entry.source().modified();
   }
 };
 

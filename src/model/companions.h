@@ -15,9 +15,9 @@ struct Companion {
   std::shared_ptr<const Catalog> catalog;
 };
 
-// Gives nothing if `folder` has none that the readers of `weights` may be shown, or it is damaged,
+// Gives nothing if `folder` has none that the readers of `model` may be shown, or it is damaged,
 // or a filter keeps none of it. Its files are then among the unused ones.
-std::optional<Companion> load_companion(const FolderPtr& folder, EditOptions edits,
-                                        std::span<const Source* const> weights);
+std::optional<Companion> load_companion(const FolderPtr& folder, const Catalog& model,
+                                        EditOptions edits);
 
 }  // namespace stfs

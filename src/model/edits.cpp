@@ -4,7 +4,7 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
-#include "model/edits/globs.h"
+#include "model/edits/filter.h"
 #include "model/edits/patch.h"
 #include "model/edits/rename.h"
 #include "model/edits/views.h"
@@ -25,36 +25,21 @@ bool looks_quantised(const Entry& entry) {
          (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
 }
 
-// A checkpoint's other schemes keep their scales in tensors that are shown. Scales for each channel
-// are tensors too, so without them something is missing.
+// Other schemes keep their scales in tensors that are shown; PyTorch keeps them in the pickle.
 void warn_of_unapplied_scales(Catalog& catalog) {
   Findings findings(catalog.findings, false);
   for (const WeightFile& file : catalog.files) {
+    const size_t first_new = catalog.findings.size();
     for (const TorchQuantisation& each : file.quantisations) {
-      static constexpr std::string_view text =
+      findings.omit_tensor(
+          std::string(each.name),
           "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
-          "point, which -o dequantize applies";
-      each.axis ? findings.omit(text, file.source->path(), quote(each.name))
-                : findings.warn(text, file.source->path(), quote(each.name));
+          "point, which -o dequantize applies",
+          file.source->path(), quote(each.name));
     }
+    for (Finding& finding : std::span(catalog.findings).subspan(first_new))
+      finding.component = catalog.component_of(file);
   }
-}
-
-Catalog filter(Catalog catalog, const EditOptions& options) {
-  const uint32_t before = catalog.size();
-  const std::string example = before > 0 ? ", such as " + quote(catalog.full_name(catalog[0])) : "";
-  const GlobMatcher matcher;
-  std::erase_if(catalog.entries, [&](const Entry& entry) {
-    const std::string name = catalog.full_name(entry);
-    const auto matches = [&](const std::string& glob) { return matcher.matches(glob, name); };
-    return (!options.include.empty() && std::ranges::none_of(options.include, matches)) ||
-           std::ranges::any_of(options.exclude, matches);
-  });
-  if (catalog.size() == 0) {
-    fail(EINVAL, "{}: include= and exclude= keep none of its {}; a glob must match a whole name{}",
-         catalog.path, plural(before, "tensor"), example);
-  }
-  return catalog;
 }
 
 Catalog strip(Catalog catalog, const std::string& prefix) {

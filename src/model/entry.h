@@ -64,7 +64,11 @@ class Entry {
   bool is_identical_to(const Entry& other) const;
   uint64_t identity_hash() const;
 
-  void rename(std::string_view name) { name_ = name; }
+  bool is_renamed() const { return is_renamed_; }
+  void rename(std::string_view name) {
+    if (name != name_) is_renamed_ = true;
+    name_ = name;
+  }
 
   // Rounds the values once, to a conversion target. Fails with EFBIG if the size would overflow.
   void show_as(Dtype dtype);
@@ -81,7 +85,8 @@ class Entry {
   const uint64_t* axes_;  // As in StoredTensor.
   uint16_t component_;
   uint8_t rank_;
-  Form form_;
+  Form form_ : 2;
+  bool is_renamed_ : 1 = false;
   Dtype stored_dtype_;
   Dtype own_dtype_;  // As its file or its Derived gives it.
   Dtype dtype_ = own_dtype_;

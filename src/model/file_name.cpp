@@ -11,11 +11,6 @@
 namespace stfs {
 namespace {
 
-bool is_trainer_state(std::string_view stem) {
-  return is_one_of(stem, {"training_args", "optimizer", "scheduler", "scaler"}) ||
-         stem.starts_with("rng_state");
-}
-
 std::optional<uint64_t> parse_number(std::string_view digits) {
   uint64_t number = 0;
   const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), number);
@@ -53,6 +48,11 @@ std::string Numbering::name_of(uint64_t shard) const {
 
 std::optional<Numbering> numbering_of(std::string name) {
   return take_numbering(name);
+}
+
+bool is_trainer_state(std::string_view stem) {
+  return is_one_of(stem, {"training_args", "optimizer", "scheduler", "scaler"}) ||
+         stem.starts_with("rng_state");
 }
 
 std::optional<FileName> classify(std::string_view name, std::string_view extra_variant) {
@@ -102,6 +102,10 @@ std::string family_of(std::string_view stem) {
       return std::string(stem.substr(0, stem.size() - ending.size())) + "model";
   }
   return std::string(stem);
+}
+
+bool is_consolidated(std::string_view stem) {
+  return split(stem, '.')[0] == "consolidated";
 }
 
 bool is_distcp(std::string_view name) {

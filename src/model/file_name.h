@@ -32,6 +32,9 @@ struct FileName {
   std::optional<Numbering> numbering;
 };
 
+// Of a file that torch.save wrote, and that a trainer needs only to go on with its run.
+bool is_trainer_state(std::string_view stem);
+
 // Gives nothing unless `name` is that of weights or of their index. `extra_variant` counts as a
 // variant beside the usual ones.
 std::optional<FileName> classify(std::string_view name, std::string_view extra_variant);
@@ -39,6 +42,9 @@ std::optional<FileName> classify(std::string_view name, std::string_view extra_v
 // What is left of a stem without the framework's name, so that the files of one model agree:
 // "pytorch_model", "tf_model" and "model" all give "model".
 std::string family_of(std::string_view stem);
+
+// Mistral's and Meta's own layout, as in consolidated.safetensors and consolidated.00.pth.
+bool is_consolidated(std::string_view stem);
 
 // A part of a checkpoint that torch.distributed.checkpoint wrote.
 bool is_distcp(std::string_view name);

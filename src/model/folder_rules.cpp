@@ -71,10 +71,8 @@ class FolderRules {
         gather_gguf(listing);
       }
     }
-    if (selections_.empty() && !top.weights.empty()) {
-      add(top);
-      add_modules(*folder);
-    }
+    if (selections_.empty()) add(top);
+    add_modules(*folder);
     if (selections_.empty()) add_gguf();
     if (!options_.variant.empty() && !found_variant_) {
       findings_.warn("{} has no weights of the variant {}; using the others", folder->path(),
@@ -88,7 +86,7 @@ class FolderRules {
     Listing listing{std::move(folder), std::move(name)};
     std::vector<Folder::Item> items;
     try {
-      items = listing.folder->list();
+      items = listing.folder->survey(SIZE_MAX);
     } catch (const Error& error) {
       listing.error = error;
     }
@@ -121,7 +119,8 @@ class FolderRules {
       findings_.damage("{}", error.what());
     }
     for (const std::string& name : std::set(named.begin(), named.end())) {
-      if (!folder.has(name)) continue;
+      const auto is_this = [&](const Selection& each) { return each.component.path == name; };
+      if (!folder.has(name) || std::ranges::any_of(selections_, is_this)) continue;
       const Listing listing = list_folder(folder.subfolder(name), name);
       require_readable(listing);
       add(listing);

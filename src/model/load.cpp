@@ -83,6 +83,10 @@ void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading)
 Catalog load_catalog(Location location, const ReadOptions& options) {
   Catalog catalog;
   catalog.options = options;
+  if (!options.opener) {
+    catalog.options.opener = std::make_shared<Opener>();
+    location = catalog.options.opener->watch(std::move(location));
+  }
   Findings findings(catalog.findings, options.partial);
   Loading loading{options.partial, findings};
   if (location.file) {

@@ -7,6 +7,7 @@
 
 namespace stfs {
 
+// If `options` has an opener, that opener already watches `location`.
 Catalog load_catalog(Location location, const ReadOptions& options);
 
 inline Catalog load_catalog(const std::string& source, const ReadOptions& options) {

@@ -36,9 +36,17 @@ Location locate_locally(const std::string& source, IoMode io) {
           std::make_unique<LocalSource>(path, io)};
 }
 
-}  // namespace
+Location locate_offline(const hub::Address& address, IoMode io) {
+  try {
+    return locate_locally(find_hub_snapshot(address) + '/' + address.path, io);
+  } catch (const Error& error) {
+    fail(error.code(),
+         "cannot fetch {} offline, as HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; and {}",
+         address.shown(), error.what());
+  }
+}
 
-Location locate(const std::string& source, const ReadOptions& options) {
+Location locate_anywhere(const std::string& source, const ReadOptions& options) {
   std::optional<hub::Address> address;
   if (source.starts_with("hf://")) {
     address = hub::parse_address(source);
@@ -50,16 +58,19 @@ Location locate(const std::string& source, const ReadOptions& options) {
     if (!address) return locate_url(*url, options.cache);
   }
   if (!address) return locate_locally(source, options.io);
-  if (!hub::is_offline()) return hub::locate(*address, options.io, options.cache);
-  try {
-    return locate_locally(
-        find_hub_snapshot(address->repository + '@' + address->revision) + '/' + address->path,
-        options.io);
-  } catch (const Error& error) {
-    fail(error.code(),
-         "cannot fetch {} offline, as HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; and {}",
-         address->shown(), error.what());
-  }
+  if (!hub::is_offline())
+    return hub::locate(*address, {options.io, options.on_wrong_download}, options.cache);
+  Location snapshot = locate_offline(*address, options.io);
+  if (options.on_wrong_download) return hub::verifying_hashes(std::move(snapshot));
+  return snapshot;
+}
+
+}  // namespace
+
+Location locate(const std::string& source, const ReadOptions& options) {
+  Location location = locate_anywhere(source, options);
+  if (options.opener) return options.opener->watch(std::move(location));
+  return location;
 }
 
 }  // namespace stfs

@@ -209,7 +209,6 @@ void merge_selection(Catalog& catalog, const Selection& selection, Loading& load
   loading.use.twins.insert(selection.twins.begin(), selection.twins.end());
   if (selection.index) {
     loading.use.chosen.insert(selection.index->path());
-    catalog.is_public &= selection.index->is_public();
     follow_index(*selection.index, files, findings);
     return add_component(catalog, selection.component, files);
   }
@@ -228,6 +227,7 @@ void merge_selection(Catalog& catalog, const Selection& selection, Loading& load
   for (size_t i = 0; i < sets.size(); ++i) {
     Component component = selection.component;
     component.path += (component.path.empty() ? "" : "/") + selection.sets[i].name;
+    component.is_named_for_its_file = true;
     add_component(catalog, std::move(component), sets[i]);
   }
 }
@@ -250,8 +250,8 @@ void add_component(Catalog& catalog, Component component, std::span<WeightFile> 
     for (const StoredTensor& tensor : std::exchange(file.tensors, {})) {
       if (tensor.storage != nullptr) catalog.entries.emplace_back(tensor, number);
     }
+    for (Finding& finding : file.findings) finding.component = number;
     std::ranges::move(std::exchange(file.findings, {}), std::back_inserter(catalog.findings));
-    catalog.is_public &= file.source->is_public();
     catalog.files.push_back(std::move(file));
     ++component.file_count;
   }

@@ -1,11 +1,12 @@
 // The options that decide what a catalog holds. options/table.cpp spells them.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "io/source.h"
+#include "io/opener.h"
 #include "remote/options.h"
 #include "view/grammar.h"
 
@@ -16,6 +17,11 @@ struct ReadOptions {
   bool partial = false;
   std::string variant;
   CacheOptions cache;
+  // If it is set, a download stands in for the Hub's file only once its hash is right. It is told
+  // of each download that is passed over, from any thread.
+  std::function<void(const std::string& warning)> on_wrong_download;
+  // Loading a model makes it. The patches and other models that the model draws on share it.
+  std::shared_ptr<Opener> opener;
 };
 
 struct RenameRule {

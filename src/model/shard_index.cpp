@@ -21,7 +21,12 @@ void parse_file(const Source& source, std::string_view what, FunctionRef<void(Va
                  source.path(), what);
   }
   text = json::to_utf8(std::move(text));
-  json::parse(text, source.path(), what, read);
+  try {
+    json::parse(text, source.path(), what, read);
+  } catch (const Damage&) {
+    source.drop_cached_bytes();
+    throw;
+  }
 }
 
 [[noreturn]] void refuse_path(std::string_view path, std::string_view named_in) {
@@ -49,7 +54,6 @@ std::optional<ShardIndex> ShardIndex::read(const Source& source) {
   const std::string& path = source.path();
   ShardIndex index;
   index.path_ = path;
-  index.is_public_ = source.is_public();
   bool has_map = false;
   parse_file(source, "index", [&](Value top) {
     if (top.type() != Type::object) return json::skip(top, path, 0);
@@ -121,10 +125,45 @@ std::string local_spelling(const Folder& folder, const std::string& path,
   return clean_relative_path(with_slashes, named_in);
 }
 
+namespace {
+
+// A Router keeps each of its modules in a subfolder, and names those under "types". Its forerunner,
+// Asym, did the same in config.json.
+std::vector<std::string> read_route_folders(const Folder& router) {
+  const char* name = router.has("router_config.json") ? "router_config.json" : "config.json";
+  const SourcePtr source = router.open(name);
+  const std::string& path = source->path();
+  std::vector<std::string> folders;
+  parse_file(*source, "list of routes", [&](Value top) {
+    if (top.type() != Type::object) return json::skip(top, path, 0);
+    json::for_each_field(top, [&](std::string_view key, Value types) {
+      if (key != "types" || types.type() != Type::object) return json::skip(types, path, 1);
+      json::for_each_field(types, [&](std::string_view folder, Value type) {
+        folders.push_back(clean_relative_path(folder, path));
+        check_shard_count(path, folders.size());
+        json::skip(type, path, 2);
+      });
+    });
+  });
+  std::erase(folders, "");
+  return folders;
+}
+
+void add_routes(const Folder& top, const std::string& module, std::vector<std::string>& folders) {
+  const FolderPtr router = top.subfolder(module);
+  if (!router->has("router_config.json") && !router->has("config.json")) return;
+  for (const std::string& route : read_route_folders(*router))
+    folders.push_back(module + '/' + route);
+  check_shard_count(top.path(), folders.size());
+}
+
+}  // namespace
+
 std::vector<std::string> read_module_folders(const Folder& folder) {
   const SourcePtr source = folder.open("modules.json");
   const std::string& path = source->path();
   std::vector<std::string> folders;
+  std::vector<std::string> routers;
   parse_file(*source, "list of modules", [&](Value top) {
     if (top.type() != Type::array) return json::skip(top, path, 0);
     for (Value entry : top.get_array()) {
@@ -132,15 +171,23 @@ std::vector<std::string> read_module_folders(const Folder& folder) {
         json::skip(entry, path, 1);
         continue;
       }
+      std::string name;
+      bool is_router = false;
       json::for_each_field(entry, [&](std::string_view key, Value value) {
-        if (key != "path" || value.type() != Type::string) return json::skip(value, path, 2);
-        std::string name =
-            local_spelling(folder, clean_relative_path(value.get_string(), path), path);
-        if (!name.empty()) folders.push_back(std::move(name));
-        check_shard_count(path, folders.size());
+        if (value.type() != Type::string) return json::skip(value, path, 2);
+        const std::string_view text = value.get_string();
+        if (key == "path") name = local_spelling(folder, clean_relative_path(text, path), path);
+        if (key == "type") is_router = text.ends_with(".Router") || text.ends_with(".Asym");
       });
+      if (name.empty()) continue;
+      if (is_router) routers.push_back(name);
+      folders.push_back(std::move(name));
+      check_shard_count(path, folders.size());
     }
   });
+  for (const std::string& router : routers) add_routes(folder, router, folders);
+  if (folder.has("router_config.json"))
+    std::ranges::move(read_route_folders(folder), std::back_inserter(folders));
   return folders;
 }
 

@@ -23,7 +23,6 @@ class ShardIndex {
   static std::optional<ShardIndex> read(const Source& source);
 
   const std::string& path() const { return path_; }
-  bool is_public() const { return is_public_; }
   const std::vector<std::string>& shards() const { return shards_; }  // Relative to its folder.
   const std::vector<Entry>& entries() const { return entries_; }
   std::optional<uint32_t> find(std::string_view tensor) const;
@@ -34,7 +33,6 @@ class ShardIndex {
   uint32_t shard_number(std::string_view spelling);
 
   std::string path_;
-  bool is_public_ = false;
   std::vector<std::string> shards_;
   HashIndex shard_by_name_;
   Arena names_;
@@ -47,7 +45,8 @@ class ShardIndex {
 std::string local_spelling(const Folder& folder, const std::string& path,
                            std::string_view named_in);
 
-// The subfolders that the folder's `modules.json` names, under the same rules for paths.
+// The subfolders that the folder's `modules.json` names, and those of each Router among them, under
+// the same rules for paths.
 std::vector<std::string> read_module_folders(const Folder& folder);
 
 }  // namespace stfs

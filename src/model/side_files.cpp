@@ -1,15 +1,14 @@
 #include "model/side_files.h"
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
-#include <set>
 
-#include "base/error.h"
 #include "base/text.h"
-#include "format/limits.h"
-#include "model/file_name.h"
+#include "model/quantised/dequantise.h"
 #include "model/quantised/settings.h"
 #include "model/shard_index.h"
+#include "model/side_file_rules.h"
 
 namespace stfs {
 namespace {
@@ -17,56 +16,31 @@ namespace {
 namespace fs = std::filesystem;
 
 // Each holds a descriptor for as long as the mount lasts.
-constexpr size_t most_side_files = 1000;
-
-// A folder that cannot be listed has none.
-std::vector<Folder::Item> sorted_items(const Folder& folder) {
-  try {
-    std::vector<Folder::Item> items = folder.list();
-    std::ranges::sort(items, {}, &Folder::Item::name);
-    return items;
-  } catch (const Error&) {
-    return {};
-  }
-}
+constexpr size_t most_side_files = 10'000;
+// This also ends a walk through links that lead to the same folders again and again.
+constexpr size_t most_walked_names = 50'000;
 
 // Relative to the top: the components' own, a pipeline's schedulers, tokenizers, and modules.
 std::set<fs::path> folders_of(const Catalog& catalog) {
   const Folder& top = *catalog.folder;
   std::set<fs::path> folders{"", "additional_chat_templates"};
-  const auto add = [&](const fs::path& folder) {
-    if (!folder.native().starts_with('.')) folders.insert(folder);
-  };
-  for (const Component& component : catalog.components) {
-    add(fs::path(component.folder->path()).lexically_relative(top.path()));
-  }
-  const bool is_pipeline = top.has("model_index.json");
-  for (const Folder::Item& item : sorted_items(top)) {
-    // A processor saves each further tokenizer under its attribute's name, as in qformer_tokenizer.
-    if (is_pipeline || lower_case(item.name).find("tokenizer") != item.name.npos) add(item.name);
-  }
-  if (top.kind_of("modules.json") != Folder::Kind::file) return folders;
+  for (const Component& component : catalog.components)
+    folders.insert(fs::path(component.folder->path()).lexically_relative(top.path()));
   try {
-    for (const std::string& name : read_module_folders(top)) add(name);
+    const bool is_pipeline = top.has("model_index.json");
+    for (const Folder::Item& item : top.survey(SIZE_MAX)) {
+      // A processor saves each further tokenizer under its attribute's name: qformer_tokenizer.
+      const bool is_tokenizer = lower_case(item.name).find("tokenizer") != item.name.npos;
+      if ((is_pipeline || is_tokenizer) && !is_never_exported(item)) folders.insert(item.name);
+    }
+    if (top.kind_of("modules.json") != Folder::Kind::file) return folders;
+    for (const std::string& name : read_module_folders(top)) folders.insert(name);
+  } catch (const Unavailable&) {
+    throw;
   } catch (const Error&) {
-    // Had the model needed it, loading would have failed already.
+    // Had the model needed these, loading would have failed already.
   }
   return folders;
-}
-
-// Fails with the reason for leaving it out.
-SourcePtr open_side_file(const Folder& folder, const std::string& name,
-                         std::span<const Source* const> weights) {
-  SourcePtr source;
-  try {
-    source = folder.open_if_shareable(name, weights);
-  } catch (const Error& error) {
-    fail(error.code(), "{}", std::generic_category().message(error.code()));
-  }
-  // One reason for every refusal, so that a planted link tells nothing about its target.
-  if (!source) fail(EACCES, "it is not a file that every reader of this mount could read");
-  if (source->size() > max_header_size) fail(EFBIG, "it is over 256 MiB");
-  return source;
 }
 
 std::optional<Dtype> dequantised_in(const Folder& folder, const Catalog& catalog) {
@@ -77,82 +51,196 @@ std::optional<Dtype> dequantised_in(const Folder& folder, const Catalog& catalog
   return std::nullopt;
 }
 
-// A name in a folder is shown only if the readers could list that folder and those above it.
-std::string masked_path(FolderPtr folder, const fs::path& path,
-                        std::span<const Source* const> weights) {
+struct Place {
+  FolderPtr folder;
+  fs::path path;  // Below the top.
+  const Place* parent = nullptr;
+  bool takes_all = false;  // It is a model's own folder, or lies in one.
+  // How OMITTED.txt calls it. Below a folder that not every reader could list, names are hidden.
   fs::path shown;
-  for (const fs::path& part : path) {
-    if (!folder->is_shareable(weights)) return shown / "*";
-    shown /= part;
-    folder = folder->subfolder(part.native());
+  bool hides_names = false;
+
+  fs::path shown_path_of(std::string_view name) const {
+    return !hides_names ? shown / name : shown.filename() == "*" ? shown : shown / "*";
   }
-  return shown;
-}
+};
+
+class Collector {
+ public:
+  Collector(const Catalog& catalog, const EditOptions& edits) : catalog_(catalog), edits_(edits) {
+    for (const WeightFile* file : catalog.files_and_patches())
+      exported_.insert(file->source->path());
+  }
+
+  // Breadth first, so that a limit costs the deepest files and not the config.
+  SideFiles walk_folder() {
+    wanted_folders_ = folders_of(catalog_);
+    places_.push_back({catalog_.folder});
+    for (size_t i = 0; i < places_.size() && !is_at_limit_; ++i) visit(places_[i]);
+    if (is_at_limit_) {
+      side_.omissions.insert(fmt::format("other files: the limit is {} of them, or {} names",
+                                         most_side_files, most_walked_names));
+    }
+    return std::move(side_);
+  }
+
+  // Codes mean nothing without the config that describes them.
+  SideFiles take_config_of_lone_file() {
+    const Component& component = catalog_.components.front();
+    if (catalog_.is_self_contained(component) || catalog_.is_dequantised() ||
+        !seems_quantised(catalog_))
+      return {};
+    std::vector<std::string_view> names{"config.json", "params.json"};
+    std::ranges::copy(quantised::settings_files, std::back_inserter(names));
+    for (const std::string_view name : names) {
+      if (component.folder->has(name)) take({component.folder}, std::string(name), std::nullopt);
+    }
+    return std::move(side_);
+  }
+
+ private:
+  void visit(Place& place) {
+    const Folder& folder = *place.folder;
+    place.hides_names |= !folder.is_shareable(weights_);
+    place.takes_all |= is_models_own(folder);
+    const std::vector<Folder::Item> items = items_in(place);
+    const bool is_wanted = wanted_folders_.contains(place.path);
+    if (!leads_to_wanted_folder(place.path) && others_.make_a_model(folder, items))
+      return omit(*place.parent, place.path.filename().string() + '/', "it holds another model");
+
+    std::optional<Dtype> dequantised_to = dequantised_in(folder, catalog_);
+    if (auto companion =
+            is_wanted ? load_companion(place.folder, catalog_, edits_) : std::nullopt) {
+      companion->folder = place.path;
+      if (!dequantised_to) dequantised_to = dequantised_in(folder, *companion->catalog);
+      for (const WeightFile& file : companion->catalog->files)
+        exported_.insert(file.source->path());
+      side_.companions.push_back(std::move(*companion));
+    }
+    for (const Folder::Item& item : items) {
+      if (item.kind == Folder::Kind::folder) {
+        enter(place, item);
+      } else if (place.takes_all || is_wanted) {
+        consider(place, item, dequantised_to);
+      }
+    }
+  }
+
+  std::vector<Folder::Item> items_in(const Place& place) {
+    std::vector<Folder::Item> items;
+    try {
+      items = place.folder->survey(place.parent == nullptr ? SIZE_MAX : names_left_ + 1);
+    } catch (const Error& error) {
+      omit(place, "*", error.what());
+    }
+    if (place.parent != nullptr) {
+      is_at_limit_ |= items.size() > names_left_;
+      names_left_ -= std::min(names_left_, items.size());
+    }
+    std::ranges::sort(items, {}, &Folder::Item::name);
+    return items;
+  }
+
+  bool leads_to_wanted_folder(const fs::path& path) const {
+    const auto next = wanted_folders_.lower_bound(path);
+    return next != wanted_folders_.end() && std::ranges::mismatch(path, *next).in1 == path.end();
+  }
+
+  void enter(const Place& place, const Folder::Item& item) {
+    const fs::path path = place.path / item.name;
+    if (!leads_to_wanted_folder(path) && (!place.takes_all || is_never_exported(item))) return;
+    for (const Place* above = &place; above != nullptr && item.is_link; above = above->parent) {
+      if (above->folder->examine(".").identity == item.identity) return;
+    }
+    places_.push_back({place.folder->subfolder(item.name), path, &place, place.takes_all,
+                       place.shown_path_of(item.name), place.hides_names});
+  }
+
+  void consider(const Place& place, const Folder::Item& item, std::optional<Dtype> dequantised_to) {
+    const std::string& name = item.name;
+    const std::string path = place.folder->path_of(name);
+    if (is_never_exported(item) || exported_.contains(path) || catalog_.weight_paths.contains(path))
+      return;
+    if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) return;
+    if (!place.takes_all && !is_side_file_name(name)) {
+      if (name.ends_with(".py") || lower_case(name).starts_with("licen"))
+        omit(place, name, "it comes along only from a model's own folder, which has a config.json");
+    } else if (place.hides_names && catalog_.is_public()) {
+      omit(place, name, "not every reader of this mount could list their folder");
+    } else if (others_.include(*place.folder, item)) {
+      if (!as_weight_file(item, catalog_.options.variant))  // Otherwise a finding names it.
+        omit(place, name, "it holds other weights");
+    } else {
+      take(place, name, dequantised_to);
+    }
+  }
+
+  void take(const Place& place, const std::string& name, std::optional<Dtype> dequantised_to) {
+    if (side_.files.size() == most_side_files) {
+      is_at_limit_ = true;
+      return;
+    }
+    try {
+      if (SourcePtr source = place.folder->open_if_shareable(name, weights_)) {
+        side_.files.push_back({place.path / name, std::move(source), dequantised_to});
+        return;
+      }
+      // One reason for every refusal, so that a planted link tells nothing about its target.
+      omit(place, name, "it is not a file that every reader of this mount could read");
+    } catch (const Error& error) {
+      omit(place, name, std::generic_category().message(error.code()));
+    }
+  }
+
+  void omit(const Place& place, std::string_view name, std::string_view reason) {
+    side_.omissions.insert(fmt::format("{}: {}", place.shown_path_of(name).string(), reason));
+  }
+
+  const Catalog& catalog_;
+  const EditOptions& edits_;
+  const std::vector<const Source*> weights_ = catalog_.sources();
+  const OtherWeights others_{catalog_};
+  std::set<std::string_view> exported_;  // The paths of files whose tensors the export holds.
+  std::set<fs::path> wanted_folders_;
+  std::deque<Place> places_;
+  size_t names_left_ = most_walked_names;
+  bool is_at_limit_ = false;
+  SideFiles side_;
+};
 
 }  // namespace
 
-bool is_side_file_name(const std::string& name) {
-  const std::string lower = lower_case(name);
-  if (lower.starts_with('.') || lower.find(".index.") != lower.npos || classify(name, ""))
-    return false;
-  const std::string extension = fs::path(lower).extension();
-  return lower.starts_with("tokenizer.model") ||
-         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
-                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
-}
-
-bool SideFiles::answers(const Finding& finding) const {
+std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
+  std::set<std::string_view> exported;
+  for (const SideFile& file : files) exported.insert(file.source->path());
+  std::vector<Finding> findings = model.findings;
   for (const Companion& companion : companions) {
-    for (const WeightFile& file : companion.catalog->files) {
-      if (file.source->path() == finding.file) return true;
+    for (const WeightFile& file : companion.catalog->files) exported.insert(file.source->path());
+    std::ranges::copy(companion.catalog->findings, std::back_inserter(findings));
+  }
+  std::vector<Finding> unanswered;
+  for (Finding& finding : findings) {
+    const auto is_exported = [&](const std::string& path) { return exported.contains(path); };
+    if (finding.severity != Severity::unused_file ||
+        std::ranges::none_of(finding.subjects, is_exported)) {
+      if (!is_exported(finding.file)) unanswered.push_back(std::move(finding));
+      continue;
+    }
+    // Its count of files is no longer true, so each that remains gets a finding of its own.
+    for (size_t i = 0; i < finding.subjects.size(); ++i) {
+      if (is_exported(finding.subjects[i])) continue;
+      unanswered.push_back({.severity = finding.severity,
+                            .text = finding.details[i],
+                            .is_private = finding.is_private});
     }
   }
-  return false;
+  return unanswered;
 }
 
 SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
-  SideFiles side;
-  if (!catalog.folder) return side;
-  const std::vector<const Source*> weights = catalog.sources();
-  // A loose tensor may be called "encoder.model".
-  const auto holds_tensors = [&](const std::string& path) {
-    return std::ranges::count(weights, path, &Source::path) > 0;
-  };
-  for (const fs::path& place : folders_of(catalog)) {
-    const FolderPtr folder =
-        place.empty() ? catalog.folder : catalog.folder->subfolder(place.native());
-    const auto omit = [&](const std::string& name, std::string_view reason) {
-      side.omissions.insert(
-          fmt::format("{}: {}", masked_path(catalog.folder, place / name, weights), reason));
-    };
-    std::optional<Dtype> dequantised_to = dequantised_in(*folder, catalog);
-    if (std::optional<Companion> companion = load_companion(folder, edits, weights)) {
-      companion->folder = place;
-      if (!dequantised_to) dequantised_to = dequantised_in(*folder, *companion->catalog);
-      side.companions.push_back(std::move(*companion));
-    }
-
-    for (const Folder::Item& item : sorted_items(*folder)) {
-      const std::string& name = item.name;
-      if (item.kind == Folder::Kind::folder && !item.is_link) continue;
-      if (name.ends_with(".py") && !name.starts_with('.')) {
-        omit(name, "Python code is never exported; copy it if the model needs trust_remote_code");
-      }
-      if (!is_side_file_name(name) || holds_tensors(folder->path_of(name))) continue;
-      if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) continue;
-      if (side.files.size() == most_side_files) {
-        side.omissions.insert(fmt::format("side files after the first {}", most_side_files));
-        return side;
-      }
-      try {
-        side.files.push_back(
-            {place / name, open_side_file(*folder, name, weights), dequantised_to});
-      } catch (const Error& error) {
-        omit(name, error.what());
-      }
-    }
-  }
-  return side;
+  catalog.options.opener->close_to_private_files(catalog.sources());
+  Collector collector(catalog, edits);
+  return catalog.folder ? collector.walk_folder() : collector.take_config_of_lone_file();
 }
 
 }  // namespace stfs

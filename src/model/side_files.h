@@ -1,4 +1,5 @@
-// The configuration and tokenizer files of a model's folder, which an export takes along.
+// The files of a model's folder that an export takes along as they are. side_file_rules.h says
+// which.
 #pragma once
 
 #include <memory>
@@ -21,14 +22,12 @@ struct SideFiles {
   std::vector<SideFile> files;
   std::set<std::string> omissions;  // Lines about those that are left out.
 
-  // Whether the finding is about a file that a companion brings along after all.
-  bool answers(const Finding& finding) const;
+  // The findings of the model and its companions, less those about files that come along after all.
+  std::vector<Finding> findings_with(const Catalog& model) const;
 };
 
-bool is_side_file_name(const std::string& name);
-
-// Opens those files of the catalog's folder that everyone who can read the mount may be shown. A
-// file that cannot be opened is left out, and never refuses the model.
+// Opens those files that everyone who can read the mount may be shown, and closes the catalog's
+// opener to all others. A file that cannot be opened is left out, and never refuses the model.
 SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits);
 
 }  // namespace stfs

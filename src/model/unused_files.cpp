@@ -75,14 +75,17 @@ class Reporter {
           file.item.identity && chosen_identities_.contains(*file.item.identity);
       const std::string file_path = searched.folder->path_of(file.item.name);
       if (file.name.is_index || is_chosen(searched, file) || is_link_to_chosen ||
-          twins.includes(file) || use_.twins.contains(file_path))
+          twins.includes(file) || use_.twins.contains(file_path)) {
+        catalog_.weight_paths.insert(file_path);
         continue;
+      }
       std::string text = describe(file, file_path, indexes, *searched.folder);
       if (named_++ < most_named) {
         add({.severity = Severity::unused_file, .text = std::move(text), .file = file_path},
             searched);
       } else {
         rest.details.push_back(std::move(text));
+        rest.subjects.push_back(file_path);
       }
     }
     if (rest.details.empty()) return;

@@ -29,6 +29,8 @@ constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".distcp", "distributed checkpoint"},
     {".ggml", "GGML"},
     {".onnx", "ONNX"},
+    {".onnx_data", "ONNX"},
+    {".onnx.data", "ONNX"},
     {".h5", "HDF5"},
     {".hdf5", "HDF5"},
     {".keras", "Keras"},
@@ -43,6 +45,8 @@ constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".nemo", "NeMo"},
     {".pdparams", "Paddle"},
 });
+
+}  // namespace
 
 std::optional<FoundFile> as_weight_file(const Folder::Item& item, std::string_view variant) {
   if (std::optional<FileName> name = classify(item.name, variant))
@@ -61,8 +65,6 @@ std::optional<FoundFile> as_weight_file(const Folder::Item& item, std::string_vi
   return std::nullopt;
 }
 
-}  // namespace
-
 WeightSearch search_for_weights(const FolderPtr& top, std::string_view variant) {
   WeightSearch search{{SearchedFolder{top}}};
   std::set visited{top->examine(".").identity};
@@ -71,7 +73,7 @@ WeightSearch search_for_weights(const FolderPtr& top, std::string_view variant) 
     const FolderPtr folder = search.folders[next].folder;
     std::vector<Folder::Item> items;
     try {
-      items = next == 0 ? folder->list() : folder->list(names_left + 1);
+      items = folder->survey(next == 0 ? SIZE_MAX : names_left + 1);
     } catch (const Error& error) {
       search.folders[next].error = error.what();
     }

@@ -14,6 +14,9 @@ struct FoundFile {
   bool is_doubtful = false;         // Its extension is as common for other things.
 };
 
+// Nothing unless the item's name is that of weights, or of their index.
+std::optional<FoundFile> as_weight_file(const Folder::Item& item, std::string_view variant);
+
 struct SearchedFolder {
   FolderPtr folder;
   std::optional<size_t> parent;      // Its position among the results.

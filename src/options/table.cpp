@@ -145,7 +145,7 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) {
        to.tree.exports.metadata.push_back(parse_pair(o, "KEY:VALUE"));
      }},
-    {"force", "export a model that is incomplete, inconsistent or damaged",
+    {"force", "export an incomplete, inconsistent or damaged model",
      [](Options& to, const Option& o) { to.tree.exports.force = o.as_flag(); }},
     {"layout=flat|nested", "with nested, dots in names make folders",
      [](Options& to, const Option& o) {

@@ -222,7 +222,11 @@ void Tree::list(Inode folder, uint64_t first, FunctionRef<bool(const ListedEntry
 OpenFile Tree::open_place(const Place& place) const {
   const Node& node = hierarchy_[place.node];
   if (type_of(place) != FileType::file) fail(EISDIR, "that is a folder, not a file");
-  if (!place.view && node.kind == NodeKind::generated) return {generated_[node.item].open()};
+  if (!place.view && node.kind == NodeKind::generated) {
+    const GeneratedFile& generated = generated_[node.item];
+    if (!generated.refusal.empty()) fail(EINVAL, "{}", generated.refusal);
+    return {generated.open()};
+  }
   View view = place.view ? *place.view : whole_view(catalog_, node.item);
   OpenFile file{render(view, results_)};
   if (view.format == Format::raw) file.array = std::move(view.tensor);

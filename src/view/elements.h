@@ -13,6 +13,7 @@
 namespace stfs {
 
 class Elements;
+struct Tensor;
 using ElementsPtr = std::shared_ptr<const Elements>;
 
 class Elements {
@@ -52,6 +53,9 @@ class Elements {
   void verify() const {
     for (const Source* source : sources()) source->verify();
   }
+
+  // The one tensor that these were rounded or reduced from, if there is one.
+  virtual const Tensor* origin() const { return nullptr; }
 
   // The calls below only make reading faster, or serve packed dtypes.
 

@@ -23,8 +23,7 @@ class ReducedElements final : public Elements {
   // `input` gives doubles. Each of its values stands for `repeats` equal ones.
   ReducedElements(const Tensor& input, Fold fold, uint64_t repeats)
       : Elements(Dtype::f32),
-        input_(input.elements),
-        conversions_(input.conversions),
+        input_(input),
         run_(input.layout.axes().back()),
         fold_(fold),
         repeats_(static_cast<double>(repeats)),
@@ -32,7 +31,8 @@ class ReducedElements final : public Elements {
           return axis.pace() > 0 && axis.pace() < run_.pace();
         })) {}
 
-  std::span<const Source* const> sources() const override { return input_->sources(); }
+  std::span<const Source* const> sources() const override { return input_.elements->sources(); }
+  const Tensor* origin() const override { return &input_; }
 
   void gather(const Box& box, std::byte* out) const override {
     const uint64_t values = checked_multiply(box.count(), run_.size()).value_or(max_size);
@@ -66,7 +66,8 @@ class ReducedElements final : public Elements {
 
     std::vector<double> totals(box.count());
     if (shape.folded > 0)
-      fold_all({input_, Layout(box.source, std::move(axes)), conversions_}, shape, totals.data());
+      fold_all({input_.elements, Layout(box.source, std::move(axes)), input_.conversions}, shape,
+               totals.data());
     const double* next = totals.data();
     scatter(sides, next, out + box.target * sizeof(float));
   }
@@ -107,8 +108,7 @@ class ReducedElements final : public Elements {
       scatter(sides.subspan(1), total, out + i * sides[0].target_step * sizeof(float));
   }
 
-  ElementsPtr input_;
-  std::vector<Dtype> conversions_;
+  Tensor input_;
   Axis run_;
   Fold fold_;
   double repeats_;

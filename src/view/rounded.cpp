@@ -86,6 +86,7 @@ class RoundedBytes final : public Storage {
     if (kind_of(dtype) == DtypeKind::floating) small_float_.emplace(dtype);
   }
 
+  const Tensor& tensor() const { return tensor_; }
   const Source& source() const override { return tensor_.source(); }
   uint64_t size() const override { return tensor_.layout.count() / block_.elements * block_.bytes; }
 
@@ -121,11 +122,15 @@ class RoundedBytes final : public Storage {
   std::optional<SmallFloat> small_float_;
 };
 
-struct Rounded {
-  Rounded(const Tensor& tensor, Dtype dtype) : bytes(tensor, dtype), elements(bytes, 0, dtype) {}
+class RoundedElements final : public StoredElements {
+ public:
+  RoundedElements(std::unique_ptr<RoundedBytes> bytes, Dtype dtype)
+      : StoredElements(*bytes, 0, dtype), bytes_(std::move(bytes)) {}
 
-  RoundedBytes bytes;
-  StoredElements elements;
+  const Tensor* origin() const override { return &bytes_->tensor(); }
+
+ private:
+  std::unique_ptr<RoundedBytes> bytes_;
 };
 
 }  // namespace
@@ -137,8 +142,8 @@ Tensor rounded_to(Tensor tensor, Dtype dtype) {
     tensor.convert_to(dtype);
     return tensor;
   }
-  const auto rounded = std::make_shared<Rounded>(tensor, dtype);
-  return {{rounded, &rounded->elements}, Layout::row_major(tensor.layout.shape())};
+  return {std::make_shared<RoundedElements>(std::make_unique<RoundedBytes>(tensor, dtype), dtype),
+          Layout::row_major(tensor.layout.shape())};
 }
 
 }  // namespace stfs

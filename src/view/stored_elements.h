@@ -7,7 +7,7 @@
 
 namespace stfs {
 
-class StoredElements final : public Elements {
+class StoredElements : public Elements {
  public:
   // `origin` is the byte of `storage` at which element 0 starts.
   StoredElements(const Storage& storage, uint64_t origin, Dtype dtype, Encoding encoding = {})

@@ -34,11 +34,13 @@ def check(source, *options, status):
 def test_a_sound_model(tmp_path):
     model = write_shards(tmp_path / "model", [{"a": W}, {"b": W}])
     assert check(model, status=0) == {
-        **{"ok": True, "tensors": 2, "parameters": 24, "bytes": 96},
+        **{"ok": True, "tensors": 2, "parameters": 24, "bytes": 96, "verified_files": 0},
         **{key: [] for key in ("damage", "warnings", "nonfinite", "all_zero", "empty")},
     }
     result = run(CLI, "check", model)
-    assert result.stdout == "ok: no NaN or infinity in 2 tensors, 24 parameters, 96 B\n"
+    assert result.stdout == (
+        "ok: no NaN or infinity in 2 tensors, 24 parameters, 96 B; 0 files verified by a checksum\n"
+    )
     assert result.stderr == ""
 
 

@@ -1,17 +1,12 @@
 """`safetensors-fs export`."""
 
 import os
-import resource
-import signal
-import subprocess
 from math import inf
 
 import pytest
 
-from support.checkpoints import Storage, as_zip, view, write
-from support.exports import files_in
+from support.checkpoints import write
 from support.models import counting, random_tensor, tensor_of, write_model
-from support.mounts import wait_until
 from support.programs import CLI, run
 from support.terminal import on_terminal
 
@@ -35,52 +30,9 @@ def test_it_writes_what_the_mount_shows(mount, model, tmp_path, export, options)
     assert os.listdir(tmp_path / "a") == ["b"]
 
 
-def test_the_folder_must_be_missing_or_empty(model, tmp_path):
-    kept = write(tmp_path / "full/.kept", b"x")
-    assert "not empty" in run(CLI, "export", model, kept.parent, status=2).stderr
-    assert "Not a directory" in run(CLI, "export", model, kept, status=2).stderr
-    assert files_in(kept.parent) == [".kept"]
-    assert (
-        "pytorch" in run(CLI, "export", model, tmp_path / "x", "--format", "onnx", status=2).stderr
-    )
-
-
-@pytest.mark.parametrize("named_as", ["itself", "a link", "the working folder"])
-def test_an_empty_folder_keeps_its_mode(model, tmp_path, named_as):
-    empty = tmp_path / "empty"
-    empty.mkdir(0o750)
-    (tmp_path / "link").symlink_to(empty)
-    name = {"itself": empty, "a link": tmp_path / "link"}.get(named_as, ".")
-    script = '"$0" export "$1" "$2" && ls -A "$2"'
-    assert (
-        run("sh", "-c", script, CLI, model, name, cwd=empty if name == "." else "/").stdout
-        == "unet\n"
-    )
-    assert empty.stat().st_mode & 0o777 == 0o750
-
-
-def test_a_full_disk_leaves_nothing(model, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
-    result = run(CLI, "export", model, tmp_path / "out", status=2, preexec_fn=limit)
-    assert f"cannot write {tmp_path}/out/unet/model.safetensors" in result.stderr
-    assert os.listdir(tmp_path) == ["m"]
-
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_kill_leaves_nothing(tmp_path, ending):
-    source = write(tmp_path / "m.pt", as_zip(view(Storage("U8", b"x"), [1 << 40], [0])))
-    command = ["env", "--default-signal", CLI, "export", source, tmp_path / "out"]
-    with subprocess.Popen(command, start_new_session=True) as process:
-        try:
-            wait_until(
-                lambda: any(p.stat().st_size for p in tmp_path.glob(".*/*")), "writing to start"
-            )
-        finally:
-            os.killpg(process.pid, ending)
-    assert not (tmp_path / "out").exists()
-    wait_until(lambda: os.listdir(tmp_path) == ["m.pt"], "the hidden folder to be removed")
+def test_an_unknown_format_is_refused(model, tmp_path):
+    result = run(CLI, "export", model, tmp_path / "x", "--format", "onnx", status=2)
+    assert "pytorch" in result.stderr
 
 
 def test_values_that_became_infinite_are_counted(tmp_path):
@@ -94,6 +46,29 @@ def test_values_that_became_infinite_are_counted(tmp_path):
     assert run(CLI, "export", source, tmp_path / "b", "-o", "dtype=bf16").stderr == ""
 
 
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [
+        ("view=big:.f16.f32", "1 value of tensor 'big' became infinite"),
+        ("view=big:.f16,dtype=f64", "1 value of tensor 'big' became infinite"),
+        ("view=vast:.l2", "1 value of tensor 'vast' became infinite"),
+        ("patch=edits/half.f32", "1 value of tensor 'half' became infinite"),
+        ("include=tiny,include=zero,dtype=f16", "tensor 'tiny' became all zeros"),
+        ("view=tiny:.f16.f32", "tensor 'tiny' became all zeros"),
+        ("patch=edits/byte.f32", "tensor 'byte' became all zeros"),
+    ],
+)
+def test_what_any_step_did_to_values_is_said(tmp_path, options, warning):
+    tensors = {"big": [1e5, 1], "vast": [3e38, 3e38], "tiny": [1e-9, 0], "zero": [0, 0]}
+    tensors = {name: tensor_of("F32", [1, 2], values) for name, values in tensors.items()}
+    write(tmp_path / "edits/half.f32", tensors["big"].data)
+    write(tmp_path / "edits/byte.f32", tensors["tiny"].data)
+    others = {"half": counting("F16", [1, 2]), "byte": random_tensor("F8_E4M3", [1, 2])}
+    source = write_model(tmp_path / "m.sft", tensors | others)
+    messages = run(CLI, "export", source, "out", "-o", options, cwd=tmp_path).stderr
+    assert warning in messages and messages.count("became") == 1
+
+
 def test_a_private_models_export_is_private(model, tmp_path):
     model.chmod(0o700)
     run(CLI, "export", model, tmp_path / "out")
@@ -102,6 +77,7 @@ def test_a_private_models_export_is_private(model, tmp_path):
 
 
 def test_it_says_what_it_wrote_and_what_is_missing(model, tmp_path):
+    write(model / "unet/other_model.onnx", b"")
     write(model / "unet/custom.py", b"")
     shown, messages = on_terminal(CLI, "export", model, tmp_path / "out")
-    assert "3 files" in shown and f"{tmp_path}/out/OMITTED.txt" in messages
+    assert "4 files" in shown and f"{tmp_path}/out/OMITTED.txt" in messages

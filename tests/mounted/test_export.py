@@ -131,7 +131,7 @@ def test_what_a_format_cannot_hold_is_listed(mount, tmp_path):
         tmp_path / "m/b/pytorch_model.bin",
         as_zip({"wide": wide, "__metadata__": saved(W), b"\xff": saved(W)}),
     )
-    m = mount(tmp_path / "m")
+    m = mount(tmp_path / "m", "force")
 
     def omitted(folder):
         return [line.split(":")[0] for line in m.text(f".export/{folder}/OMITTED.txt").splitlines()]
@@ -146,10 +146,8 @@ def test_what_a_format_cannot_hold_is_listed(mount, tmp_path):
 def test_a_whole_folder_brings_its_side_files_and_metadata(mount, tmp_path):
     folder = write_shards(tmp_path / "m", [{"a": W}, {"b": W}])
     write_model(folder / "model-00001-of-00002.safetensors", {"a": W}, {"licence": "MIT"})
-    wanted = ["config.json", "merges.txt", "tokenizer.model", "chat_template.jinja"]
-    add_files(
-        folder, *wanted, "README.md", ".hidden.json", "tf_model.h5.index.json", "old/config.json"
-    )
+    wanted = ["config.json", "merges.txt", "tokenizer.model", "README.md", "old/config.json"]
+    add_files(folder, *wanted, ".hidden.json", "tf_model.h5.index.json")
     m = mount(folder, "dtype=f16")
     for format, name in [("safetensors", "model.safetensors"), ("pytorch", "pytorch_model.bin")]:
         assert files_in(m / ".export" / format) == sorted([*wanted, name])
@@ -203,20 +201,21 @@ def test_version_1_keeps_its_bytes(tmp_path, export, digest):
 def test_modules_bring_their_files_with_or_without_weights(mount, tmp_path):
     folder = write_model(tmp_path / "m/model.safetensors", {"w": W}).parent
     write_model(folder / "2_Dense/model.safetensors", {"w": W})
-    add_files(folder, "1_Pooling/config.json", "onnx/config.json")
+    add_files(folder, "1_Pooling/config.json", "onnx/config.json", "onnx/model.onnx")
     modules = [{"path": path} for path in ["", "1_Pooling", "2_Dense", "3_Normalize"]]
     (folder / "modules.json").write_text(json.dumps(modules))
     assert files_in(mount(folder) / ".export/safetensors") == [
-        *["1_Pooling/config.json", "2_Dense/model.safetensors", "model.safetensors", "modules.json"]
+        *["1_Pooling/config.json", "2_Dense/model.safetensors", "OMITTED.txt"],
+        *["model.safetensors", "modules.json"],
     ]
 
 
 def test_a_model_may_use_the_exports_own_names(mount, tmp_path):
-    for name in ["config.json.safetensors", "other.safetensors"]:
-        write_model(tmp_path / "m" / name, {"w": W})
-    add_files(tmp_path / "m", "config.json")
-    assert files_in(mount(tmp_path / "m") / ".export/safetensors") == [
-        *["_config.json", "config.json/model.safetensors", "other/model.safetensors"]
+    write_model(tmp_path / "m/pytorch_model.bin/model.safetensors", {"w": W})
+    write_model(tmp_path / "m/model.safetensors", {"w": W})
+    write(tmp_path / "m/modules.json", b'[{"path": "pytorch_model.bin"}]')
+    assert files_in(mount(tmp_path / "m") / ".export/pytorch") == [
+        *["_pytorch_model.bin", "modules.json", "pytorch_model.bin/pytorch_model.bin"]
     ]
 
 

@@ -193,7 +193,7 @@ def test_what_befalls_a_companion_is_reported(tmp_path):
     tensors = {"big": saved(tensor_of("F32", [1], [1e9]))}
     tensors["thin"] = Call("torch._utils._rebuild_sparse_tensor")
     write(folder / "adapter_model.bin", as_zip(tensors))
-    messages = run(CLI, "export", folder, tmp_path / "out", "-o", "dtype=f16").stderr
+    messages = run(CLI, "export", folder, tmp_path / "out", "-o", "dtype=f16,force").stderr
     assert "'big' became infinite" in messages and "'thin' is left out" in messages
     assert "adapter_model.bin is left out" not in messages
     assert "'thin'" in (tmp_path / "out/OMITTED.txt").read_text()
@@ -210,3 +210,10 @@ def test_what_an_option_changes_has_the_time_of_mounting(mount, tmp_path):
     ]:
         start, m = time.time(), mount(source, options)
         assert [(m / name).stat().st_mtime >= start for name in names] == expected, options
+
+
+def test_so_has_a_tensor_under_another_name(mount, tmp_path):
+    source = write_model(tmp_path / "m.sft", dict.fromkeys(["a", "b", "x.c", "d"], W))
+    os.utime(source, (1e9, 1e9))
+    start, m = time.time(), mount(source, "strip=x.,rename=a:b,rename=b:a,rename=d:d")
+    assert [name for name in m.names() if (m / name).stat().st_mtime >= start] == ["a", "b", "c"]

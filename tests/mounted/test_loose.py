@@ -83,7 +83,7 @@ def header(descr="'<f4'", shape="(2, 3)"):
         (npy_with(header("'|O'"), b"cos\nsystem\n"), "never unpickled"),
         (npy_with(header("[('a', '<f4'), ('b', '|O')]")), "never unpickled"),
         (npy_with(header("[('a]', '<f4')]")), "holds records"),
-        (npy_with(header("'<V2'"), bytes(12)), "type '<V2'"),
+        (npy_with(header("'<V1'"), bytes(6)), "type '<V1'"),
         (npy_with(header(), bytes(23)), "F32 [2,3] takes 24 bytes, but 23 follow"),
         (npy_with(header(shape=f"({2**62}, 4)")), "takes too many"),
         (npy_with(header(shape="(-1,)")), "expected an axis's length"),

@@ -84,7 +84,7 @@ int run_cat(const Streams& streams, const Operand& model, std::span<const std::s
 
   // Every path is tried first: data with a piece left out could pass for the whole.
   std::vector<ContentPtr> contents;
-  PositionLists lists;
+  PositionLists lists(*tree.catalog().options.opener);
   uint64_t total = 0;
   for (const std::string& path : paths) {
     const OpenFile file = open_or_explain(tree, path, lists);

@@ -33,13 +33,18 @@ class CheckReport {
     warnings_.insert(warnings_.end(), unknown.begin(), unknown.end());
     has_unknown_values_ = !unknown.empty();
     hierarchy_.emplace(*catalog_, options.nested);
+    Verifier verifier;
+    verifier.add_all(*catalog_);
+    verifier.start();
     Inspection found = inspect(*catalog_, hierarchy_->tensors_in_order(), progress_fd);
     odd_ = std::move(found.odd);
     peaks_ = std::move(found.peaks);
     damage_.insert(damage_.end(), found.damage.begin(), found.damage.end());
-    std::ranges::move(verify_checksums(*catalog_, found.unreadable, progress_fd),
-                      std::back_inserter(damage_));
+    verified_ = verifier.finish(progress_fd, found.unreadable);
+    damage_.insert(damage_.end(), verified_.damage.begin(), verified_.damage.end());
   }
+
+  void add_warning(std::string text) { warnings_.push_back(std::move(text)); }
 
   bool is_ok() const { return damage_.empty() && count(Oddity::nonfinite) == 0; }
 
@@ -53,7 +58,7 @@ class CheckReport {
                                              {"inf", ColumnKind::number},
                                              {"first at", ColumnKind::text}}};
     print_table(out, columns, odd_.size(), [&](size_t i) { return row_of(odd_[i]); });
-    out.write_remark(is_ok() ? Style::green : Style::red, is_ok() ? "ok" : "failed", verdict());
+    print_verdict(out);
   }
 
   void print_json(Output& out) const {
@@ -63,7 +68,8 @@ class CheckReport {
         .field("ok", is_ok())
         .field("tensors", totals.tensors)
         .field("parameters", totals.elements)
-        .field("bytes", totals.bytes);
+        .field("bytes", totals.bytes)
+        .field("verified_files", verified_.files());
     for (const auto& [key, texts] : {std::pair{"damage", &damage_}, {"warnings", &warnings_}}) {
       json.key(key).begin_array();
       for (const std::string& text : *texts) json.value(text);
@@ -83,6 +89,17 @@ class CheckReport {
 
  private:
   size_t count(Oddity oddity) const { return std::ranges::count(odd_, oddity, &OddTensor::oddity); }
+
+  void print_verdict(Output& out) const {
+    const std::string_view label = is_ok() ? "ok" : "failed";
+    const Style style = is_ok() ? Style::green : Style::red;
+    if (!catalog_) return out.write_remark(style, label, "no tensor could be read");
+    const std::string one_line = verdict() + "; " + what_was_verified();
+    if (label.size() + 2 + one_line.size() <= out.terminal().columns.value_or(SIZE_MAX))
+      return out.write_remark(style, label, one_line);
+    out.write_remark(style, label, verdict() + ';');
+    out.write(std::string(label.size() + 2, ' ') + what_was_verified() + '\n');
+  }
 
   void print_layers(Output& out) const {
     LayerGrid grid;
@@ -129,7 +146,6 @@ class CheckReport {
   }
 
   std::string verdict() const {
-    if (!catalog_) return "no tensor could be read";
     const size_t nonfinite = count(Oddity::nonfinite);
     return fmt::format("{}{} {}{}", damage_.empty() ? "" : "damaged; ",
                        nonfinite == 0 ? "no NaN or infinity in"
@@ -138,24 +154,42 @@ class CheckReport {
                        has_unknown_values_ ? ", as far as their values are known" : "");
   }
 
+  std::string what_was_verified() const {
+    const char* means = verified_.files() == 0         ? "a checksum"
+                        : verified_.files_by_crc == 0  ? "the Hub's hash"
+                        : verified_.files_by_hash == 0 ? "CRC"
+                                                       : "the Hub's hash or CRC";
+    const size_t others = catalog_->files_and_patches().size() - verified_.files();
+    return fmt::format("{} verified by {}{}", plural(verified_.files(), "file"), means,
+                       verified_.files() > 0 && others > 0 ? fmt::format(", {} not", others) : "");
+  }
+
   std::optional<Catalog> catalog_;  // Nothing if no part of the model is intact.
   std::optional<Hierarchy> hierarchy_;
   std::vector<std::string> damage_;
   std::vector<std::string> warnings_;
   std::deque<OddTensor> odd_;
   std::vector<double> peaks_;
+  Verification verified_;
   bool has_unknown_values_ = false;
 };
 
 }  // namespace
 
 int run_check(const Streams& streams, const Operand& model, Form form) {
-  const TreeOptions options = model.options();
+  std::mutex mutex;
+  std::set<std::string> wrong_downloads;
+  TreeOptions options = model.options();
+  options.read.on_wrong_download = [&](const std::string& warning) {
+    const std::lock_guard lock(mutex);
+    wrong_downloads.insert(warning);
+  };
   const auto load = [&] {
     const FetchProgress progress(streams.messages);
     return salvage(model.source, options.read);
   };
-  const CheckReport report(load(), options, streams.messages);
+  CheckReport report(load(), options, streams.messages);
+  for (const std::string& warning : wrong_downloads) report.add_warning(warning);
   if (form == Form::json) {
     report.print_json(streams.out);
   } else {

@@ -3,41 +3,14 @@
 #include <zlib.h>
 
 #include <map>
-#include <numeric>
+#include <set>
 
 #include "base/parallel.h"
-#include "base/scratch.h"
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
 
 namespace stfs {
 namespace {
-
-// Empty if it is right.
-std::string fault_of(const Checksum& checksum, ProgressBar& progress) {
-  const Source& source = checksum.storage->source();
-  const Scratch buffer(256 * KiB);
-  uLong crc = 0;
-  try {
-    for (uint64_t done = 0; done < checksum.size; done += buffer.bytes().size()) {
-      const MutableBytes piece =
-          buffer.bytes().first(std::min(buffer.bytes().size(), checksum.size - done));
-      checksum.storage->read(checksum.offset + done, piece);
-      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
-      progress.advance(piece.size());
-    }
-  } catch (const Unavailable&) {
-    throw;
-  } catch (const Error& error) {
-    source.verify();
-    if (error.code() != EIO) throw;
-    return fmt::format("cannot be read ({})", error.what());
-  }
-  source.verify();
-  return crc == checksum.crc
-             ? ""
-             : fmt::format("has the CRC {:08x}, not the {:08x} that was saved", crc, checksum.crc);
-}
 
 using Place = std::pair<const Source*, std::optional<uint64_t>>;
 
@@ -48,12 +21,22 @@ Place place_of(const Storage& storage, uint64_t offset) {
 // Finds a tensor that starts inside a checksummed part.
 class TensorsByPlace {
  public:
-  TensorsByPlace(const Catalog& catalog, std::span<const uint32_t> tensors) {
-    for (const uint32_t tensor : tensors) {
-      const Entry& entry = catalog[tensor];
-      const auto start = entry.count() > 0 ? entry.tensor().elements->placement() : std::nullopt;
-      if (start) tensors_.try_emplace(place_of(*start->storage, start->origin), &entry);
+  explicit TensorsByPlace(std::span<const Entry> entries) { add(entries); }
+
+  void add(std::span<const Entry> entries) {
+    for (const Entry& entry : entries) {
+      if (entry.count() == 0) continue;
+      if (const auto start = entry.tensor().elements->placement()) {
+        tensors_.try_emplace(place_of(*start->storage, start->origin), &entry);
+      } else {
+        entry.for_each_source([&](const Source* source) { decoded_from_.insert(source); });
+      }
     }
+  }
+
+  // A tensor that is decoded does not tell which parts of its files it reads.
+  bool may_read(const Checksum& checksum) const {
+    return decoded_from_.contains(&checksum.storage->source()) || find_in(checksum) != nullptr;
   }
 
   const Entry* find_in(const Checksum& checksum) const {
@@ -65,49 +48,133 @@ class TensorsByPlace {
 
  private:
   std::map<Place, const Entry*> tensors_;
+  std::set<const Source*> decoded_from_;
 };
+
+bool has_crcs(const Catalog& catalog) {
+  return std::ranges::any_of(catalog.files_and_patches(), &WeightFile::list_checksums);
+}
 
 }  // namespace
 
-std::vector<std::string> verify_checksums(const Catalog& catalog,
-                                          std::span<const uint32_t> unreadable, int progress_fd) {
-  std::vector<Checksum> checksums;
-  for (const WeightFile* file : catalog.files_and_patches()) {
-    if (file->list_checksums != nullptr)
-      std::ranges::move(file->list_checksums(*file->source), std::back_inserter(checksums));
-  }
-  const TensorsByPlace reported(catalog, unreadable);
-  std::erase_if(checksums, [&](const Checksum& each) { return reported.find_in(each) != nullptr; });
+void Verifier::add_all(const Catalog& catalog) {
+  add_hashes(catalog, catalog.filtered_out, {});
+  add_crcs(catalog, [](const Checksum&) { return true; });
+}
 
+void Verifier::add_what_is_read(const Catalog& catalog) {
+  add_hashes(catalog, catalog.filtered_out, catalog.replaced);
+  if (!has_crcs(catalog)) return;
+  const TensorsByPlace shown(catalog.entries);
+  TensorsByPlace unread(catalog.filtered_out);
+  unread.add(catalog.replaced);
+  add_crcs(catalog, [&](const Checksum& member) {
+    return shown.may_read(member) || !unread.may_read(member);
+  });
+}
+
+void Verifier::add_file(const Source& source) {
+  if (!source.published_sha256().empty()) jobs_.push_back({&source});
+}
+
+void Verifier::add_hashes(const Catalog& catalog, std::span<const Entry> unread,
+                          std::span<const Entry> also_unread) {
+  std::set<const Source*> partly_read;
+  for (const std::span<const Entry> entries : {unread, also_unread}) {
+    for (const Entry& entry : entries)
+      entry.for_each_source([&](const Source* source) { partly_read.insert(source); });
+  }
+  for (const WeightFile* file : catalog.files_and_patches()) {
+    if (!partly_read.contains(file->source.get())) add_file(*file->source);
+  }
+}
+
+void Verifier::add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&)> is_wanted) {
+  for (const WeightFile* file : catalog.files_and_patches()) {
+    if (file->list_checksums == nullptr) continue;
+    for (Checksum& member : file->list_checksums(*file->source)) {
+      if (is_wanted(member)) jobs_.push_back({file->source.get(), &catalog, std::move(member)});
+    }
+  }
+}
+
+// Empty if it is right.
+std::string Verifier::find_fault(const Job& job) {
+  const auto on_progress = [&](uint64_t bytes) {
+    if (is_abandoned_) fail(EINTR, "interrupted");
+    bytes_done_ += bytes;
+  };
+  try {
+    if (!job.member) {
+      if (job.source->has_published_sha256(on_progress)) return "";
+      return "does not have the Hub's SHA-256, " + job.source->published_sha256();
+    }
+    uLong crc = 0;
+    const auto add = [&](Bytes piece) {
+      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+    };
+    job.member->storage->for_each_piece(job.member->offset, job.member->size, add, on_progress);
+    if (crc == job.member->crc) return "";
+    return fmt::format("has the CRC {:08x}, not the {:08x} that was saved", crc, job.member->crc);
+  } catch (const Unavailable&) {
+    throw;
+  } catch (const Error& error) {
+    job.source->verify();
+    if (error.code() != EIO) throw;
+    return fmt::format("cannot be read ({})", error.what());
+  }
+}
+
+void Verifier::start() {
+  if (jobs_.empty()) return;
+  // Remote files are taken one at a time, so that the command finds their blocks still cached.
+  const bool is_far = std::ranges::any_of(jobs_, &Source::is_far, &Job::source);
+  running_ = std::async(std::launch::async, [this, threads = is_far ? 1 : useful_cores()] {
+    parallel_for(jobs_.size(), threads, [&](size_t i) { jobs_[i].fault = find_fault(jobs_[i]); });
+  });
+}
+
+Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) {
+  if (jobs_.empty()) return {};
   uint64_t bytes = 0;
-  for (const Checksum& checksum : checksums) bytes += checksum.size;
-  ProgressBar progress(progress_fd, bytes);
-  std::vector<std::string> faults(checksums.size());
-  parallel_for(checksums.size(), useful_cores(),
-               [&](size_t i) { faults[i] = fault_of(checksums[i], progress); });
+  for (const Job& job : jobs_) bytes += job.member ? job.member->size : job.source->size();
+  uint64_t shown = bytes_done_;
+  ProgressBar progress(progress_fd, bytes - shown);
+  while (running_.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+    const uint64_t done = bytes_done_;
+    progress.advance(done - std::exchange(shown, done));
+  }
+  running_.get();
 
   std::vector<Finding> found;
   Findings findings(found, true);
-  std::optional<TensorsByPlace> all;
-  for (size_t i = 0; i < checksums.size(); ++i) {
-    if (faults[i].empty()) continue;
-    if (!all) {
-      std::vector<uint32_t> positions(catalog.size());
-      std::iota(positions.begin(), positions.end(), 0);
-      all.emplace(catalog, positions);
+  const TensorsByPlace already_named(reported);
+  std::map<const Catalog*, TensorsByPlace> tensors;
+  std::map<const Source*, bool> has_hash;
+  std::set<const Source*> damaged;
+  for (const Job& job : jobs_) {
+    has_hash[job.source] |= !job.member;
+    if (job.fault.empty()) continue;
+    if (damaged.insert(job.source).second) job.source->drop_cached_bytes();
+    std::string what = job.source->path();
+    if (job.member) {
+      if (already_named.find_in(*job.member) != nullptr) continue;
+      const Entry* held =
+          tensors.try_emplace(job.catalog, job.catalog->entries).first->second.find_in(*job.member);
+      what += ": " + job.member->part;
+      if (held != nullptr)
+        what += fmt::format(", which holds tensor {},", quote(job.catalog->full_name(*held)));
     }
-    const Entry* held = all->find_in(checksums[i]);
-    findings.damage("{}: {}{} {}; download or copy the file again",
-                    checksums[i].storage->source().path(), checksums[i].part,
-                    held != nullptr
-                        ? fmt::format(", which holds tensor {},", quote(catalog.full_name(*held)))
-                        : "",
-                    faults[i]);
+    findings.damage("{} {}; {}", what, job.fault,
+                    job.source->is_far() ? "the server sent wrong bytes, and none of them is kept"
+                                         : "download or copy the file again");
   }
-  std::vector<std::string> sentences;
-  sentences.reserve(found.size());
-  for (Finding& finding : found) sentences.push_back(std::move(finding.text));
-  return sentences;
+  Verification result;
+  for (Finding& finding : found) result.damage.push_back(std::move(finding.text));
+  for (const auto& [source, is_hashed] : has_hash) {
+    if (!damaged.contains(source)) ++(is_hashed ? result.files_by_hash : result.files_by_crc);
+  }
+  return result;
 }
 
 }  // namespace stfs

@@ -1,13 +1,57 @@
-// Verifies the CRCs that a model's files hold.
+// Verifies the checksums that are known for a model's files: the CRCs of a zip's members, and the
+// Hub's SHA-256 of a whole file.
 #pragma once
+
+#include <future>
 
 #include "model/catalog.h"
 
 namespace stfs {
 
-// A sentence for each one that is wrong. Filters do not apply: a CRC covers a part of a file.
-// The parts that hold `unreadable` tensors are passed over, since those are reported already.
-std::vector<std::string> verify_checksums(const Catalog& catalog,
-                                          std::span<const uint32_t> unreadable, int progress_fd);
+struct Verification {
+  std::vector<std::string> damage;
+  size_t files_by_hash = 0;  // Each file that is right counts once.
+  size_t files_by_crc = 0;
+
+  size_t files() const { return files_by_hash + files_by_crc; }
+};
+
+// It works in the background, so that it and the command read the same bytes at about the same
+// time. The bytes of a remote file that proves wrong are dropped from our cache.
+class Verifier {
+ public:
+  Verifier() = default;
+  Verifier(const Verifier&) = delete;
+  Verifier& operator=(const Verifier&) = delete;
+  ~Verifier() { is_abandoned_ = true; }
+
+  // For `check`: every CRC, and the hash of each file that the filters leave whole.
+  void add_all(const Catalog& catalog);
+  // For `export`: only what it reads, so that damage which is left out or patched does no harm.
+  void add_what_is_read(const Catalog& catalog);
+  void add_file(const Source& source);
+
+  void start();
+  // Shows its progress on `progress_fd` while it waits. CRCs of `reported` tensors are passed over.
+  Verification finish(int progress_fd, std::span<const Entry> reported = {});
+
+ private:
+  struct Job {
+    const Source* source;
+    const Catalog* catalog = nullptr;
+    std::optional<Checksum> member;  // Nothing for the hash of the whole file.
+    std::string fault;
+  };
+
+  void add_hashes(const Catalog& catalog, std::span<const Entry> unread,
+                  std::span<const Entry> also_unread);
+  void add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&)> is_wanted);
+  std::string find_fault(const Job& job);
+
+  std::vector<Job> jobs_;
+  std::atomic<uint64_t> bytes_done_ = 0;
+  std::atomic<bool> is_abandoned_ = false;
+  std::future<void> running_;  // The last member, since its destructor waits for the work.
+};
 
 }  // namespace stfs

@@ -17,6 +17,13 @@ Tree Operand::load(int progress_fd) const {
   return {source, options()};
 }
 
+Tree Operand::load_verified(const Streams& streams) const {
+  const FetchProgress progress(streams.messages);
+  TreeOptions verifying = options();
+  verifying.read.on_wrong_download = [&streams](const std::string& text) { streams.warn(text); };
+  return {source, verifying};
+}
+
 // A warning that cannot be written is no reason to stop.
 void Streams::warn(std::string_view text) const {
   dprintf(messages, "safetensors-fs: warning: %s\n", printable(text).c_str());

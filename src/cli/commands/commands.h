@@ -14,6 +14,8 @@ inline constexpr int status_fine = 0;
 inline constexpr int status_found = 1;  // Damage, values that are not finite, or differences.
 inline constexpr int status_trouble = 2;
 
+struct Streams;
+
 // A model as the user names it.
 struct Operand {
   std::string source;
@@ -21,6 +23,8 @@ struct Operand {
 
   TreeOptions options() const;
   Tree load(int progress_fd) const;
+  // For a command that vouches for the bytes: a download stands in only if its hash is right.
+  Tree load_verified(const Streams& streams) const;
 };
 
 struct Streams {

@@ -1,32 +1,15 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "base/checked.h"
-#include "base/parallel.h"
-#include "base/scratch.h"
 #include "base/text.h"
+#include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/inspection.h"
+#include "cli/commands/lost_values.h"
 #include "cli/commands/paths.h"
-#include "cli/commands/staged_folder.h"
-#include "cli/terminal/progress_bar.h"
+#include "cli/commands/write_files.h"
 #include "format/formats.h"
+#include "model/file_name.h"
 #include "tree/generated/exports.h"
-#include "view/scan.h"
 
 namespace stfs {
 namespace {
-
-namespace fs = std::filesystem;
-
-// Each thread writes a long stripe in order, since a zip's CRCs are summed as the data goes by.
-constexpr uint64_t stripe_size = 32 * MiB;
-constexpr uint64_t piece_size = 1 * MiB;
-
-struct File {
-  fs::path path;  // Below the folder.
-  ContentPtr content;
-};
 
 const WeightFormat& format_named(std::string_view name) {
   std::string known;
@@ -38,9 +21,9 @@ const WeightFormat& format_named(std::string_view name) {
   fail(EINVAL, "--format should be {}, not {}", known, quote(name));
 }
 
-std::vector<File> open_export(const Tree& tree, const WeightFormat& format) {
+std::vector<FileToWrite> open_export(const Tree& tree, const WeightFormat& format) {
   const std::string root = fmt::format(".export/{}/", format.name);
-  std::vector<File> files;
+  std::vector<FileToWrite> files;
   for (const std::string& path : files_below(tree, root)) {
     const std::string name = path.substr(root.size());
     try {
@@ -52,88 +35,29 @@ std::vector<File> open_export(const Tree& tree, const WeightFormat& format) {
   return files;
 }
 
-void write_at(int fd, Bytes bytes, uint64_t offset, const fs::path& name) {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(pwrite(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
-    if (count < 0) fail_errno("cannot write {}", name.string());
-    bytes = bytes.subspan(count);
-    offset += count;
-  }
-}
-
-// `name` is where the file will be in the end, for messages.
-void write_stripe(const Content& content, uint64_t start, const fs::path& path,
-                  const fs::path& name, ProgressBar& progress) {
-  Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file) fail_errno("cannot write {}", name.string());
-  const Scratch buffer(piece_size);
-  const uint64_t end = std::min(content.size(), start + stripe_size);
-  for (uint64_t offset = start; offset < end; offset += piece_size) {
-    const MutableBytes piece = buffer.bytes().first(std::min(piece_size, end - offset));
-    content.read(offset, piece);
-    write_at(file.get(), piece, offset, name);
-    progress.advance(piece.size());
-  }
-  // A network filesystem keeps its errors until then.
-  if (close(file.release()) != 0) fail_errno("cannot write {}", name.string());
-}
-
-// Returns how many bytes it wrote.
-uint64_t write_files(const std::vector<File>& files, const fs::path& staging,
-                     const fs::path& destination, mode_t mode, int progress_fd) {
-  std::vector<uint64_t> stripes_before{0};
-  uint64_t bytes = 0;
-  for (const File& file : files) {
-    std::error_code shows_below;
-    fs::create_directories((staging / file.path).parent_path(), shows_below);
-    if (!Descriptor(open((staging / file.path).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                         mode & 0666))) {
-      fail_errno("cannot create {}", (destination / file.path).string());
-    }
-    stripes_before.push_back(stripes_before.back() + divide_up(file.content->size(), stripe_size));
-    bytes = checked_add(bytes, file.content->size()).value_or(max_size);
-  }
-  ProgressBar progress(progress_fd, bytes);
-  parallel_for(stripes_before.back(), useful_cores(), [&](size_t stripe) {
-    const size_t i = std::ranges::upper_bound(stripes_before, stripe) - stripes_before.begin() - 1;
-    write_stripe(*files[i].content, (stripe - stripes_before[i]) * stripe_size,
-                 staging / files[i].path, destination / files[i].path, progress);
+// Weights come last, and their indexes after them, so that a part of the folder does not load.
+std::vector<std::string> names_at_top(std::span<const FileToWrite> files) {
+  std::set<std::string> unique;
+  for (const FileToWrite& file : files) unique.insert(*file.path.begin());
+  std::vector<std::string> names(unique.begin(), unique.end());
+  std::ranges::stable_sort(names, {}, [](const std::string& name) {
+    const std::optional<FileName> weights = classify(name, "");
+    return std::pair(weights.has_value(), weights && weights->is_index);
   });
-  return bytes;
+  return names;
 }
 
-std::vector<Finding> findings_of_export(const Catalog& catalog, const SideFiles& side) {
-  std::vector<Finding> findings = catalog.findings;
-  std::erase_if(findings, [&](const Finding& finding) { return side.answers(finding); });
-  for (const Companion& companion : side.companions)
-    std::ranges::copy(companion.catalog->findings, std::back_inserter(findings));
-  return findings;
+std::vector<const Catalog*> catalogs_of(const Model& model) {
+  std::vector<const Catalog*> catalogs{&model.catalog};
+  for (const Companion& companion : model.side.companions)
+    catalogs.push_back(companion.catalog.get());
+  return catalogs;
 }
 
-// Only F16 has a smaller range than a type of its own width.
-bool may_overflow(const Entry& entry) {
-  if (!entry.is_edited()) return false;
-  const Dtype before = entry.uncast_tensor().dtype();
-  return entry.dtype() == Dtype::f16 ||
-         bits_of(entry.dtype()) < bits_of(is_block_type(before) ? Dtype::f32 : before);
-}
-
-std::vector<Finding> find_overflows(const Catalog& catalog, int progress_fd) {
-  std::vector<uint32_t> narrowed;
-  for (uint32_t i = 0; i < catalog.size(); ++i) {
-    if (may_overflow(catalog[i])) narrowed.push_back(i);
-  }
-  std::vector<Finding> found;
-  Findings findings(found, false);
-  for (const OddTensor& odd : inspect(catalog, narrowed, progress_fd).odd) {
-    const Entry& entry = catalog[odd.tensor];
-    const uint64_t made = odd.inf == 0 ? 0 : odd.inf - statistics_of(entry.uncast_tensor(), {}).inf;
-    if (made == 0) continue;
-    findings.warn("{} of tensor {} became infinite as {}; choose a dtype with a wider range",
-                  plural(made, "value"), quote(catalog.full_name(entry)), code_of(entry.dtype()));
-  }
-  return found;
+void refuse_damage(const Streams& streams, std::span<const std::string> damage, bool force) {
+  if (damage.empty()) return;
+  for (const std::string& text : force ? damage : damage.subspan(1)) streams.warn(text);
+  if (!force) fail(EIO, "nothing was exported (-o force would do it), since {}", damage.front());
 }
 
 }  // namespace
@@ -143,30 +67,30 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   const WeightFormat& format = format_named(format_name);
   if (folder.empty()) fail(EINVAL, "the folder's name is empty");
   require_missing_or_empty(folder);
-  const Tree tree = model.load(streams.messages);
-  const Catalog& catalog = tree.catalog();
+  const Tree tree = model.load_verified(streams);
   const SideFiles& side = tree.model().side;
-  streams.warn_about(findings_of_export(catalog, side));
-  if (!format.writer->has_metadata && !tree.model().options.exports.metadata.empty()) {
+  const ExportOptions& options = tree.model().options.exports;
+  streams.warn_about(side.findings_with(tree.catalog()));
+  if (!format.writer->has_metadata && !options.metadata.empty()) {
     streams.warn(
         fmt::format("metadata= changes nothing, as the {} format holds none", format.name));
   }
-  if (const auto count = std::ranges::count_if(catalog.entries, is_block_type, &Entry::dtype)) {
-    streams.warn(
-        fmt::format("leaving out {}: {}", plural(count, "tensor"), blocks_need_dequantize));
-  }
-  const std::vector<File> files = open_export(tree, format);
+  const std::vector<FileToWrite> files = open_export(tree, format);
 
   // As a copy from the mount would be, the export of a private model is private.
-  const mode_t mode = catalog.is_public ? 0777 : 0700;
-  StagedFolder staged(folder, mode);
-  const uint64_t bytes = write_files(files, staged.path(), folder, mode, streams.messages);
-  streams.warn_about(find_overflows(catalog, streams.messages));
-  for (const Companion& companion : side.companions)
-    streams.warn_about(find_overflows(*companion.catalog, streams.messages));
+  const mode_t mode = tree.catalog().is_public() ? 0777 : 0700;
+  StagedFolder staged(folder, mode, names_at_top(files));
+  Verifier verifier;
+  for (const Catalog* catalog : catalogs_of(tree.model())) verifier.add_what_is_read(*catalog);
+  for (const SideFile& file : side.files) verifier.add_file(*file.source);
+  verifier.start();
+  const uint64_t bytes = write_files(files, staged, mode, streams.messages);
+  for (const Catalog* catalog : catalogs_of(tree.model()))
+    streams.warn_about(find_lost_values(*catalog, streams.messages));
+  refuse_damage(streams, verifier.finish(streams.messages).damage, options.force);
   staged.publish();
 
-  for (const File& file : files) {
+  for (const FileToWrite& file : files) {
     if (file.path.filename() != omissions_name) continue;
     streams.warn(fmt::format("the export lacks something; see {}", (folder / file.path).string()));
   }

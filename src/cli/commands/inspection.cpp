@@ -80,7 +80,7 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
       result.peaks[tensors[i]] =
           static_cast<double>(std::max(std::abs(found.min), std::abs(found.max)));
     if (!reading.failure.empty()) {
-      result.unreadable.push_back(tensors[i]);
+      result.unreadable.push_back(catalog[tensors[i]]);
       result.damage.push_back(fmt::format("tensor {} cannot be read: {}",
                                           quote(catalog.full_name(catalog[tensors[i]])),
                                           reading.failure));

@@ -31,7 +31,7 @@ struct OddTensor {
 
 struct Inspection {
   std::deque<OddTensor> odd;  // In the order asked for.
-  std::vector<uint32_t> unreadable;
+  std::vector<Entry> unreadable;
   std::vector<std::string> damage;  // A sentence for each of those.
   // Each tensor's largest finite magnitude, by its position in the catalog; NaN if it has none.
   std::vector<double> peaks;

@@ -1,34 +1,60 @@
-// A folder that is written under a hidden name, and appears whole or not at all.
+// A folder that is written under a hidden name, appears whole or not at all, and replaces no file.
+//
+// The hidden folder lies beside the destination, so one rename publishes it; the kernel refuses
+// that unless the destination is missing or empty. A destination that cannot be replaced, such as a
+// mountpoint, gets the hidden folder inside it, and the names move up one by one.
+//
+// No handler runs after SIGKILL, so a second process waits for this one to end, and then undoes
+// whatever is unfinished.
 #pragma once
 
 #include <sys/types.h>
 
 #include <filesystem>
+#include <vector>
 
 #include "base/descriptor.h"
 
 namespace stfs {
 
-// Fails unless `path` is missing, or is an empty folder.
+// Fails unless `path` is missing, or is a folder that holds nothing but unfinished exports.
 void require_missing_or_empty(const std::filesystem::path& path);
+
+// Waits until the disk has a file's bytes, or a folder's names. Errors call it `name`.
+void flush(const std::filesystem::path& path, const std::filesystem::path& name);
 
 class StagedFolder {
  public:
-  // It forks, so no other thread may be running.
-  StagedFolder(const std::filesystem::path& destination, mode_t mode);
+  // `names` are all that the folder will hold at its top, in the order in which they may appear.
+  StagedFolder(const std::filesystem::path& destination, mode_t mode,
+               std::vector<std::string> names);
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
   ~StagedFolder();  // Removes all that was not published.
 
-  const std::filesystem::path& path() const { return staging_; }
+  const std::filesystem::path& path() const { return is_inside_ ? inside_ : beside_; }
+  const std::filesystem::path& destination() const { return destination_; }
+
+  // All that is below `path()` has been flushed.
   void publish();
 
  private:
-  bool try_staging_in(const std::filesystem::path& folder, mode_t mode);
   void start_cleaner();
+  void end_cleaner();
+  void claim_destination();
+  bool try_staging_beside(mode_t mode);
+  void move_names_up();
+  void undo(bool was_moving) const;
 
-  std::filesystem::path destination_;
-  std::filesystem::path staging_;
+  const std::filesystem::path destination_;
+  const std::vector<std::string> names_;
+  std::filesystem::path beside_;
+  std::filesystem::path inside_;
+  std::string discarded_name_;
+  std::filesystem::path existing_ancestor_;
+  bool is_inside_ = false;
+  bool is_moving_ = false;
+  Descriptor lock_;
   Descriptor lifeline_;
   pid_t cleaner_ = -1;
 };

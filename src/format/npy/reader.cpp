@@ -97,7 +97,8 @@ void read_npz(WeightFile& file, Findings& findings, Reserve& /*reserve*/) {
     } catch (const Damage& phrase) {
       findings.damage("{}: the member {} {}", path, quote(member.name), phrase.what());
     } catch (const Unsupported& phrase) {
-      findings.omit("{}: {} is left out, as it {}", path, quote(*name), phrase.what());
+      findings.omit_tensor(std::string(*name), "{}: {} is left out, as it {}", path, quote(*name),
+                           phrase.what());
     }
   }
   reject_repeated_names(file, findings);

@@ -164,7 +164,7 @@ class Outliner {
   void leave_out(std::string_view reason) {
     budget_.spend(KiB);
     const std::string quoted = quote(name());
-    findings_.omit("{}: tensor {} is left out: it {}", path(), quoted, reason);
+    findings_.omit_tensor(name(), "{}: tensor {} is left out: it {}", path(), quoted, reason);
     if (first_omission_.empty()) first_omission_ = fmt::format("{} {}", quoted, reason);
   }
 
@@ -263,8 +263,12 @@ void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
     const std::string rest =
         fmt::format("it has {} where no name leads{}", plural(unused, "more tensor"),
                     omission.empty() ? "" : ", or inside a tensor that is left out");
-    findings.omit("{}: something is left out: {}", path, rest);
-    if (omission.empty()) omission = rest;
+    if (omission.empty()) {
+      findings.omit("{}: something is left out: {}", path, rest);
+      omission = rest;
+    } else {
+      findings.note_unused("{}: something is left out: {}", path, rest);
+    }
   }
   if (!file.tensors.empty()) return;
   if (!omission.empty()) fail_damaged("{}: none of its tensors can be shown: {}", path, omission);

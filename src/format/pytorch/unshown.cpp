@@ -121,16 +121,19 @@ class Search {
     if (place.owner != nullptr) return report_owner(place);
     if (std::exchange(holder.is_reported, true)) return;
     const std::string name = name_of(holder);
-    findings_.omit("{}: an array is left out: {} holds binary data beside a NumPy dtype", path_,
-                   name.empty() ? "its top" : quote(name));
+    findings_.omit_tensor(name + '.',
+                          "{}: an array is left out: {} holds binary data beside a NumPy dtype",
+                          path_, name.empty() ? "its top" : quote(name));
   }
 
   void report_owner(const Place& place) {
     if (std::exchange(place.owner->is_reported, true)) return;
     const std::string name = name_of(*place.owner);
-    findings_.omit("{}: {} is left out: it holds binary data in a class that is not known here, {}",
-                   path_, quote(name.empty() ? name_of(place) : name),
-                   quote(place.owner->value.object()->callable.global()));
+    findings_.omit_tensor(
+        name + '.',
+        "{}: {} is left out: it holds binary data in a class that is not known here, {}", path_,
+        quote(name.empty() ? name_of(place) : name),
+        quote(place.owner->value.object()->callable.global()));
   }
 
   std::string name_of(const Place& place) {

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "io/local/download_records.h"
 #include "io/local/permissions.h"
 
 namespace stfs {
@@ -125,6 +126,10 @@ void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
     posix_fadvise(fd_.get(), static_cast<off_t>(offset + done),
                   static_cast<off_t>(std::min(piece, length - done)), POSIX_FADV_WILLNEED);
   }
+}
+
+std::string LocalSource::published_sha256() const {
+  return recorded_sha256(path(), modified());
 }
 
 void LocalSource::verify() const {

@@ -25,6 +25,7 @@ class LocalSource final : public Source {
   timespec modified() const override { return status_.st_mtim; }
   // By its permissions, and those of the folders above it.
   bool is_public() const override { return is_public_; }
+  std::string published_sha256() const override;
   void verify() const override;
 
   uint64_t size() const override { return status_.st_size; }

@@ -67,7 +67,6 @@ Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::
                   [&](const Finding& finding) { return finding.file == path; });
     findings.note_unused(
         "{} is left out, as its folder holds other weights; give it a patch= of its own", path);
-    patch.files.is_public &= listing.is_public;
   }
   return patch;
 }
@@ -132,7 +131,7 @@ Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_
     }
     made.push_back(entry);
     if (position) {
-      catalog.entries[*position] = entry;
+      catalog.replaced.push_back(std::exchange(catalog.entries[*position], entry));
       is_patched[*position] = true;
       continue;
     }
@@ -147,7 +146,6 @@ Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_
   catalog.entries.insert(catalog.entries.end(), added.begin(), added.end());
   check_tensor_count(path, catalog.size());
   if (!added.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
-  catalog.is_public &= patch.files.is_public;
   catalog.patches.push_back(std::move(patch.files));
   return catalog;
 }

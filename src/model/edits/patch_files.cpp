@@ -80,7 +80,6 @@ class PatchReader {
   }
 
   WeightFile& keep(WeightFile file) {
-    owner_.is_public &= file.source->is_public();
     std::ranges::move(std::exchange(file.findings, {}), std::back_inserter(owner_.findings));
     return owner_.files.emplace_back(std::move(file));
   }
@@ -210,7 +209,6 @@ Patch read_patch_files(const Catalog& catalog, const TensorsByName& names, const
   if (listing.has_stopped_early)
     fail(EFBIG, "the patch {} holds over {} names", folder.path(), max_loose_files);
   Patch patch;
-  patch.files.is_public = listing.is_public;
   PatchReader reader(catalog, folder, patch.files);
   std::unordered_map<std::string, const LooseFile*> given_by;
   for (const LooseFile& file : listing.files) {

@@ -1,7 +1,5 @@
 #include "model/edits/position_lists.h"
 
-#include <fcntl.h>
-
 #include <charconv>
 
 #include "base/descriptor.h"
@@ -9,12 +7,9 @@
 #include "base/scratch.h"
 #include "base/text.h"
 #include "format/json/encoding.h"
-#include "io/local/permissions.h"
 
 namespace stfs {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr uint64_t longest_list = 64 * MiB;
 
@@ -28,15 +23,6 @@ std::string read_to_end(int fd, const std::string& path) {
     if (bytes.size() > longest_list) fail(EFBIG, "the list {} is over the limit of 64 MiB", path);
   }
   return bytes;
-}
-
-// A pipe has no real path, and is private.
-bool is_public(int fd, const std::string& path) {
-  struct stat status {};
-  std::error_code error;
-  const fs::path real = fs::canonical(path, error);
-  return !error && fstat(fd, &status) == 0 && everyone_can_read(fd, status) &&
-         everyone_can_reach(real);
 }
 
 std::vector<ListedPosition> parse_list(std::string_view text, const std::string& path) {
@@ -61,9 +47,7 @@ std::vector<ListedPosition> parse_list(std::string_view text, const std::string&
 
 std::span<const ListedPosition> PositionLists::read(const std::string& path) {
   if (const auto known = lists_.find(path); known != lists_.end()) return known->second;
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
-  if (!file) fail_errno("cannot open the list {}", path);
-  are_public_ &= is_public(file.get(), path);
+  const Descriptor file = opener_.open_stream(path);
   std::vector<ListedPosition> positions =
       parse_list(json::to_utf8(read_to_end(file.get(), path)), path);
   return lists_[path] = std::move(positions);

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "io/opener.h"
 #include "view/steps.h"
 
 namespace stfs {
@@ -10,14 +11,13 @@ namespace stfs {
 // Each file is read once, so it may be a pipe.
 class PositionLists final : public ListReader {
  public:
+  explicit PositionLists(Opener& opener) : opener_(opener) {}
+
   std::span<const ListedPosition> read(const std::string& path) override;
 
-  // Whether every user of this machine could read all that were read.
-  bool are_public() const { return are_public_; }
-
  private:
+  Opener& opener_;
   std::map<std::string, std::vector<ListedPosition>> lists_;
-  bool are_public_ = true;
 };
 
 }  // namespace stfs

@@ -33,6 +33,7 @@ void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader&
   Tensor tensor = entry.uncast_tensor();
   if (is_packed(tensor.dtype()) && !is_packed(dtype)) tensor.convert_to(Dtype::f32);
   tensor = apply_steps(std::move(tensor), spec.steps, &lists);
+  if (spec.has<Index>()) catalog.replaced.push_back(entry);
   std::string quantisation(entry.quantisation());
   if (converts) return catalog.derive_final(entry, {std::move(tensor), std::move(quantisation)});
   catalog.derive(entry, std::move(tensor), std::move(quantisation));
@@ -45,7 +46,7 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
   const std::vector<const ViewRule*> chosen = choose_rules(catalog, rules);
   const Ties ties = find_ties(catalog);
   std::map<std::pair<uint32_t, const ViewRule*>, Entry> views_of_tied;
-  PositionLists lists;
+  PositionLists lists(*catalog.options.opener);
   for (uint32_t i = 0; i < catalog.size(); ++i) {
     if (chosen[i] == nullptr) continue;
     Entry& entry = catalog.entries[i];
@@ -68,7 +69,6 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
     }
     if (!ties.empty()) views_of_tied.emplace(key, entry);
   }
-  catalog.is_public &= lists.are_public();
   return catalog;
 }
 

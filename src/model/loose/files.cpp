@@ -40,7 +40,6 @@ class Lister {
     } catch (const Error& error) {
       listing_.errors.push_back(fmt::format("cannot list {}: {}", folder.path(), error.what()));
     }
-    listing_.is_public &= folder.is_shareable({});
     if (items.size() > names_left_) {
       listing_.has_stopped_early = true;
       items.resize(names_left_);

@@ -25,7 +25,6 @@ struct LooseFile {
 struct LooseListing {
   std::vector<LooseFile> files;     // In natural order.
   std::vector<std::string> errors;  // A sentence for each folder that could not be listed.
-  bool is_public = true;            // Everyone could list every folder.
   bool has_stopped_early = false;   // At `max_loose_files`.
 };
 

@@ -6,7 +6,7 @@
 #include "format/formats.h"
 #include "format/limits.h"
 #include "model/loose/files.h"
-#include "model/side_files.h"
+#include "model/side_file_rules.h"
 
 namespace stfs {
 namespace {
@@ -129,7 +129,6 @@ void load_loose_folder(Catalog& catalog, const WeightSearch& search, Loading& lo
     fail(EFBIG, "{} holds over {} names, the limit for loose tensors; name a subfolder or a file",
          catalog.path, max_loose_files);
   }
-  catalog.is_public &= listing.is_public;
   LooseLoader loader(catalog, loading);
   for (const LooseFile& file : listing.files)
     holds_tensors(file) ? loader.read(file) : loader.note_unread(file);

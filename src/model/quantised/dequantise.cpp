@@ -84,7 +84,6 @@ class Dequantiser {
       return;
     }
     component.dequantised_to = settings->dtype;
-    catalog_.is_public &= settings->is_public;
   }
 
   // Blocks hold their own scales, so there is nothing to recognise.

@@ -15,7 +15,6 @@ Node read_file(Settings& settings, const Folder& folder, std::string_view name) 
   check_header_size(source->path(), "text", source->size());
   std::string text = source->read_string(0, source->size());
   source->verify();
-  settings.is_public &= source->is_public();
   return settings.documents.emplace_back(std::move(text), source->path()).top();
 }
 

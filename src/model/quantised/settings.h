@@ -31,7 +31,6 @@ struct Settings {
   std::string method;              // In lower case; empty if none is named.
   std::string unsupported_reason;  // Empty unless no layer can be trusted to mean what it seems to.
   Dtype dtype = Dtype::bf16;
-  bool is_public = true;
 
   std::vector<json::Document> documents;  // Which the nodes point into.
   json::Node config, side_file, mlx;

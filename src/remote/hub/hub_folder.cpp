@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
+#include "io/forwarding_folder.h"
 #include "io/local/local_folder.h"
 #include "remote/hub/listing.h"
 #include "remote/remote_source.h"
@@ -14,21 +15,26 @@ struct Repository {
   std::shared_ptr<http::Client> client;
   Listing listing;
   std::shared_ptr<BlockCache> cache;
-  IoMode io;
+  Downloads downloads;
 };
 
 // A file of huggingface_hub's cache, under its name on the Hub.
 class Downloaded final : public Source {
  public:
-  Downloaded(std::string path, SourcePtr local, const Listing& listing)
+  Downloaded(std::string path, SourcePtr local, const Listing& listing, std::string sha256)
       : Source(std::move(path)),
         local_(std::move(local)),
+        sha256_(std::move(sha256)),
         modified_(listing.modified),
-        is_public_(listing.is_public) {}
+        is_hubs_file_public_(listing.is_public) {}
 
   const std::string& real_path() const override { return local_->real_path(); }
   timespec modified() const override { return {modified_, 0}; }
-  bool is_public() const override { return is_public_; }
+  // Until its hash proves it to be the Hub's, a private file may hold anything.
+  bool is_public() const override {
+    return is_hubs_file_public_ && (local_->is_public() || is_proven_right());
+  }
+  std::string published_sha256() const override { return sha256_; }
   void verify() const override { local_->verify(); }
   uint64_t size() const override { return local_->size(); }
   const std::byte* mapping() const override { return local_->mapping(); }
@@ -40,8 +46,9 @@ class Downloaded final : public Source {
   void fetch(uint64_t offset, MutableBytes out) const override { local_->read(offset, out); }
 
   SourcePtr local_;
+  std::string sha256_;
   time_t modified_;
-  bool is_public_;
+  bool is_hubs_file_public_;
 };
 
 // Null unless the cache has the file whole.
@@ -50,7 +57,8 @@ SourcePtr open_download(const Repository& repository, const std::string& path, u
   const std::string name =
       fmt::format("{}/snapshots/{}/{}", address.cache_name(), address.revision, path);
   for (const std::filesystem::path& cache : cache_folders()) {
-    const LocalFolder folder(std::filesystem::absolute(cache / ".").parent_path(), repository.io);
+    const LocalFolder folder(std::filesystem::absolute(cache / ".").parent_path(),
+                             repository.downloads.io);
     try {
       SourcePtr local = folder.kind_of(name) == Folder::Kind::file ? folder.open(name) : nullptr;
       if (local && local->size() == size) return local;
@@ -97,13 +105,45 @@ class HubFolder final : public Folder {
     return std::make_shared<HubFolder>(repository_, fmt::format("{}{}/", prefix_, name));
   }
 
-  SourcePtr open(std::string_view name) const override {
-    const auto& [endpoint, client, listing, cache, io] = *repository_;
+  SourcePtr open(std::string_view name) const override { return open(name, Role::weights); }
+  SourcePtr open_if_shareable(std::string_view name,
+                              std::span<const Source* const> /*weights*/) const override {
+    return kind_of(name) == Kind::file ? open(name, Role::side_file) : nullptr;
+  }
+
+ private:
+  enum class Role { weights, side_file };
+
+  // Null if there is no download, or if the server's file is to be read in its place.
+  SourcePtr open_stand_in(std::string_view name, const ListedFile& file, Role role) const {
+    SourcePtr local = open_download(*repository_, prefix_ + std::string(name), file.size);
+    if (!local) return nullptr;
+    const std::string local_path = local->path();
+    const bool is_local_public = local->is_public();
+    auto stand_in = std::make_unique<Downloaded>(path_of(name), std::move(local),
+                                                 repository_->listing, file.sha256);
+    const bool is_small = file.sha256.empty();
+    const auto& on_wrong = repository_->downloads.on_wrong;
+    if (!on_wrong) {
+      // A private download makes the mount private, which only large weights are worth.
+      return is_local_public || (role == Role::weights && !is_small) ? std::move(stand_in)
+                                                                     : nullptr;
+    }
+    if (is_small) return nullptr;
+    if (stand_in->has_published_sha256([](uint64_t) {})) return stand_in;
+    on_wrong(fmt::format(
+        "{} does not have the Hub's SHA-256, so the server's file is read instead; download it "
+        "again, with --force-download",
+        local_path));
+    return nullptr;
+  }
+
+  SourcePtr open(std::string_view name, Role role) const {
+    const auto& [endpoint, client, listing, cache, downloads] = *repository_;
     const auto found = files().find(prefix_ + std::string(name));
     if (found == files().end()) fail(ENOENT, "{} is not found{}", path_of(name), suggest(name));
     const auto& [path, file] = *found;
-    if (SourcePtr local = open_download(*repository_, path, file.size))
-      return std::make_unique<Downloaded>(path_of(name), std::move(local), listing);
+    if (SourcePtr stand_in = open_stand_in(name, file, role)) return stand_in;
 
     const Address& address = listing.address;
     http::Url url = endpoint.with_path(
@@ -120,12 +160,6 @@ class HubFolder final : public Folder {
         cache, RemoteSource::Facts{identity, listing.modified, listing.is_public});
   }
 
-  SourcePtr open_if_shareable(std::string_view name,
-                              std::span<const Source* const> /*weights*/) const override {
-    return kind_of(name) == Kind::file ? open(name) : nullptr;
-  }
-
- private:
   const decltype(Listing::files)& files() const { return repository_->listing.files; }
 
   std::string suggest(std::string_view name) const {
@@ -138,13 +172,36 @@ class HubFolder final : public Folder {
   std::string prefix_;
 };
 
+// Offline there is no server to turn to, so a download with a wrong hash is damage.
+class VerifiedFolder final : public ForwardingFolder {
+ public:
+  using ForwardingFolder::ForwardingFolder;
+
+  FolderPtr subfolder(std::string_view name) const override {
+    return std::make_shared<VerifiedFolder>(inner().subfolder(name));
+  }
+  SourcePtr open(std::string_view name) const override { return verified(inner().open(name)); }
+
+  static SourcePtr verified(SourcePtr file) {
+    if (!file || file->published_sha256().empty() || file->has_published_sha256([](uint64_t) {}))
+      return file;
+    fail_damaged("{} does not have the Hub's SHA-256, and cannot be fetched again offline",
+                 file->path());
+  }
+};
+
 }  // namespace
 
-Location locate(const Address& address, IoMode io, const CacheOptions& options) {
+Location verifying_hashes(Location snapshot) {
+  return {std::make_shared<VerifiedFolder>(std::move(snapshot.folder)),
+          VerifiedFolder::verified(std::move(snapshot.file))};
+}
+
+Location locate(const Address& address, const Downloads& downloads, const CacheOptions& options) {
   const http::Url url = endpoint();
   const auto client = std::make_shared<http::Client>(http::Credentials{url.origin(), token});
-  const auto repository = std::make_shared<const Repository>(
-      Repository{url, client, fetch_listing(*client, url, address), BlockCache::open(options), io});
+  const auto repository = std::make_shared<const Repository>(Repository{
+      url, client, fetch_listing(*client, url, address), BlockCache::open(options), downloads});
   const size_t start = address.path.rfind('/') + 1;
   const std::string name = address.path.substr(start);
   const auto folder = std::make_shared<HubFolder>(repository, address.path.substr(0, start));

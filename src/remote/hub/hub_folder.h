@@ -1,6 +1,8 @@
 // A folder of a repository on the Hub, at one commit. Opening a file sends no request.
 #pragma once
 
+#include <functional>
+
 #include "io/folder.h"
 #include "remote/hub/address.h"
 #include "remote/hub/settings.h"
@@ -8,7 +10,15 @@
 
 namespace stfs::hub {
 
-// `io` is for the files that huggingface_hub has downloaded already.
-Location locate(const Address& address, IoMode io, const CacheOptions& options);
+// How the files in huggingface_hub's cache stand in for those on the server.
+struct Downloads {
+  IoMode io;
+  std::function<void(const std::string& warning)> on_wrong;  // If it is set, hashes are verified.
+};
+
+Location locate(const Address& address, const Downloads& downloads, const CacheOptions& options);
+
+// For a snapshot that stands for the Hub offline. Opening a file with a wrong hash is Damage.
+Location verifying_hashes(Location snapshot);
 
 }  // namespace stfs::hub

@@ -77,15 +77,22 @@ std::string find_hub_snapshot(std::string_view model) {
       (at != model.npos && !stays_inside(revision))) {
     fail(EINVAL, "hf:{} should have the form hf:ORG/NAME or hf:ORG/NAME@REVISION", model);
   }
-  const std::string folder = hub::Address{.repository = std::string(name)}.cache_name();
+  return find_hub_snapshot(
+      hub::Address{.repository = std::string(name), .revision = std::string(revision)});
+}
 
+std::string find_hub_snapshot(const hub::Address& address) {
   const std::vector<fs::path> caches = hub::cache_folders();
   for (const fs::path& cache : caches) {
+    const fs::path repository = cache / address.cache_name();
     std::error_code ignored;
-    if (fs::is_directory(cache / folder, ignored)) return choose_snapshot(cache / folder, revision);
+    if (fs::is_directory(repository, ignored)) return choose_snapshot(repository, address.revision);
   }
-  fail(ENOENT, "{} is not in the Hugging Face cache at {}; run 'hf download {}', or set HF_HOME",
-       name, caches[0].string(), name);
+  const std::string_view type = std::string_view(address.kind).substr(0, address.kind.size() - 1);
+  fail(ENOENT,
+       "{}{} is not in the Hugging Face cache at {}; run 'hf download {}{}', or set HF_HOME",
+       address.prefix(), address.repository, caches[0].string(), address.repository,
+       type == "model" ? "" : fmt::format(" --repo-type {}", type));
 }
 
 }  // namespace stfs

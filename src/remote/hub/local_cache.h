@@ -6,10 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "remote/hub/address.h"
+
 namespace stfs {
 
 // The snapshot folder of "ORG/NAME[@REVISION]".
 std::string find_hub_snapshot(std::string_view model);
+std::string find_hub_snapshot(const hub::Address& address);
 
 // If `folder` is a cache's models--ORG--NAME, the snapshot that "hf:ORG/NAME" would give.
 std::optional<std::string> main_snapshot_of(const std::string& folder);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "model/file_name.h"
 
@@ -18,48 +19,87 @@ std::string stem_of(const WeightFile& file, const Model& model) {
   return known ? known->stem : "";
 }
 
-// A folder's own file names tell which library it is for, if they agree.
-Library library_of(const ExportPart& part, const Model& model) {
-  std::set<std::string> stems;
-  for (const WeightFile* file : part.files) stems.insert(stem_of(*file, model));
-  if (!model.catalog.folder || stems.size() != 1) return Library::transformers;
+std::optional<Library> library_that_loads(std::string_view stem) {
   for (const WeightFormat& format : weight_formats()) {
     for (size_t i = 0; format.writer && i < library_count; ++i) {
-      if (stems.contains(fs::path(format.writer->file_names[i]).stem()))
-        return static_cast<Library>(i);
+      if (stem == fs::path(format.writer->file_names[i]).stem()) return static_cast<Library>(i);
     }
   }
-  return Library::transformers;
+  return std::nullopt;
 }
 
-// Two for each component: the model, and its adapter.
+// The stem of the part that a file belongs to; empty for its component's main part.
+std::string stem_of_part(const WeightFile& file, const Component& component, const Model& model) {
+  std::string stem = stem_of(file, model);
+  // Speech models have an adapter.LANGUAGE.safetensors for each language.
+  const bool is_adapter = stem == adapter_stem || stem.starts_with("adapter.");
+  const bool is_apart = component.is_named_for_its_file || is_consolidated(stem) ||
+                        (model.catalog.folder && is_adapter);
+  return is_apart ? stem : "";
+}
+
+// A folder's own file names tell which library it is for, if they agree.
+void choose_name(ExportPart& part, const Model& model) {
+  std::set<std::string> stems;
+  for (const WeightFile* file : part.files) stems.insert(stem_of(*file, model));
+  if (!model.catalog.folder || stems.size() != 1) return;
+  if (const std::optional<Library> library = library_that_loads(*stems.begin())) {
+    part.library = *library;
+    part.own_stem.clear();
+  }
+}
+
 std::vector<ExportPart> divide(const Model& model) {
   const Catalog& catalog = model.catalog;
   const std::shared_ptr<const Catalog> borrowed(std::shared_ptr<void>(), &catalog);
   std::vector<ExportPart> parts;
-  std::set<const Source*> adapter_files;
+  std::vector<size_t> first_part;  // Of each component.
+  std::unordered_map<const Source*, size_t> part_of_file;
   for (const Component& component : catalog.components) {
-    parts.resize(parts.size() + 2, {borrowed, component.path});
+    const std::string folder = component.is_named_for_its_file
+                                   ? fs::path(component.path).parent_path().string()
+                                   : component.path;
+    std::map<std::string, size_t> part_of_stem;
+    first_part.push_back(parts.size());
     for (const WeightFile& file : catalog.files_of(component)) {
-      const bool is_adapter = catalog.folder && stem_of(file, model) == adapter_stem;
-      if (is_adapter) adapter_files.insert(file.source.get());
-      parts[parts.size() - (is_adapter ? 1 : 2)].files.push_back(&file);
+      const auto [known, is_new] =
+          part_of_stem.try_emplace(stem_of_part(file, component, model), parts.size());
+      if (is_new) parts.push_back({borrowed, folder, Library::transformers, known->first});
+      parts[known->second].is_one_of_several = component.is_named_for_its_file;
+      parts[known->second].files.push_back(&file);
+      part_of_file[file.source.get()] = known->second;
     }
+    if (part_of_stem.empty()) parts.push_back({borrowed, folder});  // A patch has added it.
   }
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    const bool is_adapter = !adapter_files.empty() && adapter_files.contains(&catalog[i].home());
-    parts[2 * catalog[i].component() + (is_adapter ? 1 : 0)].tensors.push_back(i);
+    const auto part = part_of_file.find(&catalog[i].home());
+    parts[part != part_of_file.end() ? part->second : first_part[catalog[i].component()]]
+        .tensors.push_back(i);
   }
-  for (ExportPart& part : parts) part.library = library_of(part, model);
+  for (ExportPart& part : parts) choose_name(part, model);
   return parts;
 }
 
 }  // namespace
 
+std::string ExportPart::file_name(const WeightFormat& format) const {
+  const fs::path usual = format.writer->file_name(library);
+  if (own_stem.empty()) return usual;
+  const bool is_pytorch = usual.extension() == ".bin";
+  const fs::path stored = fs::path(files.front()->source->path()).extension();
+  if (stored.native().size() > 1 && format_with_extension(stored.native().substr(1)) == &format)
+    return own_stem + stored.string();
+  // These two are the names that Mistral's loader looks for.
+  if (own_stem == "consolidated" && is_pytorch) return "consolidated.00.pth";
+  if (own_stem == "consolidated.00" && !is_one_of_several) return "consolidated.safetensors";
+  return own_stem + usual.extension().string();
+}
+
 std::vector<ExportPartPtr> export_parts(const Model& model) {
   std::vector<ExportPart> parts = divide(model);
   if (model.catalog.size() == 0) {
-    parts = {{parts[0].catalog, "", parts[parts[0].files.empty() ? 1 : 0].library, parts[0].files}};
+    parts.resize(1);
+    parts[0].folder.clear();
   } else {
     std::erase_if(parts, [](const ExportPart& part) { return part.tensors.empty(); });
   }

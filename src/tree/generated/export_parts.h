@@ -6,16 +6,25 @@
 
 namespace stfs {
 
-// A component's tensors. An adapter beside its model is a part of its own, since PEFT looks for its
-// file and transformers would not know its names.
+// A component's tensors. Files that a loader looks for by name, such as an adapter beside its
+// model, are parts of their own.
 struct ExportPart {
   std::shared_ptr<const Catalog> catalog;
   std::string folder;
   Library library = Library::transformers;
+  std::string own_stem;                  // If it is not to have the library's name.
   std::vector<const WeightFile*> files;  // That it was read from.
   std::vector<uint32_t> tensors;         // In the order of the source.
   uint64_t most_bytes = 0;               // At least the size of its tensors.
   Ties ties;                             // Empty unless tied=once.
+  bool is_one_of_several = false;        // Other files of its folder repeat its tensors' names.
+
+  // The name of its weights, if they were one file.
+  std::string file_name(const WeightFormat& format) const;
+  // Adapters' loaders read no index.
+  bool may_be_sharded() const {
+    return library != Library::peft && !own_stem.starts_with("adapter");
+  }
 };
 
 using ExportPartPtr = std::shared_ptr<const ExportPart>;

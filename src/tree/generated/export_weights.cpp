@@ -11,9 +11,9 @@
 
 namespace stfs {
 
-ExportWeights::ExportWeights(ExportPartPtr part, const FormatWriter& writer,
+ExportWeights::ExportWeights(ExportPartPtr part, const WeightFormat& format,
                              const ExportOptions& options)
-    : part_(std::move(part)), writer_(writer) {
+    : part_(std::move(part)), writer_(*format.writer), whole_name_(part_->file_name(format)) {
   if (writer_.has_metadata) collect_metadata(options);
   for (const auto& [later, first] : part_->ties) {
     if (!unsupported_reason(later).empty() || !unsupported_reason(first).empty()) continue;
@@ -55,8 +55,8 @@ void ExportWeights::cut_into_shards(const ExportOptions& options) {
   for (const auto& [key, value] : metadata_)
     fixed_cost += writer_.header_cost(key, {}, 0) + writer_.header_cost(value, {}, 0);
 
-  // PEFT reads no index. And where the metadata fills a header by itself, shards would not help.
-  const bool may_cut = part_->library != Library::peft;
+  // Where the metadata fills a header by itself, shards would not help.
+  const bool may_cut = part_->may_be_sharded();
   const uint64_t data_room = may_cut ? options.shard_size.value_or(max_size) : max_size;
   const uint64_t header_room = may_cut && fixed_cost < writer_.max_header / 10 * 9
                                    ? writer_.max_header - fixed_cost
@@ -68,7 +68,7 @@ void ExportWeights::cut_into_shards(const ExportOptions& options) {
   for (size_t i = 0; i < part_->tensors.size(); ++i) {
     const uint32_t tensor = part_->tensors[i];
     if (const std::string_view reason = unsupported_reason(tensor); !reason.empty()) {
-      omissions_ += fmt::format("{}: {}\n", printable(entry(tensor).name()), reason);
+      omissions_.push_back(fmt::format("{}: {}", entry(tensor).name(), reason));
       continue;
     }
     if (aliases_.contains(tensor)) continue;
@@ -91,7 +91,7 @@ void ExportWeights::cut_into_shards(const ExportOptions& options) {
 }
 
 std::string ExportWeights::file_name(size_t file) const {
-  const std::string_view whole = writer_.file_name(part_->library);
+  const std::string_view whole = whole_name_;
   if (file_count() == 1) return std::string(whole);
   const size_t dot = whole.rfind('.');
   return fmt::format("{}-{:05}-of-{:05}{}", whole.substr(0, dot), file + 1, file_count(),
@@ -99,7 +99,7 @@ std::string ExportWeights::file_name(size_t file) const {
 }
 
 std::string ExportWeights::index_name() const {
-  return fmt::format("{}.index.json", writer_.file_name(part_->library));
+  return whole_name_ + ".index.json";
 }
 
 std::vector<uint32_t> ExportWeights::tensors_in(size_t file) const {

@@ -9,7 +9,7 @@ namespace stfs {
 class ExportWeights {
  public:
   // `options` outlives it. Fails with EINVAL if shard= would make too many files.
-  ExportWeights(ExportPartPtr part, const FormatWriter& writer, const ExportOptions& options);
+  ExportWeights(ExportPartPtr part, const WeightFormat& format, const ExportOptions& options);
 
   size_t file_count() const { return starts_.size() - 1; }
   std::string file_name(size_t file) const;
@@ -19,8 +19,8 @@ class ExportWeights {
   std::string index_name() const;
   ContentPtr make_index(const std::vector<std::string>& file_names) const;
 
-  // A line for each tensor that the format cannot hold.
-  const std::string& omissions() const { return omissions_; }
+  // A sentence for each tensor that the format cannot hold.
+  const std::vector<std::string>& omissions() const { return omissions_; }
 
  private:
   const Entry& entry(uint32_t tensor) const { return (*part_->catalog)[tensor]; }
@@ -31,11 +31,12 @@ class ExportWeights {
 
   ExportPartPtr part_;
   const FormatWriter& writer_;
+  std::string whole_name_;
   MetadataView metadata_;
   std::set<uint32_t> aliases_;  // The later names of tensors that are held once.
   std::multimap<uint32_t, uint32_t> aliases_in_file_;  // By first name, if the format has aliases.
   std::vector<size_t> starts_;  // Of each file among the part's tensors, and the end.
-  std::string omissions_;
+  std::vector<std::string> omissions_;
 };
 
 }  // namespace stfs

@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 
+#include "base/text.h"
 #include "base/unicode.h"
 #include "content/joined.h"
+#include "format/limits.h"
 #include "tree/generated/export_config.h"
 #include "tree/generated/export_weights.h"
 #include "view/stored_elements.h"
@@ -24,6 +26,7 @@ ContentPtr make_side_file(const Source& source) {
 
 // What is not JSON is copied: no loader will read it, so it misleads none.
 ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
+  if (source.size() > max_header_size) return make_side_file(source);
   const std::string bytes = source.read_string(0, source.size());
   source.verify();
   std::optional<std::string> updated = updated_config(bytes, facts);
@@ -42,17 +45,14 @@ std::string without_folder(std::string text, const Catalog& catalog) {
 }
 
 // What no format's export holds, other than by a filter.
-std::string common_omissions(const Catalog& catalog, const SideFiles& side) {
+std::string common_omissions(const Catalog& catalog, const SideFiles& side,
+                             std::span<const Finding> findings) {
   std::string lines;
   const auto add = [&](const std::string& line) {
     lines += printable(without_folder(line, catalog)) + '\n';
   };
-  std::vector<const Finding*> findings = shareable_findings(catalog.findings);
-  for (const Companion& companion : side.companions) {
-    for (const Finding& finding : companion.catalog->findings) findings.push_back(&finding);
-  }
-  for (const Finding* finding : findings) {
-    if (finding->severity == Severity::warning || side.answers(*finding)) continue;
+  for (const Finding* finding : shareable_findings(findings)) {
+    if (finding->severity == Severity::warning) continue;
     add(finding->text);
     for (const std::string& detail : finding->details) add(detail);
   }
@@ -60,21 +60,30 @@ std::string common_omissions(const Catalog& catalog, const SideFiles& side) {
   return lines;
 }
 
+// `partial` has asked for damaged parts to be left out. Nobody has asked for these.
+bool makes_export_wrong(const Finding& finding) {
+  return finding.severity == Severity::omission || finding.severity == Severity::inconsistency;
+}
+
 // The files of one format.
 class Export {
  public:
   Export(const Model& model, const WeightFormat& format, GeneratedFiles& files)
       : model_(model),
-        writer_(*format.writer),
+        format_(format),
         root_(fs::path(".virtual/export") / format.name),
         files_(files) {}
 
-  void add_all(const std::vector<ExportPartPtr>& parts, const std::string& omissions) {
+  void add_all(const std::vector<ExportPartPtr>& parts, std::span<const Finding> findings) {
     const SideFiles& side = model_.side;
     for (const ExportPartPtr& part : parts) reserve_folder(part->folder);
     for (const SideFile& file : side.files) reserve_folder(fs::path(file.path).parent_path());
+    for (const Finding& finding : findings) {
+      if (makes_export_wrong(finding)) note_fault(finding.text);
+    }
     for (const ExportPartPtr& part : parts) add_weights(part);
-    omissions_[""] += omissions;
+    omissions_[""] += common_omissions(model_.catalog, side, findings);
+    if (fault_count_ > 0 && !model_.options.exports.force) refuse_weights();
     std::vector<SideFile> kept = side.files;
     std::erase_if(kept, [&](const SideFile& file) { return omit_if_orphaned(file.path); });
     for (auto& [folder, lines] : omissions_) {
@@ -88,9 +97,10 @@ class Export {
   void add_weights(const ExportPartPtr& part) {
     const fs::path folder = part->folder;
     const auto weights =
-        std::make_shared<const ExportWeights>(part, writer_, model_.options.exports);
+        std::make_shared<const ExportWeights>(part, format_, model_.options.exports);
     std::vector<std::string> names;
     for (size_t i = 0; i < weights->file_count(); ++i) {
+      weight_files_.push_back(files_.size());
       names.push_back(add(folder / weights->file_name(i),
                           made_once([weights, i] { return weights->make_file(i); })));
     }
@@ -98,8 +108,27 @@ class Export {
         names.size() == 1 ? names[0]
                           : add(folder / weights->index_name(),
                                 made_once([weights, names] { return weights->make_index(names); }));
-    (part->library == Library::peft ? adapters_ : models_)[folder] = first_to_open;
-    omissions_[folder] += weights->omissions();
+    if (part->own_stem.empty())
+      (part->library == Library::peft ? adapters_ : models_)[folder] = first_to_open;
+    for (const std::string& omission : weights->omissions()) {
+      omissions_[folder] += printable(omission) + '\n';
+      note_fault("it would lack " + omission);
+    }
+  }
+
+  void note_fault(const std::string& text) {
+    if (fault_count_++ == 0) first_fault_ = text;
+  }
+
+  // What is copied from here must not pass for the model.
+  void refuse_weights() {
+    const std::string refusal = fmt::format(
+        "{}{}; -o force exports it all the same", first_fault_,
+        fault_count_ > 1 ? fmt::format(" (and {})", plural(fault_count_ - 1, "more fault")) : "");
+    for (const size_t file : weight_files_) files_[file].refusal = refusal;
+    omissions_[""] +=
+        "The weights cannot be opened, as they would not be the whole and right model. Leave those "
+        "tensors out with exclude=, or mount with -o force.\n";
   }
 
   // With this file there, transformers looks for the adapter's weights, and fails without them.
@@ -150,10 +179,13 @@ class Export {
   }
 
   const Model& model_;
-  const FormatWriter& writer_;
+  const WeightFormat& format_;
   fs::path root_;
   GeneratedFiles& files_;
   std::set<fs::path> taken_;
+  std::vector<size_t> weight_files_;  // Their positions in `files_`.
+  size_t fault_count_ = 0;
+  std::string first_fault_;
   // By folder. The first two have the file that a loader opens first.
   std::map<fs::path, std::string> models_;
   std::map<fs::path, std::string> adapters_;
@@ -164,9 +196,9 @@ class Export {
 
 void add_exports(const Model& model, GeneratedFiles& files) {
   const std::vector<ExportPartPtr> parts = export_parts(model);
-  const std::string omissions = common_omissions(model.catalog, model.side);
+  const std::vector<Finding> findings = model.side.findings_with(model.catalog);
   for (const WeightFormat& format : weight_formats()) {
-    if (format.writer) Export(model, format, files).add_all(parts, omissions);
+    if (format.writer) Export(model, format, files).add_all(parts, findings);
   }
 }
 

@@ -51,6 +51,7 @@ struct GeneratedFile {
   // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
   // time.
   std::function<ContentPtr()> open;
+  std::string refusal;  // If it is not empty, the file has a size but cannot be opened.
 };
 
 using GeneratedFiles = std::vector<GeneratedFile>;

@@ -1,0 +1,105 @@
+#include "model/side_file_rules.h"
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "format/formats.h"
+#include "model/weight_search.h"
+
+namespace stfs {
+namespace {
+
+bool is_index_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  return lower.ends_with(".json") && lower.find(".index.") != lower.npos;
+}
+
+// Such as checkpoint-500, DeepSpeed's global_step500, or accelerate's optimizer_0.
+bool is_trainers_folder(std::string_view name) {
+  const std::string_view word = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  return name.starts_with("checkpoint-") || is_one_of(name, {"runs", "wandb"}) ||
+         (word != name && is_one_of(word, {"global_step", "optimizer_"}));
+}
+
+bool is_trainers_file(const std::string& name) {
+  const std::filesystem::path path = name;
+  return name == "trainer_state.json" || name.starts_with("events.out.tfevents.") ||
+         (name.starts_with("random_states") && name.ends_with(".pkl")) ||
+         (path.has_extension() && is_trainer_state(path.stem().native()) &&
+          format_with_extension(path.extension().native().substr(1)) != nullptr);
+}
+
+// Some library looks for a whole model under such a name, in whatever format.
+bool has_name_of_a_model(const FoundFile& file) {
+  const std::string_view first_word = split(file.name.stem, '.')[0];
+  return !file.is_doubtful &&
+         (file.name.numbering || is_consolidated(file.name.stem) || first_word == "model" ||
+          first_word.ends_with("_model") || first_word.starts_with("openvino_model") ||
+          (file.name.format != nullptr && file.name.format->is_self_contained));
+}
+
+}  // namespace
+
+bool is_models_own(const Folder& folder) {
+  return std::ranges::any_of(
+      std::array{"config.json", "params.json", "modules.json", "model_index.json"},
+      [&](const char* name) { return folder.kind_of(name) == Folder::Kind::file; });
+}
+
+bool is_side_file_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  if (lower.starts_with('.') || is_index_name(name) || classify(name, "")) return false;
+  const std::string extension = std::filesystem::path(lower).extension();
+  return lower.starts_with("tokenizer.model") ||
+         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
+                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
+}
+
+bool is_never_exported(const Folder::Item& item) {
+  const std::string& name = item.name;
+  if (name.starts_with('.')) return true;
+  if (item.kind != Folder::Kind::folder) return is_index_name(name) || is_trainers_file(name);
+  return is_trainers_folder(name) || is_one_of(name, {"__pycache__", "lost+found"});
+}
+
+// Even an 8-bit copy of a float32 model has over a quarter of its size.
+OtherWeights::OtherWeights(const Catalog& model) : model_(model), largest_extra_(0) {
+  for (const WeightFile& file : model.files) largest_extra_ += file.source->size() / 4;
+  largest_extra_ = std::clamp(largest_extra_, 1 * MiB, 256 * MiB);
+}
+
+bool OtherWeights::include(const Folder& folder, const Folder::Item& file) const {
+  if (file.kind != Folder::Kind::file) return false;
+  const std::optional<FoundFile> named = as_weight_file(file, model_.options.variant);
+  if (named && named->name.is_index) return false;
+  if (named && has_name_of_a_model(*named)) return true;
+  if (file.size <= largest_extra_) return false;
+  if (named && (!named->foreign_format.empty() || lower_case(file.name).ends_with(".safetensors")))
+    return true;
+  return !is_side_file_name(file.name) && has_tensors_inside(folder, file);
+}
+
+bool OtherWeights::make_a_model(const Folder& folder, std::span<const Folder::Item> items) const {
+  if (folder.path().ends_with(".mlpackage") || folder.path().ends_with(".mlmodelc")) return true;
+  return std::ranges::any_of(items, [&](const Folder::Item& item) {
+    return !is_never_exported(item) && !model_.weight_paths.contains(folder.path_of(item.name)) &&
+           include(folder, item);
+  });
+}
+
+// Every zip, tar and pickle starts like a checkpoint, so one with another name is read further.
+bool OtherWeights::has_tensors_inside(const Folder& folder, const Folder::Item& file) const {
+  try {
+    SourcePtr source = folder.open(file.name);
+    if (!is_weight_file(*source)) return false;
+    if (classify(file.name, "")) return true;
+    Reserve reserve;
+    return !read_weight_file(std::move(source), true, reserve).tensors.empty();
+  } catch (const Unavailable&) {
+    throw;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace stfs
