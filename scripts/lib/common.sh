@@ -41,13 +41,14 @@ system_python() {
 }
 
 # Makes sure that the environment $cache/venv has the packages of scripts/requirements/NAME.txt.
+# Further arguments go to pip.
 need_python_packages() {
   local list=$project/scripts/requirements/$1.txt installed=$cache/venv/$1.txt
   cmp -s "$list" "$installed" && return
   need_packages python3-venv
   [[ -x $cache/venv/bin/pip ]] || system_python -m venv "$cache/venv"
   say "installing Python packages into $cache/venv: $(xargs <"$list")"
-  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r "$list" >&2
+  "$cache/venv/bin/pip" install --quiet --disable-pip-version-check -r "$list" "${@:2}" >&2
   cp "$list" "$installed"
 }
 

@@ -2,8 +2,10 @@
 
 import os
 
+from huggingface_hub import snapshot_download
+
 from support.programs import CLI, run
-from support.published import DISTILGPT2, download
+from support.published import DISTILGPT2, MINILM, download
 
 
 def test_a_remote_model_equals_its_download(tmp_path):
@@ -12,3 +14,9 @@ def test_a_remote_model_equals_its_download(tmp_path):
     assert run(CLI, "diff", f"hf://{DISTILGPT2}", local, env=env).stdout.startswith("same: 82")
     fetched = sum(path.stat().st_size for path in tmp_path.glob("safetensors-fs/*/*"))
     assert fetched > (local / "model.safetensors").stat().st_size
+
+
+def test_check_verifies_the_hubs_hash_of_a_download(tmp_path):
+    snapshot_download(MINILM, allow_patterns=["model.safetensors"], local_dir=tmp_path)
+    for folder in [download(DISTILGPT2), tmp_path]:
+        assert run(CLI, "check", folder).stdout.endswith("; 1 file verified by the Hub's hash\n")
