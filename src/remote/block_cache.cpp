@@ -118,7 +118,10 @@ std::shared_ptr<BlockCache> BlockCache::open(const CacheOptions& options) {
       (caches.is_absolute() ? caches : fs::path(home_folder()) / ".cache") / "safetensors-fs";
   try {
     const fs::path folder = options.folder.empty() ? usual : fs::absolute(options.folder);
-    return std::make_shared<BlockCache>(open_own_folder(folder / "blocks-1"), options.size);
+    auto cache = std::make_shared<BlockCache>(open_own_folder(folder / "blocks-1"), options.size);
+    // The limit may be lower than that of the last process.
+    if (const Descriptor usage = cache->lock_usage()) cache->reserve(usage.get(), 0);
+    return cache;
   } catch (const Error&) {
     if (options.folder.empty()) return nullptr;
     throw;

@@ -25,7 +25,7 @@ class BlockCache {
   static constexpr uint64_t block_size = 16 * KiB;
 
   // Null if there is to be none, or if the default folder cannot be used. A folder that was asked
-  // for and cannot be used is an error.
+  // for and cannot be used is an error. A cache that is over the size is shrunk at once.
   static std::shared_ptr<BlockCache> open(const CacheOptions& options);
 
   BlockCache(Descriptor folder, uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}

@@ -84,6 +84,16 @@ def test_the_bound_holds_for_many_processes_and_kills(hub, cache, tmp_path):
     assert not cache.exists()
 
 
+def test_a_lowered_size_applies_before_anything_is_fetched(hub, cache):
+    fetched_by_a_read(hub)
+    listing = [CLI, "ls", f"{MODEL}/w.safetensors"]
+    run(*listing)
+    hub.requests.clear()
+    run(*listing, "-o", "cache_size=3MB")
+    assert not any(request.is_cdn for request in hub.requests)
+    assert 1e6 < size_of(cache) <= 3e6
+
+
 def test_a_size_of_zero_writes_nothing(hub, cache):
     fetched_by_a_read(hub, "cache_size=0")
     assert not cache.parent.exists()
