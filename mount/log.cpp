@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "base/hash_index.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -28,9 +29,10 @@ void write_line(int priority, const char* text) {
   }
 }
 
+// Messages of libfuse and of the standard library have not been redacted as an Error is.
 void log(int priority, std::string_view message) noexcept {
   try {
-    write_line(priority, printable(message).c_str());
+    write_line(priority, printable(without_secrets(message)).c_str());
   } catch (const std::bad_alloc&) {
     write_line(priority, "out of memory");
   }

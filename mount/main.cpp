@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "gpu/worker/worker.h"
@@ -28,7 +29,7 @@ using Action = CommandLine::Action;
 void print_lines(std::initializer_list<std::string_view> lines) {
   std::string text;
   for (const std::string_view line : lines) {
-    if (!line.empty()) text += printable(line) + '\n';
+    if (!line.empty()) text += printable(without_secrets(line)) + '\n';
   }
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);

@@ -3,6 +3,8 @@
 #include <new>
 #include <system_error>
 
+#include "base/redaction.h"
+
 namespace stfs {
 namespace {
 
@@ -26,7 +28,7 @@ bool is_out_of_memory(const std::exception& error) {
 }  // namespace
 
 Error::Error(int code, const std::string& message)
-    : std::runtime_error(without_zero_bytes(message)), code_(code) {}
+    : std::runtime_error(without_zero_bytes(without_secrets(message))), code_(code) {}
 
 void throw_damage(fmt::string_view format, fmt::format_args args) {
   throw Damage(fmt::vformat(format, args));

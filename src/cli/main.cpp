@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/redaction.h"
 #include "base/unicode.h"
 #include "cli/commands/commands.h"
 #include "cli/gpu_check/command.h"
@@ -206,7 +207,9 @@ int run(int argc, char** argv) {
     out.finish();
     return status;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "safetensors-fs: %s\n", printable(message_of(error)).c_str());
+    // The standard library's exceptions quote paths too, and have not been redacted as an Error is.
+    std::fprintf(stderr, "safetensors-fs: %s\n",
+                 printable(without_secrets(message_of(error))).c_str());
     return status_trouble;
   }
 }

@@ -17,6 +17,18 @@ from safetensors_fs._library import library
 Path = str | os.PathLike[str]
 Route = Literal["auto", "direct", "staged", "local"]
 
+# What comes before the user or the host of an address, even of a mistyped one.
+_ADDRESS_START = re.compile(
+    r"""  \bht[tps]+ (?: [:;/]{2,} | : )
+        | ://
+        | ^ (?!hf:) (?= [^/]* : [^/]* @ [^/]+ [/.:]                     # me:pw@host.org
+                      | [^/]+ (?: \.[a-z]+ | :\d+ ) / .* \? .* = )      # host.org/file?key=
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# A user and a password, which may hold any character; a colon before digits alone is a port.
+_LOGIN = re.compile(r"^[^/?#]*:(?!\d*(?:[/?#]|$))[^@]*@(?:[^?]*@)?|^[^/?#]*@")
+
 
 @dataclass(frozen=True)
 class Info:
@@ -85,7 +97,7 @@ class Model:
 
     def _name_of(self, path: str | None) -> Path:
         name = _without_secrets(self.source)
-        return name if path is None else os.path.join(name, path)
+        return name if path is None else os.path.join(name, _without_secrets(path))
 
 
 @contextlib.contextmanager
@@ -95,7 +107,7 @@ def open_model(source: Path, options: str) -> Iterator[Model]:
     arguments = (_encode(source), _encode(options))
     try:
         _run_interruptibly(lambda cancel: open_it(*arguments, cancel, handle, head))
-        _check(head, _without_secrets(source))
+        _check(head, source)
         model = Model(source, handle)
         if not model.is_mounted:
             for line in model.read(".model/warnings.txt").decode(errors="replace").splitlines():
@@ -152,7 +164,7 @@ def copy_into(
         try:
             memory = memory_of(array)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{path}: {error}") from None
+            raise type(error)(f"{_without_secrets(path)}: {error}") from None
         targets.append((path, memory if check_dtype else memory._replace(dtype=None)))
     with open_model(folder, options) as model:
         return model.copy(targets, route)
@@ -163,11 +175,16 @@ def _info_from(found: _library.Info, path: Path) -> Info:
     return Info(found.dtype.decode(), tuple(found.shape[: found.rank]), found.size)
 
 
-def _without_secrets(source: Path) -> Path:
-    """An address may hold a password or a signature, and errors end up in logs."""
-    if not isinstance(source, str) or not source.lower().startswith(("http://", "https://")):
-        return source
-    return re.sub(r"(?<=//)[^/]*@|[?#].*", "", source)
+def _without_secrets(path: Path) -> Path:
+    """The library redacts its messages. This is for the paths that Python adds to an error."""
+    text = os.fsdecode(path)
+    start = _ADDRESS_START.search(text)
+    if not start:
+        return path
+    scheme, rest = text[: start.end()], text[start.end() :]
+    if scheme != "hf://" or ":" in rest.partition("/")[0]:  # hf://NAME@REVISION has no user.
+        rest = _LOGIN.sub("", rest)
+    return scheme + re.split(r"\?|#(?=.*=)", rest)[0]
 
 
 def _run_interruptibly(call: Callable[[ctypes.c_int], object]) -> None:
@@ -199,10 +216,11 @@ def _number_of(what: str, name: str, names: tuple[str, ...]) -> int:
 def _encode(path: Path) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
-        raise ValueError(f"the path {path!r} holds a zero byte")
+        raise ValueError(f"the path {_without_secrets(path)!r} holds a zero byte")
     return encoded
 
 
 def _check(head: _library.Head, path: Path) -> None:
     if head.error:
-        raise OSError(head.error, head.message.decode(errors="replace"), os.fspath(path))
+        message = head.message.decode(errors="replace")
+        raise OSError(head.error, message, os.fspath(_without_secrets(path)))
