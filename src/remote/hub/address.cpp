@@ -32,10 +32,12 @@ std::string_view without_last_slash(std::string_view path) {
   return path.ends_with('/') ? path.substr(0, path.size() - 1) : path;
 }
 
+// Git allows no "?" in a revision. It starts a query, which `shown` would disguise from redaction.
 bool is_sound(const Address& address) {
   return stays_inside(address.repository) &&
          http::percent_encoded(address.repository, "/") == address.repository &&
-         stays_inside(address.revision) && (address.path.empty() || stays_inside(address.path));
+         stays_inside(address.revision) && address.revision.find('?') == std::string::npos &&
+         (address.path.empty() || stays_inside(address.path));
 }
 
 }  // namespace
@@ -57,7 +59,7 @@ Address parse_address(std::string_view text) {
   if (rest.starts_with("buckets/"))
     fail(ENOTSUP, "{} is in a bucket, which has no commits to pin; give a file's https:// address",
          text);
-  Address address;
+  Address address{.is_written_as_folder = text.ends_with('/')};
   take_kind(rest, address);
   const size_t end = std::min({rest.find('@'), rest.find('/', rest.find('/') + 1), rest.size()});
   address.repository = rest.substr(0, end);
@@ -90,7 +92,9 @@ std::optional<Address> address_of_page(const http::Url& url) {
     if (name.ends_with(".json") ||
         format_with_extension(name.substr(name.rfind('.') + 1)) != nullptr)
       return std::nullopt;
-  } else if (is_one_of(take_part(rest), {"tree", "blob", "resolve"})) {
+  } else if (const std::string_view page = take_part(rest);
+             is_one_of(page, {"tree", "blob", "resolve"})) {
+    address.is_written_as_folder = page == "tree";
     address.revision = take_revision(rest);
     address.path = unescaped(rest);
   } else {

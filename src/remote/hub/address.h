@@ -11,6 +11,7 @@ struct Address {
   std::string revision = "main";
   std::string path;  // Within the repository; empty for its top.
   bool has_secret = false;
+  bool is_written_as_folder = false;  // With a last slash, or as a /tree/ page.
 
   std::string prefix() const { return kind == "models" ? "" : kind + '/'; }
   std::string shown() const;       // As hf://ORG/NAME@REVISION/PATH.

@@ -17,7 +17,7 @@ struct Page {
 
 Page fetch_page(http::Client& client, const http::Url& url, const std::string& subject) {
   Page page;
-  http::Client::persist(subject, {}, [&](const http::Attempt& attempt) {
+  http::Client::persist(subject, {}, [&](http::Attempt& attempt) {
     std::string text;
     const http::Reply reply = client.send({url}, attempt, [&](const http::Reply&, Bytes piece) {
       text += text_of(piece);
@@ -71,6 +71,27 @@ void add_files(Listing& listing, json::Node page, const std::string& subject) {
   }
 }
 
+void add_folder(Listing& listing, http::Client& client, const http::Url& tree,
+                const std::string& subject) {
+  std::optional<std::string> query = "?recursive=true";
+  for (size_t pages = 0; query; ++pages) {
+    const std::optional<http::Url> url = http::Url::parse(tree.text() + *query);
+    if (pages == most_pages || !url)
+      fail(EFBIG, "cannot read {}: its listing has over {} pages; name a subfolder", subject,
+           most_pages);
+    const Page page = fetch_page(client, *url, subject);
+    add_files(listing, page.document.top(), subject);
+    query = next_query(page.link);
+  }
+}
+
+// The Hub lists only folders, and an address does not always say whether it names one.
+bool seems_to_be_folder(const Address& address) {
+  const bool has_extension =
+      address.path.find('.', address.path.rfind('/') + 1) != std::string::npos;
+  return !address.path.empty() && (address.is_written_as_folder || !has_extension);
+}
+
 }  // namespace
 
 Listing fetch_listing(http::Client& client, const http::Url& endpoint, const Address& address) {
@@ -94,22 +115,20 @@ Listing fetch_listing(http::Client& client, const http::Url& endpoint, const Add
       stays_inside(name) && http::percent_encoded(name, "/") == name)
     listing.address.repository = name;
 
-  const size_t slash = address.path.rfind('/');
-  const std::string folder = slash == std::string::npos
-                                 ? ""
-                                 : '/' + http::percent_encoded(address.path.substr(0, slash), "/");
-  const http::Url tree =
-      api(listing.address.repository, "tree/" + listing.address.revision + folder);
-  std::optional<std::string> query = "?recursive=true";
-  for (size_t pages = 0; query; ++pages) {
-    const std::optional<http::Url> url = http::Url::parse(tree.text() + *query);
-    if (pages == most_pages || !url)
-      fail(EFBIG, "cannot read {}: its listing has over {} pages; name a subfolder", subject,
-           most_pages);
-    const Page page = fetch_page(client, *url, subject);
-    add_files(listing, page.document.top(), subject);
-    query = next_query(page.link);
+  const auto list = [&](const std::string& folder) {
+    const std::string below = folder.empty() ? "" : '/' + http::percent_encoded(folder, "/");
+    add_folder(listing, client,
+               api(listing.address.repository, "tree/" + listing.address.revision + below),
+               subject);
+  };
+  try {
+    if (seems_to_be_folder(address)) list(address.path);
+  } catch (const Unavailable& error) {
+    // It may be a file or a misspelling, which the folder above will show.
+    if (error.code() != ENOENT || !listing.files.empty()) throw;
   }
+  const size_t slash = address.path.rfind('/');
+  if (listing.files.empty()) list(slash == std::string::npos ? "" : address.path.substr(0, slash));
   return listing;
 }
 
