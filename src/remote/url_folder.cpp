@@ -47,13 +47,16 @@ class UrlFolder final : public Folder {
     return open(name);
   }
 
-  // Without a strong ETag, nothing says that the file is still the one that was cached.
+  // Without a strong ETag, nothing says that the file is still the one that was cached. The time
+  // is part of the identity too, because some servers keep an ETag for new content.
   SourcePtr open(const http::Url& url, std::string_view name) const {
     const auto [file, start] = probe(url, name, Fetcher::first_extent);
     const std::string etag = file->strong_etag();
     const time_t modified = file->modified().value_or(time(nullptr));
-    const std::string identity =
-        fmt::format("{}?{} {} {}", url.shown(), url.query(), file->size(), etag);
+    std::string identity = fmt::format("{}?{} {} {}", url.shown(), url.query(), file->size(), etag);
+    for (const std::string& part : {file->last_modified(), file->published_sha256()}) {
+      if (!part.empty()) identity += ' ' + part;
+    }
     return std::make_unique<RemoteSource>(
         file, cache_,
         RemoteSource::Facts{etag.empty() ? "" : identity, modified, !url.has_secret()},

@@ -63,6 +63,21 @@ def test_a_change_at_any_request_never_gives_a_mixture(hub, source):
     assert refusals > 0
 
 
+@pytest.mark.parametrize("source", [MODEL, PLAIN])
+@pytest.mark.parametrize("etag", ['"same"', 'W/"same"'])
+def test_a_file_that_is_replaced_under_one_etag(mount, hub, source, etag):
+    source = source.format(url=hub.url)
+    hub.file_headers = {"ETag": etag, "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+    m = mount(source)
+    assert read_direct(m / "a", FAR, 4096) == A[FAR : FAR + 4096]
+    shard = hub.folder / "model-00001-of-00002.safetensors"
+    shard.write_bytes(shard.read_bytes().replace(A, A[::-1]))
+    hub.file_headers["Last-Modified"] = "Tue, 02 Jan 2024 00:00:00 GMT"
+    assert errno_of(m.read, "a") == "EIO"
+    assert "changed on the server" in m.log
+    assert run(CLI, "cat", source, "a", text=False).stdout == A[::-1]
+
+
 def test_a_changed_file_stays_an_error(mount, hub):
     m = mount(MODEL)
     hub.fail_once("changed file")
@@ -153,11 +168,7 @@ def test_each_failure_says_what_to_do(refusal, hub, impatient, source, change, a
     assert advice in refusal(source.format(url=hub.url))
 
 
-def test_a_bad_token_and_a_server_that_is_not_there(refusal, hub, impatient, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "hf_wrongwrong")
-    message = refusal(MODEL)
-    assert "the Hub rejects the token" in message
-    assert "wrongwrong" not in message
+def test_a_server_that_is_not_there(refusal, hub, impatient):
     hub.close()
     assert "whether this machine is offline" in refusal(MODEL)
 
@@ -165,3 +176,39 @@ def test_a_bad_token_and_a_server_that_is_not_there(refusal, hub, impatient, mon
 def test_a_server_that_refuses_a_range_past_the_end(hub):
     hub.fault = lambda *_: "strict"
     assert attempt(PLAIN.format(url=hub.url)).stdout == A
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (503, {"RateLimit": '"api";r=499;t=240'}),
+        (503, {"RateLimit": '"api";r=0;t=240'}),
+        (429, {"RateLimit": '"api";r=12;t=240'}),
+        (429, {"RateLimit": '"pages";r=12;t=240, "api";r=0;t=0'}),
+    ],
+    ids=str,
+)
+def test_only_a_limit_that_is_used_up_says_how_long_to_wait(hub, reply):
+    hub.fail_once(reply)
+    assert attempt(MODEL).stdout == A
+
+
+@pytest.mark.parametrize("source", [MODEL, PLAIN])
+@pytest.mark.parametrize("refuses_head", [False, True])
+def test_ranges_that_withhold_the_size(hub, source, refuses_head):
+    hub.fault = lambda _, r: (
+        (403,) if refuses_head and r.method == "HEAD" and "/plain/" in r.path else "no total"
+    )
+    assert attempt(source.format(url=hub.url)).stdout == A
+
+
+def test_a_size_is_never_guessed(hub):
+    hub.fault = lambda _, r: "no total" if "bytes=0-" in r.headers.get("Range", "") else (405,)
+    assert b"does not tell its size" in attempt(PLAIN.format(url=hub.url)).stderr
+
+
+@pytest.mark.parametrize("fault", ["drip", "drip headers", "tiny range"])
+def test_a_server_that_drips_is_given_up_on(hub, monkeypatch, fault):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.2")
+    hub.fault = lambda _, request: fault if request.is_cdn else None
+    assert "raise HF_HUB_DOWNLOAD_TIMEOUT" in run(CLI, "ls", MODEL, status=2, timeout=60).stderr

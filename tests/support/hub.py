@@ -33,6 +33,7 @@ class Request:
     headers: object
     port: int  # The client's, which tells its connections apart.
     is_cdn: bool
+    target: str  # The path and the query, as they were sent.
     sent: int = 0
 
 
@@ -52,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
         self.hub, self.query = hub, dict(parse_qsl(url.query))
         is_cdn = self.server is hub.cdn
         self.seen = Request(
-            self.command, unquote(url.path), self.headers, self.client_address[1], is_cdn
+            self.command, unquote(url.path), self.headers, self.client_address[1], is_cdn, self.path
         )
         with hub.lock:
             hub.requests.append(self.seen)
@@ -67,6 +68,9 @@ class Handler(BaseHTTPRequestHandler):
         elif self.fault == "stall":
             hub.closing.wait()
             self.close_connection = True
+        elif self.fault == "drip headers":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n")
+            self.drip(b"A: b\r\n")
         elif is_cdn:
             self.serve_signed(self.seen.path[1:])
         elif self.seen.path.startswith("/plain/"):
@@ -89,6 +93,10 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, headers=None, body=b""):
         self.seen.sent = self.start(status, headers or {}, len(body))
         self.wfile.write(body[: self.seen.sent])
+
+    def drip(self, piece):
+        while not self.hub.closing.wait(0.02):
+            self.wfile.write(piece)
 
     def refuse(self, status, code, message):
         self.reply(status, {"X-Error-Code": code, "X-Error-Message": message})
@@ -121,12 +129,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve_listing(self, folder):
         hub = self.hub
+        if not (hub.folder / folder).is_dir():
+            return self.refuse(404, "EntryNotFound", "Entry not found")
         paths = sorted((hub.folder / folder).rglob("*"))
         items = [hub.describe(path) for path in paths] + hub.more_items
         first = int(self.query.get("cursor", 0))
         end = first + hub.page_size
         link = f'<https://huggingface.invalid/api?recursive=true&cursor={end}>; rel="next"'
-        self.reply(
+        return self.reply(
             200, {"Link": link} if end < len(items) else {}, json.dumps(items[first:end]).encode()
         )
 
@@ -159,18 +169,25 @@ class Handler(BaseHTTPRequestHandler):
         if self.fault == "changed file":
             path.write_bytes(self.hub.change(path.read_bytes()))
         size = path.stat().st_size
-        headers = {"ETag": f'"{self.hub.hash_of(path)[::-1]}"'}
+        headers = {"ETag": f'"{self.hub.hash_of(path)[::-1]}"'} | self.hub.file_headers
         if self.path.startswith("/api/resolve-cache/"):
             headers["X-Repo-Commit"] = COMMIT
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        wanted = self.headers.get("Range", "").replace("=-1", f"={size - 1}-{size - 1}")
+        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", wanted)
         status, first, last = 200, 0, size - 1
         if asked and self.fault != "whole file":
             status, first, last = 206, int(asked[1]), min(int(asked[2]), last)
             if first >= size or (self.fault == "strict" and int(asked[2]) >= size):
                 return self.reply(416, {"Content-Range": f"bytes */{size}"})
             first += self.fault == "wrong range"
-            headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+            if self.fault == "tiny range":
+                last = first
+                time.sleep(0.02)
+            total = "*" if self.fault == "no total" else size
+            headers["Content-Range"] = f"bytes {first}-{last}/{total}"
         length = self.start(status, headers, last + 1 - first)
+        if self.fault == "drip":
+            return self.drip(b"\0")
         began = time.monotonic()
         wrong = self.hub.wrong_bytes.get(name)
         with path.open("rb") if wrong is None else io.BytesIO(wrong) as file:
@@ -199,6 +216,7 @@ class Hub:
         self.token, self.is_private, self.gated = "hf_t0kent0ken", False, False
         self.page_size, self.epoch, self.delay, self.rate = 1000, 0, 0, float("inf")
         self.fault, self.wrong_bytes = lambda number, request: None, {}
+        self.file_headers = {}  # Sent with every file, and in place of its own ETag.
         self.change = lambda data: data[:-8] + bytes(8)
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.main, self.cdn = (Server(("127.0.0.1", 0), Handler) for _ in range(2))

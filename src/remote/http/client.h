@@ -4,18 +4,23 @@
 #include <functional>
 
 #include "remote/http/connections.h"
+#include "remote/http/secrets.h"
 
 namespace stfs::http {
 
 struct Credentials {
-  std::string origin;                  // The one server that is given the token.
+  std::string origin;                  // Of the Hub or its mirror. Empty for a plain address.
   std::function<std::string()> token;  // Asked each time, since a login renews it. It may be empty.
+
+  // Whether this server may be given the token. A mirror may redirect to the Hub itself.
+  bool are_for(const Url& url) const;
 };
 
 struct Attempt {
   Seconds timeout;
   const std::stop_token& stop;
   bool has_made_progress = false;  // Which renews the retries.
+  Secrets secrets;                 // Those that were sent, which a server may repeat.
 };
 
 class Client {
@@ -23,14 +28,15 @@ class Client {
   explicit Client(Credentials credentials = {}) : credentials_(std::move(credentials)) {}
 
   // Runs `work` until it throws no Transient, with growing waits, up to five times. Any Error that
-  // is left becomes Unavailable, with "cannot read SUBJECT: " before its message.
+  // is left becomes Unavailable, with "cannot read SUBJECT: " before its message, and
+  // without the attempt's secrets.
   static void persist(const std::string& subject, const std::stop_token& stop,
                       FunctionRef<void(Attempt&)> work);
 
   // Follows redirects for as long as `follows` agrees, which is given each one and its target.
-  Reply send(Request request, const Attempt& attempt, Receiver receive,
+  Reply send(Request request, Attempt& attempt, Receiver receive,
              FunctionRef<bool(const Reply&, const Url&)> follows);
-  Reply send(Request request, const Attempt& attempt, Receiver receive) {
+  Reply send(Request request, Attempt& attempt, Receiver receive) {
     return send(std::move(request), attempt, receive,
                 [](const Reply&, const Url&) { return true; });
   }
@@ -39,10 +45,14 @@ class Client {
   [[noreturn]] void refuse(const Reply& reply) const;
 
  private:
+  Reply send_one_hop(const Request& request, Attempt& attempt, Receiver receive);
   std::string token_for(const Url& url) const;
+  std::string advice_on_access(const Url& url) const;
 
   Credentials credentials_;
   Connections connections_;
+  std::mutex mutex_;
+  std::string rejected_token_;  // A token that got a 401 where a request without it did not.
 };
 
 // Where a redirect leads. Fails unless that is HTTP or HTTPS, and as secure as where it came from.

@@ -8,11 +8,10 @@
 #include "base/scope_guard.h"
 #include "base/text.h"
 #include "remote/http/libcurl.h"
+#include "remote/http/pace.h"
 
 namespace stfs::http {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t most_idle = 48;
 constexpr size_t most_headers = 500;
@@ -22,7 +21,7 @@ constexpr size_t longest_error_text = 64 * KiB;
 struct Transfer {
   Reply reply;
   Receiver receive;
-  Clock::time_point last_sign_of_life = Clock::now();
+  Pace pace;
   std::exception_ptr failure;
 
   void take_header(std::string_view line) {
@@ -36,6 +35,8 @@ struct Transfer {
       const std::string_view more = trim(line.substr(colon + 1));
       if (value != more && value.size() < longest_error_text)
         value.append(value.empty() ? "" : ", ").append(more);
+    } else if (trim(line).empty() && reply.status >= 200) {
+      pace.restart();  // The headers have ended, and the body gets a whole timeout.
     }
   }
 
@@ -53,7 +54,7 @@ struct Transfer {
   template <bool is_header>
   static size_t callback(const char* data, size_t /*one*/, size_t size, Transfer* self) noexcept {
     try {
-      self->last_sign_of_life = Clock::now();
+      self->pace.count(size);
       if (!is_header) return self->take_body({data, size}) ? size : 0;
       self->take_header({data, size});
       return size;
@@ -99,7 +100,7 @@ class Connections::Connection {
   Reply send(const Request& request, Seconds timeout, const std::stop_token& stop,
              Receiver receive) {
     if (!easy_ || !multi_) throw std::bad_alloc();
-    Transfer transfer{Reply{request.url}, receive};
+    Transfer transfer{Reply{request.url}, receive, Pace(timeout)};
     curl_slist* headers = nullptr;
     const ScopeGuard clean_up([&] {
       curl().multi_remove_handle(multi_.get(), easy_.get());
@@ -113,7 +114,7 @@ class Connections::Connection {
     }
     prepare(request, headers, transfer);
     ++traffic.requests;
-    const CURLcode code = run(transfer, timeout, stop);
+    const CURLcode code = run(transfer, stop);
     if (transfer.failure) std::rethrow_exception(transfer.failure);
     if (code != CURLE_OK && transfer.reply.error_text.size() < longest_error_text)
       explain(code, detail_[0] != 0 ? detail_.data() : curl().easy_strerror(code), request.url);
@@ -150,18 +151,14 @@ class Connections::Connection {
     }
   }
 
-  CURLcode run(const Transfer& transfer, Seconds timeout, const std::stop_token& stop) {
+  CURLcode run(const Transfer& transfer, const std::stop_token& stop) {
     const std::stop_callback wake(stop, [&] { curl().multi_wakeup(multi_.get()); });
     CURLMcode code = curl().multi_add_handle(multi_.get(), easy_.get());
     for (int running = 1; code == CURLM_OK;) {
       code = curl().multi_perform(multi_.get(), &running);
       if (code != CURLM_OK || running == 0) break;
       check_stop(stop);
-      if (Clock::now() - transfer.last_sign_of_life > timeout) {
-        throw Transient(
-            fmt::format("{} sent nothing for {:g} s; try again, or raise HF_HUB_DOWNLOAD_TIMEOUT",
-                        transfer.reply.url.origin(), timeout.count()));
-      }
+      transfer.pace.check(transfer.reply.url);
       code = curl().multi_poll(multi_.get(), nullptr, 0, 100, nullptr);
     }
     int left = 0;

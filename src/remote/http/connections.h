@@ -63,7 +63,8 @@ class Connections {
   Connections();
   ~Connections();
 
-  // Throws Transient after `timeout` of silence, and fails with EINTR once a stop is requested.
+  // Throws Transient if next to nothing arrives within `timeout`, as pace.h says. Fails with EINTR
+  // once a stop is requested.
   Reply send(const Request& request, Seconds timeout, const std::stop_token& stop,
              Receiver receive);
 

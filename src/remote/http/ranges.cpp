@@ -3,6 +3,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "remote/http/libcurl.h"
+#include "remote/http/pace.h"
 
 namespace stfs::http {
 namespace {
@@ -11,16 +12,18 @@ constexpr uint64_t least_progress = 16 * KiB;
 
 struct ContentRange {
   std::optional<uint64_t> first, last, total;
+  bool is_total_withheld;
 };
 
-// "bytes 0-99/1234", or "bytes */1234" in a refusal.
+// "bytes 0-99/1234", or "bytes 0-99/*" from a server that does not tell the size.
 ContentRange content_range_of(const Reply& reply) {
   const std::string text = reply.header("content-range");
   const std::vector<std::string_view> parts =
       split(std::string_view(text).substr(text.find(' ') + 1), '/');
   const std::vector<std::string_view> ends = split(parts.front(), '-');
   return {parse_count(ends.front()), parse_count(ends.back()),
-          parts.size() == 2 ? parse_count(parts[1]) : std::nullopt};
+          parts.size() == 2 ? parse_count(parts[1]) : std::nullopt,
+          parts.size() == 2 && parts[1] == "*"};
 }
 
 std::string_view bare(std::string_view etag) {
@@ -37,6 +40,19 @@ std::string as_sha256(std::string_view text) {
 
 bool disagree(std::string_view a, std::string_view b) {
   return !a.empty() && !b.empty() && a != b;
+}
+
+bool is_compressed(const Reply& reply) {
+  const std::string coding = reply.header("content-encoding");
+  return !coding.empty() && lower_case(coding) != "identity";
+}
+
+// Whether a redirect leads to an address that must be resolved in turn: that of a renamed
+// repository, or the Hub's own behind a mirror. Any other may be signed for GET alone.
+bool needs_resolving(const Reply& redirect, const Url& next) {
+  const bool may_be_signed = next.origin() != redirect.url.origin() && !next.query().empty();
+  return redirect.status == 308 ||
+         (next.path().find("/resolve/") != std::string::npos && !may_be_signed);
 }
 
 }  // namespace
@@ -57,20 +73,52 @@ std::string RangedFile::probe(uint64_t length) {
   std::string start(length, '\0');
   uint64_t done = 0;
   Client::persist(name_, {}, [&](Attempt& attempt) {
-    if (!size_) request(0, mutable_bytes_of(start), done, attempt);
+    if (done == 0) request(0, mutable_bytes_of(start), done, attempt);
     // Some servers refuse a range that passes the end.
-    if (!size_) request(0, mutable_bytes_of(start).first(1), done, attempt);
-    size_ = size();
+    if (done == 0 && !size_) request(0, mutable_bytes_of(start).first(1), done, attempt);
+    if (!size_) size_ = done == 0 ? 0 : ask_for_size(attempt);
+    if (done > size()) note_change();
   });
   start.resize(done);
   return start;
+}
+
+// For a server whose ranges withhold the size. A short reply proves nothing, as a server may limit
+// its ranges. So it is asked with a HEAD, and then for the place of the last byte.
+uint64_t RangedFile::ask_for_size(Attempt& attempt) {
+  const Reply head = client_->send({url_, true}, attempt, [](const Reply&, Bytes) {});
+  const std::optional<uint64_t> length = parse_count(head.header("content-length"));
+  if (head.status == 200 && length && !is_compressed(head)) {
+    compare_version(head);
+    return *length;
+  }
+  const auto refuse = [] {
+    fail(EIO, "the server does not tell its size; download the file instead");
+  };
+  uint64_t received = 0;
+  const Reply tail =
+      client_->send({url_, false, {"Range: bytes=-1"}}, attempt, [&](const Reply&, Bytes piece) {
+        received += piece.size();
+        if (received > 1) refuse();
+      });
+  if (tail.status == 429 || tail.status >= 500) client_->refuse(tail);
+  const ContentRange range = content_range_of(tail);
+  if (tail.status != 206 || !range.last || range.first != range.last) refuse();
+  compare_version(tail);
+  return range.last.value_or(0) + 1;
 }
 
 void RangedFile::read(uint64_t offset, MutableBytes out, const std::stop_token& stop) {
   verify();
   uint64_t done = 0;
   Client::persist(name_, stop, [&](Attempt& attempt) {
-    while (done < out.size()) request(offset, out, done, attempt);
+    Pace pace(attempt.timeout);  // A server can also drip by answering with tiny ranges.
+    while (done < out.size()) {
+      pace.check(url_);
+      const uint64_t before = done;
+      request(offset, out, done, attempt);
+      pace.count(done - before);
+    }
   });
 }
 
@@ -94,9 +142,13 @@ void RangedFile::request(uint64_t offset, MutableBytes out, uint64_t& done, Atte
   if (const std::string etag = strong_etag(); !listed_ && !etag.empty())
     headers.push_back("If-Match: " + etag);
 
-  const auto follows = [&](const Reply& redirect, const Url&) {
+  // The address may come from an earlier attempt, and its server may know these secrets too.
+  attempt.secrets.add_those_of(url_);
+  // A mirror may answer a HEAD itself, and send only a GET on to the Hub.
+  bool may_move = listed_.has_value();
+  const auto follows = [&](const Reply& redirect, const Url& next) {
     compare_linked_hash(redirect);
-    return true;
+    return !may_move || !needs_resolving(redirect, next);
   };
 
   for (bool is_fresh = false;;) {
@@ -108,6 +160,13 @@ void RangedFile::request(uint64_t offset, MutableBytes out, uint64_t& done, Atte
       const std::lock_guard lock(mutex_);
       if (!listed_) target_ = reply.url;
       return;
+    }
+    if (reply.is_redirect()) {
+      may_move = false;
+      forget(url);
+      const std::lock_guard lock(mutex_);
+      moved_to_ = target_of(reply);
+      continue;
     }
     if (reply.status == 416 && !size_) return;
     if (reply.status == 412 || reply.status == 416) note_change();
@@ -121,23 +180,26 @@ void RangedFile::request(uint64_t offset, MutableBytes out, uint64_t& done, Atte
 uint64_t RangedFile::accept(const Reply& reply, uint64_t offset, uint64_t length) {
   const ContentRange range = content_range_of(reply);
   compare_linked_hash(reply);
-  if (const std::string coding = reply.header("content-encoding");
-      !coding.empty() && lower_case(coding) != "identity")
+  if (is_compressed(reply))
     fail(EIO, "the server compresses it, so its ranges are of no use; download the file instead");
   if (reply.status != 206) {
     const std::optional<uint64_t> whole = parse_count(reply.header("content-length"));
-    compare_version(reply, std::nullopt);
     if (offset == 0 && whole == size() && size() <= length) {
+      compare_version(reply);
       if (!size_) size_ = 0;
       return size();
     }
+    // This may be an error page, so its time says nothing about the file.
+    if (disagree(bare(reply.header("etag")), bare(strong_etag()))) note_change();
     throw Transient(
         "the server does not serve ranges, and answers with a whole file or page; download the "
         "file instead");
   }
-  if (range.total) compare_version(reply, range.total);
-  if (range.first != offset || !range.last || !range.total || *range.last < offset ||
-      *range.last >= std::min(offset + length, *range.total)) {
+  compare_version(reply);
+  if (range.total && size_ && range.total != size_) note_change();
+  const uint64_t end = std::min(offset + length, range.total.value_or(UINT64_MAX));
+  if (range.first != offset || !range.last || *range.last < offset || *range.last >= end ||
+      (!range.total && !range.is_total_withheld)) {
     throw Transient(fmt::format("the server answers with the wrong range, {}",
                                 quote(reply.header("content-range"))));
   }
@@ -145,20 +207,14 @@ uint64_t RangedFile::accept(const Reply& reply, uint64_t offset, uint64_t length
   return *range.last - offset + 1;
 }
 
-void RangedFile::compare_version(const Reply& reply, std::optional<uint64_t> size) {
+// The time counts even if the ETags agree, because some servers keep an ETag for new content.
+void RangedFile::compare_version(const Reply& reply) {
   const Version seen{reply.header("etag"), reply.header("last-modified")};
   const std::lock_guard lock(mutex_);
-  if (!version_) {
-    if (!size) return;  // It may be an error page.
-    version_ = seen;
-  }
-  // Mirrors of one file agree on its ETag, but seldom on its time.
-  const bool has_etags = !seen.etag.empty() && !version_->etag.empty();
-  if (has_etags ? bare(seen.etag) != bare(version_->etag)
-                : !listed_ && disagree(seen.modified, version_->modified))
+  if (disagree(bare(seen.etag), bare(version_.etag)) || disagree(seen.modified, version_.modified))
     note_change();
-  if (size && size_ && size != size_) note_change();
-  if (version_->etag.empty()) version_->etag = seen.etag;
+  if (version_.etag.empty()) version_.etag = seen.etag;
+  if (version_.modified.empty()) version_.modified = seen.modified;
 }
 
 // An ETag is never taken for the hash: the CDN's has 64 hex digits too, but is another hash.
@@ -169,26 +225,25 @@ void RangedFile::compare_linked_hash(const Reply& reply) {
   if (sha256_.empty()) sha256_ = linked;
 }
 
-Url RangedFile::address(const Attempt& attempt, bool& is_fresh) {
+Url RangedFile::address(Attempt& attempt, bool& is_fresh) {
   const std::lock_guard one_at_a_time(resolving_);
   std::unique_lock lock(mutex_);
   if (target_) return *target_;
+  const Url start = moved_to_.value_or(url_);
   lock.unlock();
   is_fresh = true;
   if (!listed_) return url_;
-  Url target = resolve(attempt, *listed_);
+  Url target = resolve(start, attempt);
   lock.lock();
   target_ = target;
   return target;
 }
 
 // Without a Range, or the Hub would sign the address for that one range.
-Url RangedFile::resolve(const Attempt& attempt, const Listed& listed) {
-  const auto is_rename = [&](const Reply&, const Url& next) {
-    return next.origin() == url_.origin() && next.path().find("/resolve/") != std::string::npos;
-  };
+Url RangedFile::resolve(const Url& start, Attempt& attempt) {
+  const Listed& listed = listed_.value();
   const Reply reply = client_->send(
-      {url_, true}, attempt, [](const Reply&, Bytes) {}, is_rename);
+      {start, true}, attempt, [](const Reply&, Bytes) {}, &needs_resolving);
   if (!reply.is_success() && !reply.is_redirect()) client_->refuse(reply);
   const std::string linked = reply.header("x-linked-etag");
   if (disagree(reply.header("x-repo-commit"), listed.commit) ||
@@ -197,7 +252,7 @@ Url RangedFile::resolve(const Attempt& attempt, const Listed& listed) {
   if (reply.is_success()) return reply.url;
   // Another CDN has other ETags, but the Hub has just vouched for the content.
   const std::lock_guard lock(mutex_);
-  if (!linked.empty() && !listed.sha256.empty()) version_.reset();
+  if (!linked.empty() && !listed.sha256.empty()) version_ = {};
   return target_of(reply);
 }
 
@@ -208,12 +263,16 @@ void RangedFile::forget(const Url& address) {
 
 std::string RangedFile::strong_etag() const {
   const std::lock_guard lock(mutex_);
-  return version_ && version_->etag.starts_with('"') ? version_->etag : "";
+  return version_.etag.starts_with('"') ? version_.etag : "";
+}
+
+std::string RangedFile::last_modified() const {
+  const std::lock_guard lock(mutex_);
+  return version_.modified;
 }
 
 std::optional<time_t> RangedFile::modified() const {
-  const std::lock_guard lock(mutex_);
-  const time_t time = version_ ? curl().getdate(version_->modified.c_str(), nullptr) : -1;
+  const time_t time = curl().getdate(last_modified().c_str(), nullptr);
   return time < 0 ? std::nullopt : std::optional(time);
 }
 

@@ -28,7 +28,8 @@ class RangedFile {
 
   const std::string& name() const { return name_; }
   uint64_t size() const { return size_.value_or(0); }
-  std::string strong_etag() const;  // Empty if the server gives none.
+  std::string strong_etag() const;    // Empty if the server gives none.
+  std::string last_modified() const;  // As the server wrote it. Empty if it gives none.
   std::optional<time_t> modified() const;
   // From the Hub's listing, or else from X-Linked-Etag. Empty if neither gives a SHA-256.
   std::string published_sha256() const;
@@ -42,12 +43,13 @@ class RangedFile {
     std::string modified;
   };
 
-  Url address(const Attempt& attempt, bool& is_fresh);
-  Url resolve(const Attempt& attempt, const Listed& listed);
+  uint64_t ask_for_size(Attempt& attempt);
+  Url address(Attempt& attempt, bool& is_fresh);
+  Url resolve(const Url& start, Attempt& attempt);
   void forget(const Url& address);
   void request(uint64_t offset, MutableBytes out, uint64_t& done, Attempt& attempt);
   uint64_t accept(const Reply& reply, uint64_t offset, uint64_t length);
-  void compare_version(const Reply& reply, std::optional<uint64_t> size);
+  void compare_version(const Reply& reply);
   void compare_linked_hash(const Reply& reply);
   [[noreturn]] void note_change();
 
@@ -58,10 +60,11 @@ class RangedFile {
   std::optional<uint64_t> size_;
   std::atomic<bool> has_changed_ = false;
 
-  std::mutex resolving_;       // Held for a whole request, so that many readers cause one.
-  mutable std::mutex mutex_;   // For these three:
-  std::optional<Url> target_;  // Where `url_` redirected to. It may be signed, and expire.
-  std::optional<Version> version_;
+  std::mutex resolving_;         // Held for a whole request, so that many readers cause one.
+  mutable std::mutex mutex_;     // For these four:
+  std::optional<Url> moved_to_;  // Where a mirror sent a GET, to be resolved in place of `url_`.
+  std::optional<Url> target_;    // Where `url_` redirected to. It may be signed, and expire.
+  Version version_;              // Each part is empty until a reply has given it.
   std::string sha256_;
 };
 

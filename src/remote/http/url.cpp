@@ -26,7 +26,8 @@ class Url::Parser {
     if (!port.empty() && port != (scheme == "http" ? "80" : "443")) url.origin_ += ':' + port;
     url.path_ = get(CURLUPART_PATH);
     url.query_ = get(CURLUPART_QUERY);
-    url.has_user_ = !get(CURLUPART_USER).empty() || !get(CURLUPART_PASSWORD).empty();
+    url.user_ = get(CURLUPART_USER);
+    url.password_ = get(CURLUPART_PASSWORD);
     return url;
   }
 

@@ -22,10 +22,12 @@ class Url {
   const std::string& origin() const { return origin_; }  // Such as "https://example.org:8443".
   const std::string& path() const { return path_; }
   const std::string& query() const { return query_; }
+  const std::string& user() const { return user_; }
+  const std::string& password() const { return password_; }
   std::string shown() const { return origin_ + path_; }
 
   bool is_secure() const { return origin_.starts_with("https:"); }
-  bool has_secret() const { return has_user_ || !query_.empty(); }
+  bool has_secret() const { return !user_.empty() || !password_.empty() || !query_.empty(); }
 
  private:
   class Parser;
@@ -34,7 +36,8 @@ class Url {
   std::string origin_;
   std::string path_;
   std::string query_;
-  bool has_user_ = false;
+  std::string user_;
+  std::string password_;
 };
 
 bool is_http_address(std::string_view text);
