@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/redaction.h"
+
 namespace stfs {
 
 std::string Finding::as_warning() const {
@@ -34,7 +36,7 @@ void Findings::add(Severity severity, fmt::string_view format, fmt::format_args 
   Kind& kind = kinds_[format.data()];
   if (++kind.count <= most_listed) {
     kind.last_listed = list_.size();
-    list_.push_back({severity, fmt::vformat(format, args)});
+    list_.push_back({severity, without_secrets(fmt::vformat(format, args))});
     return;
   }
   if (severity == Severity::warning && kind.count > most_listed + 1) return;
