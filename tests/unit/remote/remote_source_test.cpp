@@ -14,7 +14,8 @@ class RemoteSourceTest : public testing::Test {
  protected:
   static constexpr uint64_t file_size = 2 * MiB + 5;
 
-  SourcePtr open(const std::string& path, std::optional<http::RangedFile::Listed> listed = {}) {
+  SourcePtr open(const std::string& path,
+                 const std::optional<http::RangedFile::Listed>& listed = {}) {
     const auto file = std::make_shared<http::RangedFile>(
         std::make_shared<http::Client>(), *http::Url::parse(server_.origin() + path), path, listed);
     const std::string start = listed ? "" : file->probe(Fetcher::first_extent);
