@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/redaction.h"
+
 namespace stfs {
 
 std::string Finding::as_warning() const {
@@ -34,7 +36,7 @@ Finding& Findings::add(Severity severity, fmt::string_view format, fmt::format_a
   Kind& kind = kinds_[format.data()];
   if (++kind.count <= most_listed) {
     kind.last_listed = list_.size();
-    return list_.emplace_back(Finding{severity, fmt::vformat(format, args)});
+    return list_.emplace_back(Finding{severity, without_secrets(fmt::vformat(format, args))});
   }
   Finding& last = list_[kind.last_listed];
   if (severity == Severity::warning && kind.count > most_listed + 1) return last;
