@@ -83,7 +83,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   if (command.source.empty() || command.mountpoint.empty()) fail(EINVAL, "an operand is empty");
   for (const Option& option : words.options) {
     if (!apply_option(command.options, option, OptionScope::mount) && !words.is_sloppy) {
-      fail(EINVAL, "unknown option {}", quote(option.name));
+      option.reject_as_unknown("");
     }
   }
   command.foreground |= command.options.debug;

@@ -1,3 +1,5 @@
+install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
 # Makes each NAME.SECTION.md here into a man page.
 find_program(LOWDOWN lowdown)
 if(NOT LOWDOWN)

@@ -55,7 +55,7 @@ Location locate_anywhere(const std::string& source, const ReadOptions& options) 
     const std::optional<http::Url> url = http::Url::parse(source);
     if (!url) fail(EINVAL, "the address of the model is malformed");
     address = hub::address_of_page(*url);
-    if (!address) return locate_url(*url, options.cache);
+    if (!address) return locate_url(*url, options.cache, bool(options.on_wrong_download));
   }
   if (!address) return locate_locally(source, options.io);
   if (!hub::is_offline())

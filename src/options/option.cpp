@@ -41,15 +41,23 @@ void Option::reject_value(std::string_view expected) const {
   fail(EINVAL, "the option {} should be {}, not {}", name, expected, quote(required_value()));
 }
 
+void Option::reject_as_unknown(std::string_view advice) const {
+  if (follows_address)
+    fail(EINVAL, "an unknown option follows an address; write a comma in an address as \\,");
+  fail(EINVAL, "unknown option {}{}", quote(name), advice);
+}
+
 std::vector<Option> split_options(std::string_view list) {
   std::vector<Option> options;
-  while (!list.empty()) {
+  for (bool has_seen_address = false; !list.empty();) {
     Option option{std::string(list.substr(0, list.find_first_of(",=")))};
     list.remove_prefix(option.name.size());
     if (list.starts_with('=')) {
       list.remove_prefix(1);
       option.value = take_value(list);
     }
+    option.follows_address = has_seen_address;
+    has_seen_address |= option.value.value_or("").find("://") != std::string::npos;
     if (list.starts_with(',')) list.remove_prefix(1);
     if (!option.name.empty() || option.value) options.push_back(std::move(option));
   }

@@ -10,6 +10,9 @@ namespace stfs {
 struct Option {
   std::string name;
   std::optional<std::string> value;
+  bool follows_address = false;  // So it may be the rest of a password or query that has a comma.
+
+  [[noreturn]] void reject_as_unknown(std::string_view advice) const;
 
   // These fail with EINVAL, naming the option.
   const std::string& required_value() const;

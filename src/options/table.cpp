@@ -254,7 +254,7 @@ TreeOptions parse_tree_options(std::span<const std::string> lists) {
   for (const std::string& list : lists) {
     for (const Option& option : split_options(list)) {
       if (apply_option(options, option, OptionScope::tree)) continue;
-      fail(EINVAL, "unknown option {}; see 'safetensors-fs --help'", quote(option.name));
+      option.reject_as_unknown("; see 'safetensors-fs --help'");
     }
   }
   return options.tree;

@@ -7,6 +7,7 @@
 
 #include "base/cancellation.h"
 #include "base/checked.h"
+#include "base/hash_index.h"
 #include "base/scope_guard.h"
 
 namespace stfs {
@@ -46,6 +47,28 @@ void fill(Fetcher::File& file, uint64_t offset, MutableBytes out) {
   const MutableBytes missing = out.subspan(first, end - first);
   file.remote->read(offset + first, missing, file.closing.get_token());
   if (file.cache) file.cache->write(file.key, offset + first, missing);
+}
+
+// None is 0, which stands for a block that has not been fetched.
+std::vector<uint32_t> fingerprints_of(Bytes blocks) {
+  std::vector<uint32_t> fingerprints;
+  for (size_t at = 0; at < blocks.size(); at += block_size) {
+    const Bytes block = blocks.subspan(at, std::min(block_size, blocks.size() - at));
+    fingerprints.push_back(std::max<uint32_t>(random_hash(text_of(block)), 1));
+  }
+  return fingerprints;
+}
+
+// Returns false if a block differs from its earlier fetch.
+bool remember(std::deque<uint32_t>& known, uint64_t offset, std::span<const uint32_t> fetched) {
+  const size_t first = offset / block_size;
+  known.resize(std::max(known.size(), first + fetched.size()));
+  for (size_t i = 0; i < fetched.size(); ++i) {
+    uint32_t& earlier = known[first + i];
+    if (earlier != 0 && earlier != fetched[i]) return false;
+    earlier = fetched[i];
+  }
+  return true;
 }
 
 }  // namespace
@@ -140,6 +163,17 @@ void Fetcher::start(const ExtentPtr& extent, ThreadPool& threads) {
   extent->state = queued;
 }
 
+void Fetcher::compare_with_earlier_fetches(File& file, const Extent& extent) {
+  const std::vector<uint32_t> fetched = fingerprints_of(extent.bytes);
+  std::unique_lock lock(mutex_);
+  if (remember(*file.fingerprints, extent.offset, fetched)) return;
+  lock.unlock();
+  if (file.cache) file.cache->remove(file.key);
+  throw Unavailable(
+      EIO, fmt::format("the server gave two different answers for the same bytes of {}; try again",
+                       file.remote->name()));
+}
+
 void Fetcher::fetch(const ExtentPtr& extent) noexcept {
   block_signals();
   std::unique_lock lock(mutex_);
@@ -152,6 +186,7 @@ void Fetcher::fetch(const ExtentPtr& extent) noexcept {
   std::exception_ptr failure;
   try {
     fill(file, extent->offset, extent->bytes);
+    if (file.fingerprints) compare_with_earlier_fetches(file, *extent);
   } catch (...) {
     failure = std::current_exception();
   }
@@ -208,6 +243,7 @@ void Fetcher::adopt(File& file, Bytes start) {
   const std::lock_guard lock(mutex_);
   const ExtentPtr extent = extent_at(file, 0, start.size());
   std::ranges::copy(start, extent->bytes.begin());
+  if (file.fingerprints) remember(*file.fingerprints, 0, fingerprints_of(start));
   extent->state = Extent::State::done;
   mark_as_read(*extent);
 }

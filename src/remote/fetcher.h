@@ -12,6 +12,7 @@
 // forgotten, and the next read tries again.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 
@@ -31,6 +32,8 @@ class Fetcher {
     std::shared_ptr<http::RangedFile> remote;
     std::shared_ptr<BlockCache> cache;  // It may be null.
     std::string key;
+    // If it is there, it gets 32 bits of each fetched block's hash, by the block's number.
+    std::optional<std::deque<uint32_t>> fingerprints;
 
     // The rest is the Fetcher's.
     std::map<uint64_t, ExtentPtr> extents;  // By offset. They do not overlap.
@@ -64,6 +67,7 @@ class Fetcher {
  private:
   void start(const ExtentPtr& extent, ThreadPool& threads);
   void fetch(const ExtentPtr& extent) noexcept;
+  void compare_with_earlier_fetches(File& file, const Extent& extent);
   // These need the lock.
   ExtentPtr extent_at(File& file, uint64_t offset, uint64_t end);
   void mark_as_read(Extent& extent);

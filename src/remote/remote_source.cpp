@@ -23,6 +23,7 @@ RemoteSource::RemoteSource(std::shared_ptr<http::RangedFile> remote,
             Sha256().add(bytes_of(facts.identity)).finish_hex().substr(0, 32)},
       modified_(facts.modified),
       is_public_(facts.is_public) {
+  if (facts.compares_refetches) file_.fingerprints.emplace();
   fetcher_->adopt(file_, start);
 }
 

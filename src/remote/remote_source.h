@@ -17,6 +17,9 @@ class RemoteSource final : public Source {
     std::string identity;
     time_t modified;
     bool is_public;
+    // For a command that hashes a file and reads it too: a block that is fetched twice must be the
+    // same both times, or the hash would vouch for other bytes than were read.
+    bool compares_refetches = false;
   };
 
   // `start` is what a probe has fetched.

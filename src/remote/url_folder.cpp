@@ -9,11 +9,13 @@ namespace {
 class UrlFolder final : public Folder {
  public:
   // The path of `url` ends with a slash.
-  UrlFolder(http::Url url, std::shared_ptr<http::Client> client, std::shared_ptr<BlockCache> cache)
+  UrlFolder(http::Url url, std::shared_ptr<http::Client> client, std::shared_ptr<BlockCache> cache,
+            bool compares_refetches)
       : Folder(url.shown().substr(0, url.shown().size() - 1)),
         url_(std::move(url)),
         client_(std::move(client)),
-        cache_(std::move(cache)) {}
+        cache_(std::move(cache)),
+        compares_refetches_(compares_refetches) {}
 
   bool is_far() const override { return true; }
   bool is_shareable(std::span<const Source* const> /*weights*/) const override { return true; }
@@ -38,7 +40,8 @@ class UrlFolder final : public Folder {
   }
 
   FolderPtr subfolder(std::string_view name) const override {
-    return std::make_shared<UrlFolder>(address_of(std::string(name) + '/'), client_, cache_);
+    return std::make_shared<UrlFolder>(address_of(std::string(name) + '/'), client_, cache_,
+                                       compares_refetches_);
   }
 
   SourcePtr open(std::string_view name) const override { return open(address_of(name), name); }
@@ -59,7 +62,8 @@ class UrlFolder final : public Folder {
     }
     return std::make_unique<RemoteSource>(
         file, cache_,
-        RemoteSource::Facts{etag.empty() ? "" : identity, modified, !url.has_secret()},
+        RemoteSource::Facts{etag.empty() ? "" : identity, modified, !url.has_secret(),
+                            compares_refetches_},
         bytes_of(start));
   }
 
@@ -78,13 +82,14 @@ class UrlFolder final : public Folder {
   http::Url url_;
   std::shared_ptr<http::Client> client_;
   std::shared_ptr<BlockCache> cache_;
+  bool compares_refetches_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, Item> examined_;
 };
 
 }  // namespace
 
-Location locate_url(const http::Url& url, const CacheOptions& options) {
+Location locate_url(const http::Url& url, const CacheOptions& options, bool compares_refetches) {
   const size_t name = url.path().rfind('/') + 1;
   if (name == url.path().size()) {
     fail(
@@ -92,9 +97,9 @@ Location locate_url(const http::Url& url, const CacheOptions& options) {
         "{} is a folder, which a server cannot list; give the address of a weight file or an index",
         url.shown());
   }
-  const auto folder =
-      std::make_shared<UrlFolder>(url.with_path(url.path().substr(0, name)),
-                                  std::make_shared<http::Client>(), BlockCache::open(options));
+  const auto folder = std::make_shared<UrlFolder>(url.with_path(url.path().substr(0, name)),
+                                                  std::make_shared<http::Client>(),
+                                                  BlockCache::open(options), compares_refetches);
   return {folder, folder->open(url, unescaped(url.path().substr(name)))};
 }
 

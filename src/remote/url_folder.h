@@ -8,6 +8,6 @@
 
 namespace stfs {
 
-Location locate_url(const http::Url& url, const CacheOptions& options);
+Location locate_url(const http::Url& url, const CacheOptions& options, bool compares_refetches);
 
 }  // namespace stfs

@@ -64,7 +64,7 @@ def test_a_descriptor_from_root_serves_an_unprivileged_daemon(sandbox):
 
 
 def test_every_page_of_the_manual(sandbox):
-    pages = [path.stem for path in (PROJECT / "mount/doc").glob("*.md")]
+    pages = [path.stem for path in (PROJECT / "mount/doc").glob("*.[1-8].md")]
     assert "safetensors-fs.1" in pages
     for page in pages:
         name, section = page.rsplit(".", 1)

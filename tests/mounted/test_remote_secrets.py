@@ -128,3 +128,13 @@ def test_local_names_stay_readable(hub, tmp_path, module, name):
         module.info(tmp_path / name, "a")
     assert caught.value.filename == str(tmp_path / name)
     assert name in caught.value.strerror
+
+
+def test_a_comma_in_an_address_does_not_show_the_rest(hub, address, tmp_path):
+    option = "patch=" + address.replace(PASSWORD, f"a,{PASSWORD}")
+    assert_no_secret(run(CLI, "ls", hub.folder, "-o", option, status=2).stderr)
+    assert_no_secret(run(MOUNT, hub.folder, tmp_path / "m", "-o", option, status=1).stderr)
+
+
+def test_an_address_is_no_folder_to_export_to(hub, address, tmp_path):
+    assert_no_secret(run(CLI, "export", hub.folder, address, cwd=tmp_path, status=2).stderr)

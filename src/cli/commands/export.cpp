@@ -66,6 +66,9 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
                std::string_view format_name) {
   const WeightFormat& format = format_named(format_name);
   if (folder.empty()) fail(EINVAL, "the folder's name is empty");
+  if (folder.find("://") != folder.npos)
+    fail(EINVAL, "{} is an address, but an export goes into a folder; upload that afterwards",
+         folder);
   require_missing_or_empty(folder);
   const Tree tree = model.load_verified(streams);
   const SideFiles& side = tree.model().side;

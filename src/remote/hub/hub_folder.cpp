@@ -157,7 +157,9 @@ class HubFolder final : public Folder {
         std::make_shared<http::RangedFile>(
             client, std::move(url), path_of(name),
             http::RangedFile::Listed{file.size, file.sha256, address.revision}),
-        cache, RemoteSource::Facts{identity, listing.modified, listing.is_public});
+        cache,
+        RemoteSource::Facts{identity, listing.modified, listing.is_public,
+                            bool(downloads.on_wrong)});
   }
 
   const decltype(Listing::files)& files() const { return repository_->listing.files; }

@@ -66,11 +66,11 @@ TEST(Merge, PartialDoesNotExcuseAFailedRead) {
 
 TEST(Merge, OnePrivateFileMakesTheModelPrivate) {
   const MemoryFiles all_public = two_shards(weights({"a"}), weights({"b"}));
-  EXPECT_TRUE(load_folder(all_public).is_public);
+  EXPECT_TRUE(load_folder(all_public).is_public());
   for (const auto& [name, file] : all_public) {
     MemoryFiles files = all_public;
     files[name].is_public = false;
-    EXPECT_FALSE(load_folder(files).is_public) << name;
+    EXPECT_FALSE(load_folder(files).is_public()) << name;
   }
 }
 

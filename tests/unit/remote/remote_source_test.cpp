@@ -15,12 +15,14 @@ class RemoteSourceTest : public testing::Test {
   static constexpr uint64_t file_size = 2 * MiB + 5;
 
   SourcePtr open(const std::string& path,
-                 const std::optional<http::RangedFile::Listed>& listed = {}) {
+                 const std::optional<http::RangedFile::Listed>& listed = {},
+                 bool compares_refetches = false) {
     const auto file = std::make_shared<http::RangedFile>(
         std::make_shared<http::Client>(), *http::Url::parse(server_.origin() + path), path, listed);
     const std::string start = listed ? "" : file->probe(Fetcher::first_extent);
     return std::make_unique<RemoteSource>(file, BlockCache::open({folder_.path()}),
-                                          RemoteSource::Facts{path, 0, true}, bytes_of(start));
+                                          RemoteSource::Facts{path, 0, true, compares_refetches},
+                                          bytes_of(start));
   }
 
   static bool is_all(char letter, const Source& source) {
@@ -75,6 +77,17 @@ TEST_F(RemoteSourceTest, DroppedBytesAreFetchedAgainAndOtherFilesStay) {
   EXPECT_EQ(cache_total(), total_of_one);
   EXPECT_TRUE(is_all('b', *source));
   EXPECT_EQ(open("/other")->read_string(MiB, 1), "a");
+}
+
+TEST_F(RemoteSourceTest, AVerifiedFileHasTheSameBytesAtEveryFetch) {
+  const SourcePtr source = open("/file", {}, true);
+  ASSERT_TRUE(is_all('a', *source));
+  source->drop_cached_bytes();
+  serve('b');
+  for (const uint64_t offset : {uint64_t{0}, file_size - 1})
+    EXPECT_THROW(source->read_string(offset, 1), Unavailable);
+  serve('a');
+  EXPECT_TRUE(is_all('a', *source));
 }
 
 TEST_F(RemoteSourceTest, DroppingLeavesNoReaderWaiting) {
