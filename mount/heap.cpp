@@ -1,10 +1,11 @@
 #include "mount/heap.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
-
-#include "base/bytes.h"
+#include <memory>
 
 namespace stfs {
 
@@ -19,6 +20,13 @@ void release_freed_memory() {
   // Fast bins put off merging until a trim, which never shrinks the top of a thread's own heap.
   mallopt(M_MXFAST, 0);
   malloc_trim(0);
+}
+
+void release_pages(MutableBytes buffer) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* start = buffer.data();
+  size_t size = buffer.size();
+  if (std::align(page, page, start, size)) madvise(start, size - size % page, MADV_DONTNEED);
 }
 
 // A trim walks the whole heap, so it is due only when as many objects were freed as remain. Each

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/bytes.h"
+
 namespace stfs {
 
 // Freed memory is reused from now on, since a fresh page costs a fault.
@@ -11,6 +13,9 @@ void keep_freed_memory();
 
 // What is free goes back to the system, and so will every large buffer from now on.
 void release_freed_memory();
+
+// Returns the whole pages of a buffer that stays allocated. Their contents are lost.
+void release_pages(MutableBytes buffer);
 
 // Returns the pages of many small objects, which malloc would keep for ever, as they are freed.
 class HeapTrimmer {
