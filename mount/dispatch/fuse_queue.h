@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "mount/dispatch/request_queue.h"
+#include "mount/heap.h"
 
 namespace stfs {
 
@@ -23,7 +24,14 @@ class FuseQueue final : public RequestQueue {
     ~Buffer() override { std::free(request_.mem); }
 
     int receive() noexcept override { return fuse_session_receive_buf(session_, &request_); }
-    void process() noexcept override { fuse_session_process_buf(session_, &request_); }
+
+    // Requests are small, except that a daemon which has fallen behind is sent up to 1 MiB of
+    // forgotten inodes at once. Each worker would keep the pages that such a request filled.
+    void process() noexcept override {
+      const MutableBytes filled(static_cast<std::byte*>(request_.mem), request_.size);
+      fuse_session_process_buf(session_, &request_);
+      if (filled.size() > 32 * KiB) release_pages(filled);
+    }
 
    private:
     fuse_session* const session_;
