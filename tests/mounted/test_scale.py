@@ -1,6 +1,7 @@
 """The largest models, and memory that returns to where it was."""
 
 import os
+import signal
 
 import pytest
 
@@ -13,17 +14,23 @@ pytestmark = pytest.mark.timeout(900)
 SLACK_KIB = 2048
 
 
-def memory_returns_to(m, before):
+def memory_returns_to(m, before, slack=SLACK_KIB):
     # A sanitizer holds freed memory back on purpose, and checks for leaks itself.
     wait_until(
-        lambda: IS_SANITIZED or m.daemon_figure("status", "RssAnon") < before + SLACK_KIB,
+        lambda: IS_SANITIZED or m.daemon_figure("status", "RssAnon") < before + slack,
         f"memory to return to {before} KiB",
     )
 
 
 def forget_unused_names(m):
-    """Remounting makes the kernel drop this mount's names, and no other's."""
-    run("mount", "--internal-only", "-o", "remount,ro", m.path)
+    """Remounting makes the kernel drop this mount's names, and no other's. The daemon is stopped
+    meanwhile, as on a busy machine, so it then hears of them in the largest requests."""
+    m.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, m.process.pid, os.WSTOPPED)
+        run("mount", "--internal-only", "-o", "remount,ro", m.path, timeout=300)
+    finally:
+        m.process.send_signal(signal.SIGCONT)
 
 
 def test_half_a_million_tensors_under_256_descriptors(mount, tmp_path):
@@ -53,6 +60,18 @@ def test_forgotten_views_leave_no_memory(root, mount, tally):
     forget_unused_names(m)
     memory_returns_to(m, before)
     tally["views looked up and forgotten"] += count
+
+
+def test_the_largest_request_leaves_no_memory(root, mount):
+    """Each forgotten inode takes 16 bytes of a request, so these fill 1 MiB of a worker's buffer.
+    Unlike views, tensors free nothing when they are forgotten, which could hide that."""
+    count = 65_536
+    m = mount({f"t{n}": Tensor("U8", [1]) for n in range(count)})
+    assert len(m.names()) == count
+    before, received = m.daemon_figure("status", "RssAnon"), m.daemon_figure("io", "rchar")
+    forget_unused_names(m)
+    wait_until(lambda: m.daemon_figure("io", "rchar") >= received + 16 * count, "the request")
+    memory_returns_to(m, before, slack=512)
 
 
 def test_listing_a_million_rows_takes_no_memory(mount):
