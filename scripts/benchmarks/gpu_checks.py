@@ -18,6 +18,8 @@ import torch
 from benchmarks.gpu_model import DEVICE, Tensors
 from benchmarks.harness import Bench
 
+MIB = 1 << 20
+
 
 def make_module() -> Any:
     """With large and small tensors, and two dtypes."""
@@ -65,17 +67,45 @@ def training(weights: Tensors, expected: Tensors) -> None:
     require(changed == {"0.weight", "0.bias", "2.weight"}, f"what changed is {sorted(changed)}")
 
 
-def passes(check: Callable[[Tensors, Tensors], None], source: Path, expected: Tensors) -> bool:
+def unused_bytes() -> int:
+    return int(torch.cuda.memory_reserved(DEVICE) - torch.cuda.memory_allocated(DEVICE))
+
+
+def large_segments() -> int:
+    return int(torch.cuda.memory_stats(DEVICE)["segment.large_pool.current"])
+
+
+def reserved_memory() -> str:
+    """Loads a model of its own, which is larger than the bundle's max_split_size_mb."""
     client = importlib.import_module("safetensors_fs")
+    with tempfile.NamedTemporaryFile(suffix=".pt") as file:
+        torch.save({f"w{n}": torch.zeros(12 * MIB, dtype=torch.uint8) for n in range(8)}, file.name)
+        torch.cuda.empty_cache()
+        unused, segments = unused_bytes(), large_segments()
+        loaded = client.load(file.name, DEVICE)
+    unused, segments = unused_bytes() - unused, large_segments() - segments
+    # An expandable segment grows by 20 MiB at a time.
+    require(unused <= 20 * MIB, f"{unused // MIB} MiB more are reserved and unused")
+    if "max_split_size_mb" not in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", ""):
+        require(segments <= 1, f"{len(loaded)} tensors took {segments} segments")
+    return f"{unused // MIB} MiB more unused, {segments} more segments"
+
+
+def load_and_check(
+    check: Callable[[Tensors, Tensors], None], source: Path, expected: Tensors
+) -> str:
+    weights = importlib.import_module("safetensors_fs").load(source, DEVICE)
+    check(weights, expected)
+    return str(weights.report.route)
+
+
+def passes(name: str, trial: Callable[..., str], *arguments: Any) -> bool:
     try:
-        weights = client.load(source, DEVICE)
-        check(weights, expected)
-        verdict, detail = "right", weights.report.route
+        verdict, detail = "right", trial(*arguments)
     except ImportError as error:
         verdict, detail = "unavailable", str(error)
     except Exception as error:
         verdict, detail = "wrong", repr(error)
-    name = f"{check.__name__}, {'from a mount' if source.is_dir() else 'with no mount'}"
     print(f"{verdict:<11}  {name:<36}  {detail}", flush=True)
     return verdict != "wrong"
 
@@ -85,11 +115,16 @@ def main() -> int:
     expected = make_module().state_dict()
     sources = [bench.folder / "module.pt"]
     torch.save(expected, sources[0])
+    results = [passes("reserved_memory", reserved_memory)]
     with contextlib.ExitStack() as stack:
         if bench.can_mount(sources[0]):
             sources.append(stack.enter_context(bench.mount(sources[0])).path)
-        checks = (values, torch_save, save_model, training)
-        results = [passes(check, source, expected) for source in sources for check in checks]
+        for source in sources:
+            way = "from a mount" if source.is_dir() else "with no mount"
+            results += [
+                passes(f"{check.__name__}, {way}", load_and_check, check, source, expected)
+                for check in (values, torch_save, save_model, training)
+            ]
     return 0 if all(results) else 1
 
 

@@ -8,10 +8,16 @@ import pytest
 
 from support import gpu
 from support.gpu_processes import STAND_IN_TORCH, start_python
-from support.models import BITS, counting, random_tensor
+from support.models import BITS, Tensor, counting, random_tensor
 from support.programs import PROJECT, run
 
 pytest_plugins = ["support.gpu_fixtures"]
+
+
+def run_case(case, m):
+    script = "import support.gpu_torch_cases"
+    with start_python(script, case, m.path, m.source, PYTHONPATH=STAND_IN_TORCH) as process:
+        assert process.wait() == 0
 
 
 @pytest.mark.parametrize("case", ["load", "copy_into"])
@@ -20,10 +26,11 @@ def test_with_torch(gpu_mount, case):
     model |= {"BF16": counting("BF16", [3, 4]), "BOOL": counting("BOOL", [3, 4])}
     model |= {"scalar": counting("I64", []), "empty": counting("F32", [0, 5])}
     model |= {"odd": random_tensor("U8", [5001]), "last": counting("F64", [3])}
-    m = gpu_mount(model)
-    script = "import support.gpu_torch_cases"
-    with start_python(script, case, m.path, m.source, PYTHONPATH=STAND_IN_TORCH) as process:
-        assert process.wait() == 0
+    run_case(case, gpu_mount(model))
+
+
+def test_loading_reserves_nothing_that_it_does_not_use(gpu_mount):
+    run_case("reserve", gpu_mount({f"w{n}": Tensor("U8", [12 << 20]) for n in range(8)}))
 
 
 @pytest.mark.timeout(900)
@@ -37,6 +44,7 @@ def test_the_bundle_runs_whole(fuse, root, own_driver, tmp_path, has_fuse):
     output = run(*([] if has_fuse else hide), f"{bundle}/run", "--size=3", env=env).stdout
     ways = ["with no mount", "from a mount"][: 1 + has_fuse]
     for check in ["values", "torch_save", "save_model", "training"]:
-        assert re.findall(rf"right +{check}, (\w+ \w+ mount)", output) == ways * 2
+        assert re.findall(rf"right +{check}, (\w+ \w+ mount)", output) == ways * 3
+    assert len(re.findall("right +reserved_memory", output)) == 3
     assert output.count("| a plain pinned copy: ") == 3 * (3 if has_fuse else 1)
     assert output.count("| safetensors: ") == 3 * (3 if has_fuse else 1)

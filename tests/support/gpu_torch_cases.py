@@ -5,13 +5,16 @@ never finds the stand-in driver in the process of other tests.
 import errno
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from sitecustomize import on_device
+from sitecustomize import allocator, on_device
 
 import safetensors_fs
+
+MIB = 1 << 20
 
 
 def raw(tensor):
@@ -64,4 +67,36 @@ def copy_into(mount, source):
         assert caught.value.errno == error
 
 
-{"load": load, "copy_into": copy_into}[sys.argv[1]](Path(sys.argv[2]), sys.argv[3])
+def reserve(mount, source):
+    """The model is eight tensors of 12 MiB. The settings change at run time, between loads."""
+
+    def load_under(settings):
+        allocator.empty_cache()
+        allocator.configure(settings)
+        weights = safetensors_fs.load(mount, "cuda:0")
+        assert [w.untyped_storage().nbytes() for w in weights.values()] == [12 * MIB] * 8
+        return len(allocator.segments), allocator.reserved() - allocator.allocated()
+
+    for settings, segments in [
+        ("", 1),
+        ("garbage_collection_threshold:0.5", 1),
+        ("max_split_size_mb:32", 8),
+        ("roundup_power2_divisions:2", 8),
+        ("backend:cudaMallocAsync", 8),
+        ("", 1),
+    ]:
+        assert load_under(settings) == (segments, 0), settings
+
+    with mock.patch.object(torch.cuda.memory, "_snapshot", dict):  # A torch that does not tell.
+        assert load_under("") == (8, 0)
+
+    # The only room is a gap of 48 MiB beside a tensor, and as much again on the device.
+    allocator.empty_cache()
+    allocator.free(allocator.allocate(60 * MIB))
+    allocator.allocate(12 * MIB)
+    allocator.capacity = 108 * MIB
+    assert load_under("") == (5, 0)
+
+
+CASES = {"load": load, "copy_into": copy_into, "reserve": reserve}
+CASES[sys.argv[1]](Path(sys.argv[2]), sys.argv[3])

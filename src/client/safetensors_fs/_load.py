@@ -1,6 +1,7 @@
 """A whole model as torch tensors."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from safetensors_fs._listing import list_model
 _SEGMENT_SIZE = 1 << 30
 _LARGEST_SMALL = 1 << 20  # Torch keeps allocations up to this size apart from the others.
 _ALIGNMENT = 512
+_NO_LIMIT = -1
 
 
 class Weights(dict[str, Any]):
@@ -45,10 +47,10 @@ def load(
     with open_model(folder, options) as model:
         files = list_model(model) if paths is None else {p: (p, model.info(p)) for p in paths}
         weights, targets = Weights(), []
+        cuts_segments = _cuts_segments(torch)
         for names, size in _groups({name: facts.size for name, (_, facts) in files.items()}):
-            # Each of the driver's allocations costs a call, and a handle for the daemon to open.
-            # Torch keeps this one when it is dropped, and cuts the next tensors out of it.
-            torch.empty(size, dtype=torch.uint8, device=device)
+            if cuts_segments:
+                _reserve_segment(torch, size, device)
             for name in names:
                 path, facts = files[name]
                 data = torch.empty(facts.size, dtype=torch.uint8, device=device)
@@ -56,6 +58,33 @@ def load(
                 targets.append((path, Memory(data.data_ptr(), facts.size, facts.dtype)))
         weights.report = model.copy(targets, route)
     return weights
+
+
+def _cuts_segments(torch: Any) -> bool:
+    """Whether torch would cut tensors out of a dropped segment of their total size, and use it up.
+
+    Under max_split_size_mb it leaves a large segment whole, and under roundup_power2_divisions the
+    sizes do not add up. Only a snapshot has the settings of the moment: the environment and
+    `memory_stats` miss a change at run time. Where torch does not tell, the answer is no.
+    """
+    try:
+        if torch.cuda.get_allocator_backend() != "native":
+            return False
+        settings = torch.cuda.memory._snapshot()["allocator_settings"]
+        is_rounding = any(settings["roundup_power2_divisions"].values())
+        return settings["max_split_size"] == _NO_LIMIT and not is_rounding
+    except (AttributeError, KeyError, RuntimeError):
+        return False
+
+
+def _reserve_segment(torch: Any, size: int, device: Any) -> None:
+    """Leaves one free segment in torch's cache, for the next tensors to be cut from.
+
+    Each of the driver's allocations costs a call, and a handle for the daemon to open.
+    """
+    # The tensors may still fit one by one, into gaps in the segments that torch already has.
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):
+        torch.empty(size, dtype=torch.uint8, device=device)
 
 
 def _groups(sizes: dict[str, int]) -> Iterator[tuple[list[str], int]]:
