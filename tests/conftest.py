@@ -1,4 +1,7 @@
-"""Fixtures for every Python test, and the rule that CI allows no skip."""
+"""Fixtures for every Python test, the report of what was not checked, and the rule that CI allows
+no skip. Under xdist a test runs in another process than the summary, so whatever the summary needs
+travels in the test's `user_properties`.
+"""
 
 import collections
 import contextlib
@@ -13,11 +16,11 @@ import pytest
 
 from support.models import write_model
 from support.mounts import Mount, fusermount_complaint, mount_entry, unmount
-from support.programs import MOUNT, run
+from support.programs import CLI, IS_SANITIZED, MOUNT, SANITIZERS, linked_sanitizers, run
 
 pytest_plugins = ["support.remote_fixtures"]
 
-TALLY = pytest.StashKey()
+PARTLY = "passed without a check of memory"
 
 
 def pytest_configure():
@@ -25,6 +28,22 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_sessionstart():
+    """A build that wrongly passed for sanitized would switch the checks of memory off."""
+    for program in filter(Path.exists, (MOUNT, CLI)):
+        if (linked := linked_sanitizers(program)) != SANITIZERS:
+            raise pytest.UsageError(
+                f"{program} has the sanitizers {sorted(linked)}, but STFS_SANITIZE in its "
+                f"CMakeCache.txt names {sorted(SANITIZERS)}; build it again"
+            )
+
+
+def pytest_report_teststatus(report):
+    if report.when == "call" and report.passed and (PARTLY, True) in report.user_properties:
+        return PARTLY, "m", PARTLY.upper()
+    return None
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -109,14 +128,34 @@ def refusal(tmp_path):
 
 
 @pytest.fixture
-def tally(pytestconfig):
+def measures_memory(record_property):
+    """Whether the programs' memory can be measured or limited. A sanitizer holds freed memory back
+    and reserves terabytes, so there the test does the rest, and is not reported as plainly passed.
+    """
+    record_property(PARTLY, IS_SANITIZED)
+    return not IS_SANITIZED
+
+
+@pytest.fixture
+def tally(record_property):
     """A counter of the work done, such as bytes verified. The sums are printed at the end."""
-    return pytestconfig.stash.setdefault(TALLY, collections.Counter())
+    counts = collections.Counter()
+    yield counts
+    record_property("tally", dict(counts))
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    for what, count in config.stash.get(TALLY, {}).items():
+def pytest_terminal_summary(terminalreporter):
+    totals = collections.Counter()
+    for report in itertools.chain.from_iterable(terminalreporter.stats.values()):
+        if getattr(report, "when", None) == "teardown":
+            totals.update(dict(report.user_properties).get("tally", {}))
+    for what, count in sorted(totals.items()):
         terminalreporter.write_line(f"{count:,} {what}")
+    if partly := terminalreporter.stats.get(PARTLY):
+        title = f"{len(partly)} TESTS DID NOT CHECK MEMORY, which needs a build with no sanitizer"
+        terminalreporter.write_sep("!", title, yellow=True, bold=True)
+        for file, count in sorted(collections.Counter(r.fspath for r in partly).items()):
+            terminalreporter.write_line(f"{count} in {file}")
     if skipped := terminalreporter.stats.get("skipped"):
         title = f"{len(skipped)} TESTS DID NOT RUN, so this proves less than it should"
         terminalreporter.write_sep("!", title, yellow=True, bold=True)

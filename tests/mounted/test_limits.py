@@ -7,7 +7,6 @@ import struct
 import pytest
 
 from support.models import Tensor, with_header, write_model, write_shards
-from support.programs import IS_SANITIZED
 
 MIB = 1 << 20
 BYTE = Tensor("U8", [1], b"x")
@@ -16,9 +15,12 @@ ENTRY = b'"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]'
 pytestmark = pytest.mark.timeout(600)
 
 
-def cap_memory():
-    if not IS_SANITIZED:
+@pytest.fixture
+def cap_memory(measures_memory):
+    def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1024 * MIB, 1024 * MIB))
+
+    return cap if measures_memory else None
 
 
 def header_of(folder, size):
@@ -74,7 +76,7 @@ def test_the_limit_itself_mounts(mount, folder, write):
 
 
 @pytest.mark.parametrize("write", LIMITS)
-def test_one_more_is_refused_by_name(refusal, folder, write):
+def test_one_more_is_refused_by_name(refusal, folder, cap_memory, write):
     limit, name = LIMITS[write]
     write(folder, limit + 1)
     # Counting the tensors may cost what mounting them would.
@@ -83,12 +85,12 @@ def test_one_more_is_refused_by_name(refusal, folder, write):
 
 
 @pytest.mark.parametrize("shape", [[2**32, 2**32], [2**63, 2], [2**62 + 1], [2**64], [2**21] * 3])
-def test_an_overflowing_shape(refusal, folder, shape):
+def test_an_overflowing_shape(refusal, folder, cap_memory, shape):
     entry = {"dtype": "F32", "shape": shape, "data_offsets": [0, 4]}
     (folder / "m.safetensors").write_bytes(with_header({"huge": entry}, bytes(4)))
     assert "'huge'" in refusal(folder, preexec_fn=cap_memory)
 
 
-def test_a_length_that_the_file_does_not_back(refusal, folder):
+def test_a_length_that_the_file_does_not_back(refusal, folder, cap_memory):
     (folder / "m.safetensors").write_bytes(struct.pack("<Q", 255 * MIB) + json.dumps({}).encode())
     assert "cut short" in refusal(folder, preexec_fn=cap_memory)

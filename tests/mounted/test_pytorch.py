@@ -31,7 +31,7 @@ from support.checkpoints import (
 )
 from support.models import counting, pack, random_tensor
 from support.mounts import read_direct
-from support.programs import IS_SANITIZED, run
+from support.programs import run
 
 W = counting("F32", [2, 3])
 MIB = 1 << 20
@@ -268,7 +268,7 @@ def test_mounting_reads_no_tensor_data(mount_file, write_as):
     assert m.daemon_figure("io", "rchar") < MIB // 2
 
 
-def test_a_deflated_member_is_read_through_once_in_bounded_memory(mount_file):
+def test_a_deflated_member_is_read_through_once_in_bounded_memory(mount_file, measures_memory):
     # Bytes from a small alphabet compress, but slowly enough that each block needs much input.
     piece = bytes(random.Random(1).choices(range(16), k=MIB + 1))
     storage = Storage("U8", piece * 128)
@@ -285,7 +285,8 @@ def test_a_deflated_member_is_read_through_once_in_bounded_memory(mount_file):
     with ThreadPoolExecutor(4) as readers:
         assert all(readers.map(read_somewhere, range(40)))
     assert m.daemon_figure("io", "rchar") - before < len(data)
-    assert IS_SANITIZED or m.daemon_figure("status", "RssAnon") < 96 * 1024
+    if measures_memory:
+        assert m.daemon_figure("status", "RssAnon") < 96 * 1024
 
 
 def test_a_sharded_folder_of_mixed_formats(mount, tmp_path):

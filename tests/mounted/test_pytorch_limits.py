@@ -25,21 +25,25 @@ from support.checkpoints import (
     zipped,
 )
 from support.models import counting, pack
-from support.programs import CLI, IS_SANITIZED, MOUNT, run
+from support.programs import CLI, MOUNT, run
 
 W = counting("U8", [1])
 PICKLE_LIMIT = 256 << 20
 
 
-def cap_resources():
+@pytest.fixture
+def cap_resources(measures_memory):
     """Processor time, unlike the clock's, does not depend on what else the machine is doing."""
-    if not IS_SANITIZED:
+
+    def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
+    return cap if measures_memory else None
+
 
 @pytest.fixture
-def check(tmp_path):
+def check(tmp_path, cap_resources):
     """`check(data, status)` gives the output of a mount that stops short of mounting."""
 
     def attempt(data, status):
@@ -157,7 +161,7 @@ def test_shards_share_one_budget(check, tmp_path, waste):
 
 
 @pytest.mark.parametrize(("shape", "strides"), [([2**19] * 2, [0, 1]), ([2] * 38, [1] * 38)])
-def test_a_vast_tensor_costs_what_is_stored(tmp_path, shape, strides):
+def test_a_vast_tensor_costs_what_is_stored(tmp_path, cap_resources, shape, strides):
     values = [1.0] * (sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) + 1)
     values[-1] = math.nan
     source = write(
@@ -174,7 +178,7 @@ def test_a_vast_tensor_costs_what_is_stored(tmp_path, shape, strides):
     assert answer("diff", source, source, "--json")["same"]
 
 
-def test_a_difference_in_an_expanded_tensor_counts_every_position(tmp_path):
+def test_a_difference_in_an_expanded_tensor_counts_every_position(tmp_path, cap_resources):
     a, b = (
         write(
             tmp_path / f"{x}.pt",
@@ -187,11 +191,12 @@ def test_a_difference_in_an_expanded_tensor_counts_every_position(tmp_path):
     assert (values["differing"], values["max_at"]) == (2**32, [0, 1, 0])
 
 
-def test_a_deflate_bomb_of_data_costs_only_what_is_read(mount, tmp_path):
+def test_a_deflate_bomb_of_data_costs_only_what_is_read(mount, tmp_path, measures_memory):
     storage = Storage("U8", bytes(200 << 20))
     m = mount(write(tmp_path / "m.pt", FORMATS["deflated"](view(storage, [storage.elements]))))
     assert m.read("tensor[-2:]") == bytes(2)
-    assert IS_SANITIZED or m.daemon_figure("status", "VmHWM") < 96 * 1024
+    if measures_memory:
+        assert m.daemon_figure("status", "VmHWM") < 96 * 1024
 
 
 def test_shared_references_without_tensors_cost_little(check):

@@ -9,7 +9,7 @@ import pytest
 from support.checkpoints import Storage, as_deflated, as_zip, view, write
 from support.models import Tensor, random_tensor
 from support.mounts import errno_of, wait_until
-from support.programs import IS_SANITIZED, run
+from support.programs import run
 
 MIB = 1 << 20
 W = random_tensor("U8", [MIB])
@@ -90,12 +90,13 @@ def test_statistics_take_one_pass_unless_an_extreme_is_common(mount, tmp_path, w
     assert passes_to_read("t.stats", bytes(data), write_as, mount, tmp_path) < 1.5
 
 
-def test_bands_are_given_back_when_idle(mount):
+def test_bands_are_given_back_when_idle(mount, measures_memory):
     m = mount({"w": Tensor("U16", [65536, 256])})
     with (m / "w.T").open("rb") as file:
         file.read(8 * MIB)
         held = m.daemon_figure("status", "RssAnon")
-        assert IS_SANITIZED or held > 16 * 1024
+        if measures_memory:
+            assert held > 16 * 1024
         wait_until(
             lambda: m.daemon_figure("status", "RssAnon") < held - 15 * 1024, "the band to go"
         )

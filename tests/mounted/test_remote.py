@@ -11,7 +11,7 @@ from support.exports import SAFETENSORS, contents, files_in
 from support.hub import COMMIT, SIGNATURE
 from support.models import Tensor, random_tensor, write_model, write_shards
 from support.mounts import mount_entry, read_direct
-from support.programs import CLI, IS_SANITIZED, MOUNT, run
+from support.programs import CLI, MOUNT, run
 from support.remote_fixtures import MODEL, SHARDS, A
 from support.terminal import on_terminal
 from support.users import BOB, can_read
@@ -99,14 +99,17 @@ def test_a_slice_costs_little_more_than_itself(mount, hub, large):
         assert hub.sent() <= most, name
 
 
-def test_a_long_read_takes_several_connections_and_bounded_memory(mount, hub, large):
+def test_a_long_read_takes_several_connections_and_bounded_memory(
+    mount, hub, large, measures_memory
+):
     m = mount(large, "cache_size=0")
     hub.delay = 0.01
     run("sh", "-c", 'for k in 0 1 2 3; do cat "$0/w[${k}of4]" >/dev/null & done; wait', m.path)
     assert 1024 * MIB <= hub.sent() < 1300 * MIB
     assert len(hub.requests) < 2000
     assert len({request.port for request in hub.requests}) > 4
-    assert IS_SANITIZED or m.daemon_figure("status", "VmHWM") < 256 * 1024
+    if measures_memory:
+        assert m.daemon_figure("status", "VmHWM") < 256 * 1024
 
 
 def test_the_local_cache_of_the_hub_is_used(hub, tmp_path):

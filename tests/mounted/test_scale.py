@@ -7,7 +7,7 @@ import pytest
 
 from support.models import Tensor, write_shards
 from support.mounts import wait_until
-from support.programs import IS_LONG, IS_SANITIZED, run
+from support.programs import IS_LONG, run
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -15,9 +15,8 @@ SLACK_KIB = 2048
 
 
 def memory_returns_to(m, before, slack=SLACK_KIB):
-    # A sanitizer holds freed memory back on purpose, and checks for leaks itself.
     wait_until(
-        lambda: IS_SANITIZED or m.daemon_figure("status", "RssAnon") < before + slack,
+        lambda: m.daemon_figure("status", "RssAnon") < before + slack,
         f"memory to return to {before} KiB",
     )
 
@@ -45,7 +44,7 @@ def test_half_a_million_tensors_under_256_descriptors(mount, tmp_path):
         assert m.read(f"experts.{n}.w") == n.to_bytes(4, "little")
 
 
-def test_forgotten_views_leave_no_memory(root, mount, tally):
+def test_forgotten_views_leave_no_memory(root, mount, measures_memory, tally):
     count = 1_000_000 if IS_LONG else 50_000
     m = mount({"w": Tensor("U8", [count, 2])})
     before = m.daemon_figure("status", "RssAnon")
@@ -58,11 +57,12 @@ def test_forgotten_views_leave_no_memory(root, mount, tally):
     for descriptor in held:
         os.close(descriptor)
     forget_unused_names(m)
-    memory_returns_to(m, before)
+    if measures_memory:
+        memory_returns_to(m, before)
     tally["views looked up and forgotten"] += count
 
 
-def test_the_largest_request_leaves_no_memory(root, mount):
+def test_the_largest_request_leaves_no_memory(root, mount, measures_memory):
     """Each forgotten inode takes 16 bytes of a request, so these fill 1 MiB of a worker's buffer.
     Unlike views, tensors free nothing when they are forgotten, which could hide that."""
     count = 65_536
@@ -71,11 +71,13 @@ def test_the_largest_request_leaves_no_memory(root, mount):
     before, received = m.daemon_figure("status", "RssAnon"), m.daemon_figure("io", "rchar")
     forget_unused_names(m)
     wait_until(lambda: m.daemon_figure("io", "rchar") >= received + 16 * count, "the request")
-    memory_returns_to(m, before, slack=512)
+    if measures_memory:
+        memory_returns_to(m, before, slack=512)
 
 
-def test_listing_a_million_rows_takes_no_memory(mount):
+def test_listing_a_million_rows_takes_no_memory(mount, measures_memory):
     m = mount({"w": Tensor("U8", [1_000_000, 2])})
     before = m.daemon_figure("status", "RssAnon")
     assert os.listdir(m / ".slices/w") == [str(row) for row in range(1_000_000)]
-    memory_returns_to(m, before)
+    if measures_memory:
+        memory_returns_to(m, before)

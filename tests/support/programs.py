@@ -1,6 +1,7 @@
 """Where the programs under test are, and how to run one."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,8 +10,24 @@ BUILD = Path(os.environ.get("STFS_BUILD", PROJECT / "build")).resolve()
 MOUNT = BUILD / "mount.safetensors"
 CLI = BUILD / "safetensors-fs"
 
-# Sanitizers replace the allocator and reserve terabytes, so limits on memory mean nothing there.
-IS_SANITIZED = "STFS_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+# The sanitizers that replace malloc, and the function that starts each one's runtime.
+RUNTIMES = {"address": b"__asan_init", "thread": b"__tsan_init"}
+
+
+def configured_sanitizers(build):
+    cache = (build / "CMakeCache.txt").read_text()
+    (setting,) = re.findall(r"^STFS_SANITIZE:\w+=(.*)$", cache, re.MULTILINE)
+    return set(setting.split(",")) & set(RUNTIMES)
+
+
+def linked_sanitizers(program):
+    code = program.read_bytes()
+    return {name for name, symbol in RUNTIMES.items() if symbol in code}
+
+
+# conftest.py lets no test run unless the programs agree. For memory, see `measures_memory` there.
+SANITIZERS = configured_sanitizers(BUILD)
+IS_SANITIZED = bool(SANITIZERS)
 
 # Python cannot load a sanitized library, so such a build's tests take that of the usual one.
 PYTHON_PACKAGE = (PROJECT / "build" if IS_SANITIZED else BUILD) / "python"
