@@ -1,5 +1,7 @@
 """scripts/demo."""
 
+import fcntl
+
 import pytest
 
 from support.models import counting, write_model
@@ -7,6 +9,14 @@ from support.programs import BUILD, PROJECT, run
 
 pytestmark = pytest.mark.usefixtures("fuse")
 DEMO = PROJECT / "scripts/demo"
+
+
+@pytest.fixture(autouse=True)
+def _one_demo_at_a_time():
+    """Each demo runs the build tool in the build folder, and leaves its figure there."""
+    with DEMO.open() as script:
+        fcntl.flock(script, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.mark.parametrize("has_source", [False, True])

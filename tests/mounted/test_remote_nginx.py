@@ -31,9 +31,14 @@ http {{
 INDEX = "model.safetensors.index.json"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+@pytest.fixture
+def ports():
+    """Two ports that nginx can listen on. They stay bound, so that no other test is given them."""
+    with socket.socket() as first, socket.socket() as second:
+        for holder in (first, second):
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+        yield first.getsockname()[1], second.getsockname()[1]
 
 
 def is_listening(port):
@@ -43,7 +48,7 @@ def is_listening(port):
 
 
 @pytest.fixture
-def nginx(hub, impatient, tmp_path, monkeypatch):
+def nginx(hub, impatient, ports, tmp_path, monkeypatch):
     """The HTTPS and the HTTP address of the stand-in Hub's folder."""
     program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
@@ -53,7 +58,7 @@ def nginx(hub, impatient, tmp_path, monkeypatch):
     run("openssl", "req", *key.split(), *certificate.split(), cwd=tmp_path)
     monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
-    secure, plain = free_port(), free_port()
+    secure, plain = ports
     (tmp_path / "nginx.conf").write_text(CONFIG.format(secure=secure, plain=plain))
     with subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as server:
         try:

@@ -66,6 +66,7 @@ def test_a_slip_on_a_command_line(hub, address, tmp_path):
         assert_no_secret(result.stdout + result.stderr)
 
 
+@pytest.mark.python_library
 def test_a_slip_in_python_and_the_library(hub, address, module):
     for slip in [address, Path(address), address + "\0", *slips_of(address)]:
         for arguments, options in [
@@ -120,6 +121,7 @@ def test_a_server_that_repeats_the_token(hub, monkeypatch, where):
 
 
 @pytest.mark.parametrize("name", ["what?.pt", "me@work/a#1.pt", "model.safetensors?download=true"])
+@pytest.mark.python_library
 def test_local_names_stay_readable(hub, tmp_path, module, name):
     write(tmp_path / name, b"no model")
     assert name in run(CLI, "ls", name, status=2, cwd=tmp_path).stderr
