@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -12,6 +13,14 @@ from support.programs import IS_LONG, run
 pytestmark = pytest.mark.timeout(900)
 
 SLACK_KIB = 2048
+
+# A large model's tables ask for huge pages, which the kernel rounds up to 2 MiB when it pleases.
+WITHOUT_HUGE_PAGES = """
+import ctypes, os, sys
+PR_SET_THP_DISABLE = 41
+assert ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, [1, 0, 0, 0])) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def memory_returns_to(m, before, slack=SLACK_KIB):
@@ -66,7 +75,8 @@ def test_the_largest_request_leaves_no_memory(root, mount, measures_memory):
     """Each forgotten inode takes 16 bytes of a request, so these fill 1 MiB of a worker's buffer.
     Unlike views, tensors free nothing when they are forgotten, which could hide that."""
     count = 65_536
-    m = mount({f"t{n}": Tensor("U8", [1]) for n in range(count)})
+    model = {f"t{n}": Tensor("U8", [1]) for n in range(count)}
+    m = mount(model, wrapper=[sys.executable, "-c", WITHOUT_HUGE_PAGES])
     assert len(m.names()) == count
     before, received = m.daemon_figure("status", "RssAnon"), m.daemon_figure("io", "rchar")
     forget_unused_names(m)
