@@ -18,7 +18,8 @@ struct Component {
   size_t first_file = 0;
   size_t file_count = 0;
   std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
-  bool is_named_for_its_file = false;   // It is apart only because names clash between files.
+  bool has_index = false;
+  bool is_named_for_its_file = false;  // It is apart only because names clash between files.
 };
 
 struct Totals {

@@ -46,6 +46,9 @@ std::string family_of(std::string_view stem);
 // Mistral's and Meta's own layout, as in consolidated.safetensors and consolidated.00.pth.
 bool is_consolidated(std::string_view stem);
 
+// Some library looks for a whole model under such a name, in whatever format.
+bool has_name_of_a_model(const FileName& file);
+
 // A part of a checkpoint that torch.distributed.checkpoint wrote.
 bool is_distcp(std::string_view name);
 

@@ -54,6 +54,21 @@ const FileName* first_index(const std::vector<FileName>& files) {
   return first;
 }
 
+// A small value_head.safetensors beside pytorch_model.bin must not win by its format.
+void drop_extras_of_other_formats(const Folder& folder, std::vector<FileName>& files) {
+  if (!folder.has("config.json")) return;
+  const WeightFormat* best = std::ranges::min(files, {}, &FileName::format).format;
+  uint64_t size_in_best_format = 0;
+  uint64_t size_of_model = 0;
+  for (const FileName& file : files) {
+    if (file.format == best && has_name_of_a_model(file)) return;
+    if (file.format == best) size_in_best_format += folder.examine(file.name).size;
+    if (has_name_of_a_model(file)) size_of_model += folder.examine(file.name).size;
+  }
+  if (size_in_best_format < size_of_model / 8)
+    std::erase_if(files, [&](const FileName& file) { return file.format == best; });
+}
+
 class FolderRules {
  public:
   FolderRules(const ReadOptions& options, const std::set<std::string>& ignored, Findings& findings)
@@ -131,6 +146,7 @@ class FolderRules {
     if (listing.weights.empty()) return;
     Selection selection = choose(listing.folder, listing.weights);
     selection.component = {listing.name, listing.folder};
+    selection.component.has_index = selection.index.has_value();
     add(std::move(selection));
   }
 
@@ -155,6 +171,7 @@ class FolderRules {
   }
 
   Selection choose(const FolderPtr& folder, std::vector<FileName> candidates) {
+    drop_extras_of_other_formats(*folder, candidates);
     while (true) {
       const std::vector<FileName> files = preferred(candidates, options_);
       for (const FileName& file : files) found_variant_ |= file.variant == options_.variant;

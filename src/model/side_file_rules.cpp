@@ -23,19 +23,20 @@ bool is_trainers_folder(std::string_view name) {
 
 bool is_trainers_file(const std::string& name) {
   const std::filesystem::path path = name;
+  // accelerate numbers the states of further optimizers and schedulers.
+  const std::string stem = path.stem();
+  const std::string unnumbered = stem.substr(0, stem.find_last_not_of("_0123456789") + 1);
   return name == "trainer_state.json" || name.starts_with("events.out.tfevents.") ||
          (name.starts_with("random_states") && name.ends_with(".pkl")) ||
-         (path.has_extension() && is_trainer_state(path.stem().native()) &&
+         (path.has_extension() && is_trainer_state(unnumbered) &&
           format_with_extension(path.extension().native().substr(1)) != nullptr);
 }
 
-// Some library looks for a whole model under such a name, in whatever format.
-bool has_name_of_a_model(const FoundFile& file) {
-  const std::string_view first_word = split(file.name.stem, '.')[0];
-  return !file.is_doubtful &&
-         (file.name.numbering || is_consolidated(file.name.stem) || first_word == "model" ||
-          first_word.ends_with("_model") || first_word.starts_with("openvino_model") ||
-          (file.name.format != nullptr && file.name.format->is_self_contained));
+// Such as model.tar.gz, weights.pkl or model.safetensors.bak, which we may be unable to look into.
+bool sounds_like_a_copy(const std::string& name) {
+  const std::string first_word = lower_case(name.substr(0, name.find('.')));
+  return is_one_of(first_word, {"model", "weights", "checkpoint"}) ||
+         first_word.ends_with("_model");
 }
 
 }  // namespace
@@ -72,11 +73,12 @@ bool OtherWeights::include(const Folder& folder, const Folder::Item& file) const
   if (file.kind != Folder::Kind::file) return false;
   const std::optional<FoundFile> named = as_weight_file(file, model_.options.variant);
   if (named && named->name.is_index) return false;
-  if (named && has_name_of_a_model(*named)) return true;
+  if (named && !named->is_doubtful && has_name_of_a_model(named->name)) return true;
+  if (is_side_file_name(file.name)) return false;
   if (file.size <= largest_extra_) return false;
   if (named && (!named->foreign_format.empty() || lower_case(file.name).ends_with(".safetensors")))
     return true;
-  return !is_side_file_name(file.name) && has_tensors_inside(folder, file);
+  return sounds_like_a_copy(file.name) || has_tensors_inside(folder, file);
 }
 
 bool OtherWeights::make_a_model(const Folder& folder, std::span<const Folder::Item> items) const {

@@ -109,13 +109,12 @@ class Collector {
       return omit(*place.parent, place.path.filename().string() + '/', "it holds another model");
 
     std::optional<Dtype> dequantised_to = dequantised_in(folder, catalog_);
-    if (auto companion =
-            is_wanted ? load_companion(place.folder, catalog_, edits_) : std::nullopt) {
-      companion->folder = place.path;
-      if (!dequantised_to) dequantised_to = dequantised_in(folder, *companion->catalog);
-      for (const WeightFile& file : companion->catalog->files)
-        exported_.insert(file.source->path());
-      side_.companions.push_back(std::move(*companion));
+    for (Companion& companion :
+         is_wanted ? load_companions(place.folder, catalog_, edits_) : std::vector<Companion>()) {
+      companion.folder = place.path;
+      if (!dequantised_to) dequantised_to = dequantised_in(folder, *companion.catalog);
+      for (const WeightFile& file : companion.catalog->files) exported_.insert(file.source->path());
+      side_.companions.push_back(std::move(companion));
     }
     for (const Folder::Item& item : items) {
       if (item.kind == Folder::Kind::folder) {
@@ -148,7 +147,10 @@ class Collector {
 
   void enter(const Place& place, const Folder::Item& item) {
     const fs::path path = place.path / item.name;
-    if (!leads_to_wanted_folder(path) && (!place.takes_all || is_never_exported(item))) return;
+    if (!leads_to_wanted_folder(path) && (!place.takes_all || is_never_exported(item))) {
+      if (place.takes_all) side_.of_no_value.push_back(place.folder->path_of(item.name));
+      return;
+    }
     for (const Place* above = &place; above != nullptr && item.is_link; above = above->parent) {
       if (above->folder->examine(".").identity == item.identity) return;
     }
@@ -159,6 +161,7 @@ class Collector {
   void consider(const Place& place, const Folder::Item& item, std::optional<Dtype> dequantised_to) {
     const std::string& name = item.name;
     const std::string path = place.folder->path_of(name);
+    if (is_never_exported(item) && place.takes_all) side_.of_no_value.push_back(path);
     if (is_never_exported(item) || exported_.contains(path) || catalog_.weight_paths.contains(path))
       return;
     if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) return;
@@ -218,17 +221,24 @@ std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
     for (const WeightFile& file : companion.catalog->files) exported.insert(file.source->path());
     std::ranges::copy(companion.catalog->findings, std::back_inserter(findings));
   }
+  const std::set<std::string_view> passed_over(of_no_value.begin(), of_no_value.end());
+  const auto is_settled = [&](std::string_view path) {
+    if (exported.contains(path)) return true;
+    for (size_t end = path.size(); end != path.npos && end > 0; end = path.rfind('/', end - 1)) {
+      if (passed_over.contains(path.substr(0, end))) return true;
+    }
+    return false;
+  };
   std::vector<Finding> unanswered;
   for (Finding& finding : findings) {
-    const auto is_exported = [&](const std::string& path) { return exported.contains(path); };
     if (finding.severity != Severity::unused_file ||
-        std::ranges::none_of(finding.subjects, is_exported)) {
-      if (!is_exported(finding.file)) unanswered.push_back(std::move(finding));
+        std::ranges::none_of(finding.subjects, is_settled)) {
+      if (!is_settled(finding.file)) unanswered.push_back(std::move(finding));
       continue;
     }
     // Its count of files is no longer true, so each that remains gets a finding of its own.
     for (size_t i = 0; i < finding.subjects.size(); ++i) {
-      if (is_exported(finding.subjects[i])) continue;
+      if (is_settled(finding.subjects[i])) continue;
       unanswered.push_back({.severity = finding.severity,
                             .text = finding.details[i],
                             .is_private = finding.is_private});

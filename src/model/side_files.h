@@ -20,9 +20,11 @@ struct SideFile {
 struct SideFiles {
   std::vector<Companion> companions;
   std::vector<SideFile> files;
-  std::set<std::string> omissions;  // Lines about those that are left out.
+  std::set<std::string> omissions;       // Lines about those that are left out.
+  std::vector<std::string> of_no_value;  // The paths of a trainer's state, and the like.
 
-  // The findings of the model and its companions, less those about files that come along after all.
+  // The findings of the model and its companions, less those about files that come along after
+  // all, or that nobody will miss.
   std::vector<Finding> findings_with(const Catalog& model) const;
 };
 

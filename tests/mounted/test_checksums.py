@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import time
+import zipfile
 
 import pytest
 
 from support.checkpoints import as_zip, saved, write
 from support.hub import COMMIT
-from support.models import random_tensor, write_shards
+from support.models import random_tensor, write_model, write_shards
 from support.programs import CLI, run
 from support.remote_fixtures import MODEL, A
 
@@ -182,3 +183,22 @@ def test_offline_a_dataset_is_not_the_model_of_its_name(snapshot, monkeypatch, t
     folder = write_shards(tmp_path / "data", [{"samples": X}])
     cached_copy(folder, tmp_path / "cache/huggingface/hub", "datasets--org--name")
     assert "samples" in run(CLI, "ls", "hf://datasets/org/name").stdout
+
+
+def test_export_verifies_the_crcs_of_an_extra(tmp_path):
+    folder = write_shards(tmp_path / "m", [{"x": X}])
+    write(folder / "config.json", b"{}")
+    write(folder / "spk_dict.pt", as_zip({"y": saved(Y)}).replace(Y.data, spoiled(Y.data)))
+    assert "CRC" in run(CLI, "export", folder, tmp_path / "out", status=2).stderr
+
+
+def test_a_flipped_bit_in_the_name_of_an_array_is_damage(tmp_path):
+    path = tmp_path / "m.npz"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in ["a.npy", "b.npy"]:
+            archive.writestr(
+                name,
+                run(CLI, "cat", write_model(tmp_path / "x", {"x": X}), "x.npy", text=False).stdout,
+            )
+    write(path, b"a.opy".join(path.read_bytes().rsplit(b"a.npy", 1)))
+    assert "damaged" in last_line(path, status=1)

@@ -178,8 +178,7 @@ def test_tables_fit_the_terminal(tmp_path, columns):
     b = write_model(tmp_path / "b.safetensors", dict.fromkeys(names, Tensor("F32", [4, 3])))
     for command, status in [(["ls", a], 0), (["diff", a, b], 1), (["check", b], 0)]:
         shown, _ = on_terminal(CLI, *command, columns=columns, status=status)
-        table = without_colour(shown).splitlines()[:-1]
-        table = [row for row in table if not row.startswith(" ")]
+        table = [row for row in without_colour(shown).splitlines() if not row.startswith(" ")][:-1]
         widths = [sum(1 + (unicodedata.east_asian_width(c) == "W") for c in row) for row in table]
         assert len(table) == 4 and columns - 10 <= max(widths) <= columns
         assert "very" in table[1] and "重み" in table[3]

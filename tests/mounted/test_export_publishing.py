@@ -178,8 +178,8 @@ def test_a_full_disk_leaves_nothing(model, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
     write_model(model / "model.safetensors", {"w": random_tensor("U8", [2 << 20])})
-    result = run(CLI, "export", model, tmp_path / "out", status=2, preexec_fn=limit)
-    assert f"cannot write {tmp_path}/out/model.safetensors" in result.stderr
+    result = run(CLI, "export", model, tmp_path / "a/b/out", status=2, preexec_fn=limit)
+    assert f"cannot write {tmp_path}/a/b/out/model.safetensors" in result.stderr
     assert os.listdir(tmp_path) == ["m"]
 
 

@@ -96,6 +96,7 @@ def test_every_file_of_a_models_own_folder_comes_along(folder):
     of_no_value = [".git/config", ".gitattributes", "pytorch_model.bin", "tf_model.h5"]
     of_no_value += ["training_args.bin", "optimizer.pt", "rng_state_0.pth", "trainer_state.json"]
     of_no_value += ["runs/a/log", "wandb/log", "checkpoint-5/config.json", "__pycache__/x.pyc"]
+    of_no_value += ["checkpoint-5/model.safetensors", "global_step5/a.pt", "optimizer_1.bin"]
     for name, data in (extras | dict.fromkeys(of_no_value, b"x")).items():
         write(folder / name, data)
     (folder / "latest").symlink_to(".")
@@ -114,10 +115,11 @@ def test_other_weights_are_named_and_not_copied(folder):
     write(folder / "original/consolidated.00.pth", as_zip({"w": saved(W)}))
     write(folder / "original/params.json", b"{}")
     write(folder / "openvino/openvino_model.bin", b"raw weights")
+    write(folder / "model.tar.gz", b"\x1f\x8b" + bytes(LARGE))
     out = export(folder)
     assert files_in(out) == ["OMITTED.txt", "config.json", "model.safetensors"]
     text = (out / "OMITTED.txt").read_text()
-    assert all(name in text for name in ["weights.dat", "ema.pt", "original/", "openvino/"])
+    assert all(name in text for name in ["weights.dat", "ema.pt", "original/", "openvino/", ".gz"])
 
 
 def test_a_patch_in_the_folder_is_not_copied(folder):
@@ -204,3 +206,39 @@ def test_a_quantised_file_takes_its_config_along(folder):
     assert sorted(os.listdir(out)) == ["config.json", "model.safetensors"]
     assert (out / "config.json").read_bytes() == config
     assert len(header_of((out / "model.safetensors").read_bytes())) == 3
+
+
+@pytest.mark.parametrize("main", ["model.safetensors", "pytorch_model.bin"])
+def test_an_extra_neither_joins_the_model_nor_replaces_it(tmp_path, main):
+    folder = write(tmp_path / "m/config.json", b"{}").parent
+    write_model(folder / "value_head.safetensors", {"v": W})
+    weight = random_tensor("U8", [10_000])
+    if main.endswith(".bin"):
+        write(folder / main, as_zip({"w": saved(weight)}))
+    else:
+        write_model(folder / main, {"w": weight})
+    out = export(folder)
+    assert files_in(out) == ["config.json", "model.safetensors", "value_head.safetensors"]
+    assert list(header_of((out / "model.safetensors").read_bytes())) == ["__metadata__", "w"]
+
+
+@pytest.mark.parametrize(("options", "comes_along"), [("dtype=f16", True), ("exclude=b", False)])
+def test_mistrals_copy_beside_an_index_follows_the_edits_or_stays(tmp_path, options, comes_along):
+    folder = write_shards(tmp_path / "m", [{"a": W}, {"b": W}])
+    write(folder / "params.json", b"{}")
+    write_model(folder / "consolidated.safetensors", {"x": W})
+    out = export(folder, options)
+    if comes_along:
+        assert header_of((out / "consolidated.safetensors").read_bytes())["x"]["dtype"] == "F16"
+    assert (out / "consolidated.safetensors").exists() != (out / "OMITTED.txt").exists()
+    assert (out / "OMITTED.txt").exists() != comes_along
+
+
+def test_what_no_loader_would_find_in_shards_stays_whole(folder):
+    write(folder / "modules.json", b'[{"path": "2_Dense"}, {"path": "unet"}]')
+    write(folder / "unet/sentence_bert_config.json", b"{}")
+    for name in ["2_Dense/model.safetensors", "unet/diffusion_pytorch_model.safetensors"]:
+        write_model(folder / name, {"a": W, "b": W})
+    assert [
+        name for name in files_in(export(folder, "shard=1", format="pytorch")) if "bin" in name
+    ] == [*["2_Dense/pytorch_model.bin", "pytorch_model.bin", "unet/diffusion_pytorch_model.bin"]]

@@ -154,12 +154,12 @@ def test_diff_notices_other_blocks_with_the_same_values(tmp_path):
 
 
 def test_an_export_needs_dequantize(mount, source, tmp_path):
-    m = mount(source)
+    m = mount(source, "force")
     assert list(header_of(m.read(SAFETENSORS))) == ["__metadata__", "norm"]
     for weights in [SAFETENSORS, PYTORCH]:
         omitted = (m / weights).with_name("OMITTED.txt").read_text()
         assert omitted.startswith("w: ") and "-o dequantize" in omitted
-    assert "-o dequantize" in run(CLI, "export", source, tmp_path / "lacking").stderr
+    assert "-o dequantize" in run(CLI, "export", source, tmp_path / "lacking", status=2).stderr
 
     # A config that lies beside it is the original model's, and says nothing about the GGUF.
     config = {"dtype": "bfloat16", "quantization_config": {"quant_method": "exl2"}}

@@ -8,6 +8,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
+#include "format/zip/members.h"
+#include "model/weight_search.h"
 
 namespace stfs {
 namespace {
@@ -73,6 +75,20 @@ void Verifier::add_what_is_read(const Catalog& catalog) {
   });
 }
 
+// An extra such as spk_dict.pt is a zip too.
+void Verifier::add_side_file(const Source& source) {
+  add_file(source);
+  const std::string name = source.path().substr(source.path().rfind('/') + 1);
+  if (!as_weight_file({name}, "") || source.size() < 4 || source.read_string(0, 4) != "PK\3\4")
+    return;
+  try {
+    for (Checksum& member : checksums_of_archive(source))
+      jobs_.push_back({&source, nullptr, std::move(member)});
+  } catch (const Damage& damage) {
+    jobs_.push_back({.source = &source, .fault = fmt::format("is damaged ({})", damage.what())});
+  }
+}
+
 void Verifier::add_file(const Source& source) {
   if (!source.published_sha256().empty()) jobs_.push_back({&source});
 }
@@ -100,6 +116,7 @@ void Verifier::add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&
 
 // Empty if it is right.
 std::string Verifier::find_fault(const Job& job) {
+  if (!job.fault.empty()) return job.fault;
   const auto on_progress = [&](uint64_t bytes) {
     if (is_abandoned_) fail(EINTR, "interrupted");
     bytes_done_ += bytes;
@@ -159,15 +176,18 @@ Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) 
     std::string what = job.source->path();
     if (job.member) {
       if (already_named.find_in(*job.member) != nullptr) continue;
-      const Entry* held =
-          tensors.try_emplace(job.catalog, job.catalog->entries).first->second.find_in(*job.member);
+      const Entry* held = job.catalog == nullptr
+                              ? nullptr
+                              : tensors.try_emplace(job.catalog, job.catalog->entries)
+                                    .first->second.find_in(*job.member);
       what += ": " + job.member->part;
       if (held != nullptr)
         what += fmt::format(", which holds tensor {},", quote(job.catalog->full_name(*held)));
     }
     findings.damage("{} {}; {}", what, job.fault,
                     job.source->is_far() ? "the server sent wrong bytes, and none of them is kept"
-                                         : "download or copy the file again");
+                    : job.member         ? "download or copy the file again"
+                                 : "unless you put another file in its place, download it again");
   }
   Verification result;
   for (Finding& finding : found) result.damage.push_back(std::move(finding.text));

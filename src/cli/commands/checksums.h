@@ -29,7 +29,7 @@ class Verifier {
   void add_all(const Catalog& catalog);
   // For `export`: only what it reads, so that damage which is left out or patched does no harm.
   void add_what_is_read(const Catalog& catalog);
-  void add_file(const Source& source);
+  void add_side_file(const Source& source);
 
   void start();
   // Shows its progress on `progress_fd` while it waits. CRCs of `reported` tensors are passed over.
@@ -43,6 +43,7 @@ class Verifier {
     std::string fault;
   };
 
+  void add_file(const Source& source);
   void add_hashes(const Catalog& catalog, std::span<const Entry> unread,
                   std::span<const Entry> also_unread);
   void add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&)> is_wanted);

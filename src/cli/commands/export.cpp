@@ -74,6 +74,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   const SideFiles& side = tree.model().side;
   const ExportOptions& options = tree.model().options.exports;
   streams.warn_about(side.findings_with(tree.catalog()));
+  for (const std::string& omission : side.omissions) streams.warn("leaving out " + omission);
   if (!format.writer->has_metadata && !options.metadata.empty()) {
     streams.warn(
         fmt::format("metadata= changes nothing, as the {} format holds none", format.name));
@@ -85,7 +86,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   StagedFolder staged(folder, mode, names_at_top(files));
   Verifier verifier;
   for (const Catalog* catalog : catalogs_of(tree.model())) verifier.add_what_is_read(*catalog);
-  for (const SideFile& file : side.files) verifier.add_file(*file.source);
+  for (const SideFile& file : side.files) verifier.add_side_file(*file.source);
   verifier.start();
   const uint64_t bytes = write_files(files, staged, mode, streams.messages);
   for (const Catalog* catalog : catalogs_of(tree.model()))

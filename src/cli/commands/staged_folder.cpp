@@ -215,6 +215,10 @@ void StagedFolder::undo(bool was_moving) const {
   const fs::path discarded = destination_ / discarded_name_;
   fs::rename(inside_, discarded, ignored);
   for (const fs::path& hidden : {beside_, discarded}) fs::remove_all(hidden, ignored);
+  // The folders that were made to hold it go too, if they are empty.
+  for (fs::path above = destination_.parent_path();
+       above != existing_ancestor_ && (rmdir(above.c_str()) == 0 || errno == ENOENT);)
+    above = above.parent_path();
 }
 
 }  // namespace stfs

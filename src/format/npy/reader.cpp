@@ -86,12 +86,13 @@ void read_npz(WeightFile& file, Findings& findings, Reserve& /*reserve*/) {
   for (const ZipMember& member : archive.members()) {
     if (member.name.ends_with('/')) continue;
     const std::optional<std::string_view> name = npy_stem(member.name);
-    if (!name) {
-      findings.note_unused("{}: the member {} is left out, as it is no .npy file", path,
-                           quote(member.name));
-      continue;
-    }
     try {
+      if (!name) {
+        archive.data_offset(member);  // A flipped bit in an array's name shows in its other header.
+        findings.note_unused("{}: the member {} is left out, as it is no .npy file", path,
+                             quote(member.name));
+        continue;
+      }
       if (add_array(file, *name, open_member(archive, member, file), member.size) > 0)
         findings.omit("{}: ignoring what follows the array in {}", path, quote(member.name));
     } catch (const Damage& phrase) {

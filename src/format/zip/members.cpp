@@ -34,4 +34,11 @@ std::vector<Checksum> checksums_of(const ZipArchive& archive, const Source& sour
   return checksums;
 }
 
+std::vector<Checksum> checksums_of_archive(const Source& source) {
+  std::vector<Finding> unused;
+  Findings findings(unused, false);
+  const auto size_is_unknown = [](std::string_view, uint64_t) { return std::optional<uint64_t>(); };
+  return checksums_of(ZipArchive(source, findings, size_is_unknown), source);
+}
+
 }  // namespace stfs

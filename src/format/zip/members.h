@@ -16,4 +16,7 @@ MemberData open_member(const ZipArchive& archive, const ZipMember& member, Weigh
 
 std::vector<Checksum> checksums_of(const ZipArchive& archive, const Source& source);
 
+// For a zip that has not been read as weights. A lost directory is Damage.
+std::vector<Checksum> checksums_of_archive(const Source& source);
+
 }  // namespace stfs

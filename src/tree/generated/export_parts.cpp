@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "model/file_name.h"
+#include "model/side_file_rules.h"
 
 namespace stfs {
 namespace {
@@ -29,11 +30,13 @@ std::optional<Library> library_that_loads(std::string_view stem) {
 }
 
 // The stem of the part that a file belongs to; empty for its component's main part.
-std::string stem_of_part(const WeightFile& file, const Component& component, const Model& model) {
+std::string stem_of_part(const WeightFile& file, const Component& component, bool has_loaders_file,
+                         const Model& model) {
   std::string stem = stem_of(file, model);
   // Speech models have an adapter.LANGUAGE.safetensors for each language.
   const bool is_adapter = stem == adapter_stem || stem.starts_with("adapter.");
-  const bool is_apart = component.is_named_for_its_file || is_consolidated(stem) ||
+  const bool is_apart = (has_loaders_file && !library_that_loads(stem)) ||
+                        component.is_named_for_its_file || is_consolidated(stem) ||
                         (model.catalog.folder && is_adapter);
   return is_apart ? stem : "";
 }
@@ -49,6 +52,12 @@ void choose_name(ExportPart& part, const Model& model) {
   }
 }
 
+// A module of sentence-transformers that is no transformer, such as a Dense head.
+bool is_small_module(const Component& component, const Catalog& catalog) {
+  return !component.path.empty() && catalog.folder && catalog.folder->has("modules.json") &&
+         !component.folder->has("sentence_bert_config.json");
+}
+
 std::vector<ExportPart> divide(const Model& model) {
   const Catalog& catalog = model.catalog;
   const std::shared_ptr<const Catalog> borrowed(std::shared_ptr<void>(), &catalog);
@@ -61,11 +70,18 @@ std::vector<ExportPart> divide(const Model& model) {
                                    : component.path;
     std::map<std::string, size_t> part_of_stem;
     first_part.push_back(parts.size());
+    // No loader would have read an extra such as value_head.safetensors as a part of that file.
+    const bool has_loaders_file =
+        catalog.folder && !component.has_index && is_models_own(*component.folder) &&
+        std::ranges::any_of(catalog.files_of(component), [&](const WeightFile& file) {
+          return library_that_loads(stem_of(file, model)).has_value();
+        });
     for (const WeightFile& file : catalog.files_of(component)) {
-      const auto [known, is_new] =
-          part_of_stem.try_emplace(stem_of_part(file, component, model), parts.size());
+      const auto [known, is_new] = part_of_stem.try_emplace(
+          stem_of_part(file, component, has_loaders_file, model), parts.size());
       if (is_new) parts.push_back({borrowed, folder, Library::transformers, known->first});
       parts[known->second].is_one_of_several = component.is_named_for_its_file;
+      parts[known->second].is_small_module = is_small_module(component, catalog);
       parts[known->second].files.push_back(&file);
       part_of_file[file.source.get()] = known->second;
     }
@@ -95,6 +111,11 @@ std::string ExportPart::file_name(const WeightFormat& format) const {
   return own_stem + usual.extension().string();
 }
 
+bool ExportPart::may_be_sharded(const WeightFormat& format) const {
+  if (library == Library::diffusers) return format.name == "safetensors";
+  return library == Library::transformers && !is_small_module && !own_stem.starts_with("adapter");
+}
+
 std::vector<ExportPartPtr> export_parts(const Model& model) {
   std::vector<ExportPart> parts = divide(model);
   if (model.catalog.size() == 0) {
@@ -103,8 +124,8 @@ std::vector<ExportPartPtr> export_parts(const Model& model) {
   } else {
     std::erase_if(parts, [](const ExportPart& part) { return part.tensors.empty(); });
   }
-  for (const auto& [folder, library, catalog] : model.side.companions) {
-    ExportPart& part = parts.emplace_back(ExportPart{catalog, folder, library});
+  for (const auto& [folder, library, own_stem, catalog] : model.side.companions) {
+    ExportPart& part = parts.emplace_back(ExportPart{catalog, folder, library, own_stem});
     for (const WeightFile& file : catalog->files) part.files.push_back(&file);
     part.tensors.resize(catalog->size());
     std::iota(part.tensors.begin(), part.tensors.end(), 0);

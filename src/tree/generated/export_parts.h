@@ -18,13 +18,12 @@ struct ExportPart {
   uint64_t most_bytes = 0;               // At least the size of its tensors.
   Ties ties;                             // Empty unless tied=once.
   bool is_one_of_several = false;        // Other files of its folder repeat its tensors' names.
+  bool is_small_module = false;
 
   // The name of its weights, if they were one file.
   std::string file_name(const WeightFormat& format) const;
-  // Adapters' loaders read no index.
-  bool may_be_sharded() const {
-    return library != Library::peft && !own_stem.starts_with("adapter");
-  }
+  // Whether its loader would look for an index in this format.
+  bool may_be_sharded(const WeightFormat& format) const;
 };
 
 using ExportPartPtr = std::shared_ptr<const ExportPart>;

@@ -25,7 +25,7 @@ ExportWeights::ExportWeights(ExportPartPtr part, const WeightFormat& format,
     }
     aliases_.insert(later);
   }
-  cut_into_shards(options);
+  cut_into_shards(options, part_->may_be_sharded(format));
 }
 
 std::string_view ExportWeights::unsupported_reason(uint32_t tensor) const {
@@ -47,7 +47,7 @@ void ExportWeights::collect_metadata(const ExportOptions& options) {
 }
 
 // A shard ends where its data would pass shard=, or its header what readers accept.
-void ExportWeights::cut_into_shards(const ExportOptions& options) {
+void ExportWeights::cut_into_shards(const ExportOptions& options, bool may_cut) {
   const auto header_cost = [&](uint32_t tensor) {
     return writer_.header_cost(entry(tensor).name(), entry(tensor).shape(), part_->most_bytes);
   };
@@ -56,7 +56,6 @@ void ExportWeights::cut_into_shards(const ExportOptions& options) {
     fixed_cost += writer_.header_cost(key, {}, 0) + writer_.header_cost(value, {}, 0);
 
   // Where the metadata fills a header by itself, shards would not help.
-  const bool may_cut = part_->may_be_sharded();
   const uint64_t data_room = may_cut ? options.shard_size.value_or(max_size) : max_size;
   const uint64_t header_room = may_cut && fixed_cost < writer_.max_header / 10 * 9
                                    ? writer_.max_header - fixed_cost

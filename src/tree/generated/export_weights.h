@@ -26,7 +26,7 @@ class ExportWeights {
   const Entry& entry(uint32_t tensor) const { return (*part_->catalog)[tensor]; }
   std::string_view unsupported_reason(uint32_t tensor) const;
   void collect_metadata(const ExportOptions& options);
-  void cut_into_shards(const ExportOptions& options);
+  void cut_into_shards(const ExportOptions& options, bool may_cut);
   std::vector<uint32_t> tensors_in(size_t file) const;
 
   ExportPartPtr part_;

@@ -88,7 +88,8 @@ void add_model_files(const Model& model, GeneratedFiles& files) {
   const auto add = [&](const char* path, ContentPtr (*make)(const Model&)) {
     files.push_back({path, made_once([=] { return make(model); })});
   };
-  add(".model/README", [](const Model& m) { return make_literal(readme_text(m)); });
+  files.push_back(
+      {".model/README", made_once([&] { return make_literal(readme_text(model, files)); })});
   add(".model/metadata.json", make_metadata);
   add(".model/tensors.json", make_json);
   add(".model/tensors.txt", make_table);

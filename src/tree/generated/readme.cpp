@@ -64,7 +64,16 @@ std::optional<std::string> example_slice(const Model& model) {
   return example ? std::optional(corner_of(*example)) : std::nullopt;
 }
 
-std::string readme_text(const Model& model) {
+std::string readme_text(const Model& model, const GeneratedFiles& files) {
+  const auto export_line = [&](const char* purpose, const char* format, const char* copy) {
+    const bool is_refused = std::ranges::any_of(files, [&](const GeneratedFile& file) {
+      return !file.refusal.empty() &&
+             file.path.starts_with(fmt::format(".virtual/export/{}/", format));
+    });
+    if (is_refused)
+      return fmt::format("  {:<22}ls .export/{}  # OMITTED.txt says why not\n", purpose, format);
+    return fmt::format("  {:<22}cp -r .export/{} ~/{}\n", purpose, format, copy);
+  };
   const std::optional<Example> example = choose_example(model);
   const std::string hint = model.dequantise_hint();
   return fmt::format(
@@ -74,15 +83,15 @@ std::string readme_text(const Model& model) {
   every tensor          cat .model/tensors.txt
   which one has a NaN   cat .reports/stats.txt
   check them all        sha256sum --quiet -c .reports/SHA256SUMS
-  as one safetensors    cp -r .export/safetensors ~/merged
-  as one PyTorch file   cp -r .export/pytorch ~/merged-bin
-{}
+{}{}{}
 Add steps, then a format, to any tensor's name. Such a file is not listed, but it opens.
 {}
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
 `safetensors-fs cat SOURCE NAME` says what is wrong with a name. More: man 7 safetensors-fs-views
 )",
       printable(model.catalog.path), model.totals.summary(), hint.empty() ? "" : hint + '\n',
+      export_line("as one safetensors", "safetensors", "merged"),
+      export_line("as one PyTorch file", "pytorch", "merged-bin"),
       example ? commands_for(*example) : "", grammar_summary());
 }
 

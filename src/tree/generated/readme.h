@@ -12,6 +12,6 @@ namespace stfs {
 std::optional<std::string> example_slice(const Model& model);
 
 // One screen, whose commands all work in the mount's root.
-std::string readme_text(const Model& model);
+std::string readme_text(const Model& model, const GeneratedFiles& files);
 
 }  // namespace stfs
