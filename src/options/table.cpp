@@ -112,7 +112,7 @@ struct Row {
   std::string_view name() const { return usage.substr(0, usage.find('=')); }
 };
 
-constexpr auto tree_options = std::to_array<Row>({
+constexpr auto edit_options = std::to_array<Row>({
     {"dequantize", "show quantised weights as their real values",
      [](Options& to, const Option& o) { to.tree.edit.dequantise = o.as_flag(); }},
     {"include=GLOB", "keep only these tensors; repeatable",
@@ -132,6 +132,9 @@ constexpr auto tree_options = std::to_array<Row>({
      }},
     {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
+});
+
+constexpr auto tree_options = std::to_array<Row>({
     {"shard=SIZE", "cut exports into shards, such as 5GB",
      [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o, 1); }},
     {"tied=copies|once", "how exports hold a tensor that has several names",
@@ -142,6 +145,8 @@ constexpr auto tree_options = std::to_array<Row>({
      [](Options& to, const Option& o) {
        to.tree.exports.metadata.push_back(parse_pair(o, "KEY:VALUE"));
      }},
+    {"force", "export a model that is incomplete, inconsistent or damaged",
+     [](Options& to, const Option& o) { to.tree.exports.force = o.as_flag(); }},
     {"layout=flat|nested", "with nested, dots in names make folders",
      [](Options& to, const Option& o) {
        to.tree.nested = parse_choice<bool>(o, {{"flat", false}, {"nested", true}});
@@ -233,7 +238,9 @@ std::string help_lines(std::span<const Row> rows) {
 }  // namespace
 
 bool apply_option(Options& options, const Option& option, OptionScope scope) {
-  if (const Row* row = find_row(tree_options, option.name)) {
+  for (const Row* row :
+       {find_row(edit_options, option.name), find_row(tree_options, option.name)}) {
+    if (row == nullptr) continue;
     row->apply(options, option);
     return true;
   }
@@ -254,7 +261,8 @@ TreeOptions parse_tree_options(std::span<const std::string> lists) {
 }
 
 std::string options_help(OptionScope scope) {
-  return help_lines(tree_options) + (scope == OptionScope::mount ? help_lines(mount_options) : "");
+  return help_lines(edit_options) + help_lines(tree_options) +
+         (scope == OptionScope::mount ? help_lines(mount_options) : "");
 }
 
 }  // namespace stfs

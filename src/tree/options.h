@@ -9,6 +9,7 @@ struct ExportOptions {
   std::optional<uint64_t> shard_size;
   bool tied_once = false;
   std::vector<std::pair<std::string, std::string>> metadata;  // An empty value removes the key.
+  bool force = false;  // Allows an export that would be refused. It changes no byte of one.
 
   bool is_empty() const { return !shard_size && !tied_once && metadata.empty(); }
 };

@@ -17,6 +17,7 @@ _safetensors_fs_options() {
     'shard[cut exports into shards]:size, such as 5GB: '
     'tied[how exports hold a tensor that has several names]:how:(copies once)'
     '*metadata[set or remove a key of the exports]:key and value: '
+    'force[export a model that is incomplete, inconsistent or damaged]'
     'dequantize[show quantised weights as their real values]'
     'partial[use what is intact in a damaged checkpoint]'
     'io[how sources are read]:method:(auto mmap pread)'
