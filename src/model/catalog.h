@@ -34,10 +34,11 @@ struct Catalog {
   ReadOptions options;
   std::vector<WeightFile> files;
   std::vector<Component> components;
-  std::vector<Entry> entries;    // No name is repeated within a component.
-  std::list<Derived> derived;    // For the entries that point to one.
-  Arena arena;                   // For new names, and the entries that derived ones are made from.
-  std::vector<Catalog> patches;  // They own what patched entries point to.
+  std::vector<Entry> entries;     // No name is repeated within a component.
+  std::span<const Entry> stored;  // The entries before any edit; empty unless some may be codes.
+  std::list<Derived> derived;     // For the entries that point to one.
+  Arena arena;                    // For new names, and the entries that derived ones are made from.
+  std::vector<Catalog> patches;   // They own what patched entries point to.
   std::vector<Finding> findings;
   timespec edited_at{};
 
