@@ -7,6 +7,7 @@
 #include "model/edits/globs.h"
 #include "model/edits/patch.h"
 #include "model/edits/rename.h"
+#include "model/edits/stored_codes.h"
 #include "model/edits/views.h"
 #include "model/quantised/dequantise.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 bool looks_quantised(const Entry& entry) {
   const DtypeKind kind = kind_of(entry.dtype());
-  if (kind == DtypeKind::blocks) return true;
+  if (kind == DtypeKind::blocks || entry.role() == Role::codes) return true;
   if (bits_of(entry.dtype()) <= 8 && (kind == DtypeKind::floating || kind == DtypeKind::opaque))
     return true;
   if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
@@ -29,27 +30,36 @@ bool looks_quantised(const Entry& entry) {
 // are tensors too, so without them something is missing.
 void warn_of_unapplied_scales(Catalog& catalog) {
   Findings findings(catalog.findings, false);
-  for (const WeightFile& file : catalog.files) {
-    for (const TorchQuantisation& each : file.quantisations) {
-      static constexpr std::string_view text =
-          "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
-          "point, which -o dequantize applies";
-      each.axis ? findings.omit(text, file.source->path(), quote(each.name))
-                : findings.warn(text, file.source->path(), quote(each.name));
+  std::optional<std::string_view> advice;
+  for (const Component& component : catalog.components) {
+    if (component.dequantised_to) continue;
+    for (const WeightFile& file : catalog.files_of(component)) {
+      for (const TorchQuantisation& each : file.quantisations) {
+        static constexpr std::string_view text =
+            "{}: tensor {} is quantised; its stored integers are shown, without their scale and "
+            "zero point{}";
+        if (!advice) advice = dequantise_advice(catalog);
+        each.axis ? findings.omit(text, file.source->path(), quote(each.name), *advice)
+                  : findings.warn(text, file.source->path(), quote(each.name), *advice);
+      }
     }
   }
 }
 
-Catalog filter(Catalog catalog, const EditOptions& options) {
+Catalog filter(Catalog catalog, const EditOptions& options, std::optional<StoredCodes>& codes) {
   const uint32_t before = catalog.size();
   const std::string example = before > 0 ? ", such as " + quote(catalog.full_name(catalog[0])) : "";
   const GlobMatcher matcher;
-  std::erase_if(catalog.entries, [&](const Entry& entry) {
+  std::vector<bool> is_kept;
+  for (const Entry& entry : catalog.entries) {
     const std::string name = catalog.full_name(entry);
     const auto matches = [&](const std::string& glob) { return matcher.matches(glob, name); };
-    return (!options.include.empty() && std::ranges::none_of(options.include, matches)) ||
-           std::ranges::any_of(options.exclude, matches);
-  });
+    is_kept.push_back((options.include.empty() || std::ranges::any_of(options.include, matches)) &&
+                      std::ranges::none_of(options.exclude, matches));
+  }
+  if (codes) codes->follow_filter(is_kept);
+  std::erase_if(catalog.entries,
+                [&](const Entry& entry) { return !is_kept[&entry - catalog.entries.data()]; });
   if (catalog.size() == 0) {
     fail(EINVAL, "{}: include= and exclude= keep none of its {}; a glob must match a whole name{}",
          catalog.path, plural(before, "tensor"), example);
@@ -87,9 +97,10 @@ Catalog cast(Catalog catalog, Dtype dtype) {
   const auto quantised = std::ranges::find_if(catalog.entries, looks_quantised);
   if (quantised != catalog.entries.end()) {
     Findings(catalog.findings, false)
-        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}; see -o dequantize",
-              catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
-              is_block_type(quantised->dtype()) ? "" : ", but converts their scales");
+        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}{}", catalog.path,
+              quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
+              quantised->role() == Role::codes ? ", and their helpers too" : "",
+              dequantise_advice(catalog));
   }
   for (Entry& entry : catalog.entries) {
     if (is_conversion_target(entry.dtype()) && !entry.has_final_dtype()) entry.show_as(dtype);
@@ -101,18 +112,21 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   std::timespec_get(&catalog.edited_at, TIME_UTC);
-  if (options.dequantise) {
-    catalog = dequantise(std::move(catalog));
-  } else {
+  if (options.dequantise || options.decodes_unasked())
+    catalog = dequantise(std::move(catalog), options);
+  std::optional<StoredCodes> codes;
+  if (!options.dequantise) {
+    codes.emplace(catalog);
     warn_of_unapplied_scales(catalog);
   }
-  if (options.filters()) catalog = filter(std::move(catalog), options);
+  if (options.filters()) catalog = filter(std::move(catalog), options, codes);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
   if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
+  if (codes) codes->note_inconsistencies(catalog);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
   for (const std::string& source : options.patches)
-    catalog = apply_patch(std::move(catalog), source, options.dequantise);
+    catalog = apply_patch(std::move(catalog), source, options);
   return catalog;
 }
 

@@ -60,8 +60,8 @@ Tensor Entry::tensor() const {
 
 bool Entry::is_identical_to(const Entry& other) const {
   const auto description = [](const Entry& e) {
-    return std::tie(e.form_, e.offset_, e.rank_, e.stored_dtype_, e.own_dtype_, e.dtype_,
-                    e.encoding_);
+    return std::tuple(Form{e.form_}, e.offset_, e.rank_, e.stored_dtype_, e.own_dtype_, e.dtype_,
+                      e.encoding_);
   };
   if (description(*this) != description(other)) return false;
   if (form_ == Form::derived) return derived_ == other.derived_;

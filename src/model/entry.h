@@ -19,6 +19,9 @@ struct Derived {
   Shape shape = tensor.layout.shape();
 };
 
+// What a tensor is to a quantised weight that is shown as it is stored.
+enum class Role : uint8_t { none, codes, helper };
+
 // What it points to belongs to its catalog.
 class Entry {
  public:
@@ -46,6 +49,9 @@ class Entry {
     return is_block_type(stored_dtype_) ? code_of(stored_dtype_) : std::string_view();
   }
 
+  Role role() const { return role_; }
+  void set_role(Role role) { role_ = role; }
+
   // Why only its bytes can be read; empty if it has values.
   std::string why_no_values() const {
     return is_packed(dtype_) ? tensor().elements->why_no_values() : "";
@@ -55,7 +61,9 @@ class Entry {
   bool is_stored_in_another_dtype() const { return own_dtype_ != stored_dtype_; }
 
   // Whether dtype= leaves it alone.
-  bool has_final_dtype() const { return form_ == Form::derived && derived_->has_final_dtype; }
+  bool has_final_dtype() const {
+    return role_ != Role::none || (form_ == Form::derived && derived_->has_final_dtype);
+  }
 
   // Whether an edit has changed its bytes.
   bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }
@@ -81,7 +89,8 @@ class Entry {
   const uint64_t* axes_;  // As in StoredTensor.
   uint16_t component_;
   uint8_t rank_;
-  Form form_;
+  Form form_ : 2;
+  Role role_ : 2 = Role::none;
   Dtype stored_dtype_;
   Dtype own_dtype_;  // As its file or its Derived gives it.
   Dtype dtype_ = own_dtype_;

@@ -31,6 +31,8 @@ struct ViewRule {
 
 struct EditOptions {
   bool dequantise = false;
+  bool keeps_codes = false;    // nodequantize
+  bool judges_values = false;  // For `check` and `diff`, which decode what they can unasked.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   std::string strip;
@@ -39,6 +41,7 @@ struct EditOptions {
   std::optional<Dtype> dtype;
   std::vector<std::string> patches;
 
+  bool decodes_unasked() const { return judges_values && !dequantise && !keeps_codes; }
   bool filters() const { return !include.empty() || !exclude.empty(); }
   bool is_empty() const {
     return !dequantise && !filters() && strip.empty() && renames.empty() && views.empty() &&

@@ -115,6 +115,11 @@ struct Row {
 constexpr auto edit_options = std::to_array<Row>({
     {"dequantize", "show quantised weights as their real values",
      [](Options& to, const Option& o) { to.tree.edit.dequantise = o.as_flag(); }},
+    {"nodequantize", "keep them as they are stored, even in check and diff",
+     [](Options& to, const Option& o) {
+       to.tree.edit.keeps_codes = o.as_flag();
+       to.tree.edit.dequantise = false;
+     }},
     {"include=GLOB", "keep only these tensors; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
     {"exclude=GLOB", "leave these tensors out; repeatable",

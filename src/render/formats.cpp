@@ -28,12 +28,13 @@ Tensor require_real(Tensor tensor) {
 }
 
 // Enough for the longest numbers, and for three positions.
-uint64_t statistics_size(const Tensor& tensor) {
-  return 432 + 3 * 21 * tensor.layout.rank();
+uint64_t statistics_size(const View& view) {
+  return 432 + (view.is_of_codes ? 20 : 0) + 3 * 21 * view.tensor.layout.rank();
 }
 
-std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
+std::string statistics_json(const Statistics& statistics, const View& view,
                             const std::stop_token& stop) {
+  const Tensor& tensor = view.tensor;
   const auto number = [&](long double value, bool is_element) -> std::optional<json::Raw> {
     if (statistics.finite() == 0) return std::nullopt;
     const bool is_integer = is_element && kind_of(tensor.dtype()) != DtypeKind::floating;
@@ -52,9 +53,10 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
     const Extremes extremes = locate_extremes(statistics, tensor, stop);
     std::tie(min_at, max_at) = std::tie(extremes.min_at, extremes.max_at);
   }
-  std::string text = json::IndentedWriter()
-                         .begin_object()
-                         .field("count", statistics.count)
+  json::IndentedWriter json;
+  json.begin_object();
+  if (view.is_of_codes) json.field("codes", true);
+  std::string text = json.field("count", statistics.count)
                          .field("nan", statistics.nan)
                          .field("inf", statistics.inf)
                          .field("zeros", statistics.zeros)
@@ -68,15 +70,15 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
                          .field("max_at", max_at)
                          .end_object()
                          .take();
-  text.resize(statistics_size(tensor) - 1, ' ');
+  text.resize(statistics_size(view) - 1, ' ');
   return text + '\n';
 }
 
 ContentPtr make_statistics(View view, Results& results) {
   view.tensor = require_real(view.tensor);
-  return make_slow(statistics_size(view.tensor), [view, &results](const auto& stop) {
+  return make_slow(statistics_size(view), [view, &results](const auto& stop) {
     return std::make_shared<std::string>(
-        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor, stop));
+        statistics_json(results.statistics(view.key, view.tensor, stop), view, stop));
   });
 }
 
@@ -94,7 +96,9 @@ ContentPtr make_picture(const View& view, Results& results) {
 }
 
 ContentPtr make_figure(const View& view, Results& results) {
-  const std::string title = std::string(view.name) + view.steps;
+  const std::string title =
+      std::string(view.is_of_codes ? "Quantised codes, not values: " : "").append(view.name) +
+      view.steps;
   const Tensor values = require_real(view.tensor);
   return make_slow(figure::svg_size(title, values), [=, &results](const auto& stop) {
     return results.picture(view.key + ".svg", stop, [&] {
@@ -104,6 +108,16 @@ ContentPtr make_figure(const View& view, Results& results) {
 }
 
 }  // namespace
+
+bool turns_codes_into_numbers(const View& view) {
+  if (!view.is_of_codes) return false;
+  const ViewSpec spec = parse_view(view.steps);
+  if (spec.has<Conversion>() || spec.has<Reduction>()) return view.format != Format::sha256;
+  if (view.format == Format::npy)
+    return widen_for_numpy(view.tensor).dtype() != view.tensor.dtype();
+  return view.format != Format::raw && view.format != Format::safetensors &&
+         view.format != Format::rec && view.format != Format::sha256;
+}
 
 ContentPtr render(const View& view, Results& results) {
   const Tensor& tensor = view.tensor;

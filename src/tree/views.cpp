@@ -17,8 +17,13 @@ std::optional<uint32_t> find_tensor(const Hierarchy& hierarchy, NodeId folder,
 }  // namespace
 
 View whole_view(const Catalog& catalog, uint32_t tensor) {
-  return {catalog[tensor].tensor(), Format::raw, catalog[tensor].name(), std::to_string(tensor),
-          catalog.modified(catalog[tensor])};
+  return {catalog[tensor].tensor(),
+          Format::raw,
+          catalog[tensor].name(),
+          std::to_string(tensor),
+          catalog.modified(catalog[tensor]),
+          "",
+          catalog[tensor].role() == Role::codes};
 }
 
 View make_view(const Catalog& catalog, uint32_t tensor, std::string_view suffix,

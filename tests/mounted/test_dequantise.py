@@ -15,14 +15,10 @@ from support.gpu_ioctls import Info
 from support.models import Tensor, counting, pack, tensor_of, write_model, write_shards
 from support.mounts import errno_of, read_direct
 from support.programs import CLI, run
-from support.quantised import SCHEMES
+from support.quantised import SCHEMES, case_of
 from support.terminal import on_terminal
 
 AS_F32 = "dequantize,dtype=f32"
-
-
-def case_of(scheme, **more):
-    return SCHEMES[scheme](random.Random(scheme), **more)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -148,9 +144,10 @@ def test_reports_commands_and_ioctls_see_the_values(mount, tmp_path):
     [
         ('{"quantization_config": {"quant_method": "fp8"}}', '{"torch_dtype": "bfloat16"}'),
         (
-            '{\n "quantization_config": {"a": [{}]},\n "b": 1.50\n}',
+            '{\n "quantization_config": {"meta": [{}]},\n "b": 1.50\n}',
             '{\n "torch_dtype": "bfloat16",\n "b": 1.50\n}',
         ),
+        ('{"_class_name": "Flux", "quantization_config": {}}', '{"_class_name": "Flux"}'),
         (
             '{"dtype": "float8_e4m3fn", "compression_config": null, "quantization": 4}',
             '{"dtype": "bfloat16"}',
@@ -173,6 +170,45 @@ def test_the_export_has_no_trace_of_the_quantisation(mount, tmp_path, scheme):
     m = mount(case_of(scheme).write(tmp_path / "m"), "dequantize")
     assert set(files_in(m / ".export/safetensors")) <= {"config.json", "model.safetensors"}
     assert header_of(m.read(SAFETENSORS))["__metadata__"] == {"format": "pt"}
+
+
+def test_the_export_of_mistrals_format_has_plain_params(mount, tmp_path):
+    folder = case_of("mistral fp8").write(tmp_path / "m")
+    path = ".export/safetensors/params.json"
+    assert json.loads(mount(folder, "dequantize").text(path)) == {"dim": 50}
+    assert mount(folder).text(path) == (folder / "params.json").read_text()
+
+
+def test_a_config_in_the_header_counts_and_is_not_exported(mount, tmp_path):
+    case = case_of("modelopt")
+    case.files, case.metadata = {}, {"quantization_config": '{"quant_algo": "NVFP4"}'}
+    m = mount(case.write(tmp_path / "m"), AS_F32)
+    assert m.read("l.weight") == case.array().tensor().data
+    assert header_of(m.read(SAFETENSORS))["__metadata__"] == {"format": "pt"}
+
+
+def test_the_config_of_a_part_counts(mount, tmp_path):
+    case = case_of("gptq v2")
+    config = case.files.pop("quantize_config.json") | {"quant_method": "gptq"}
+    case.files["config.json"] = {"thinker": {"llm_config": {"quantization_config": config}}}
+    assert mount(case.write(tmp_path / "m"), AS_F32).read("l.weight") == case.array().tensor().data
+
+
+def test_uncompressed_weights_lose_their_scales_and_keep_their_values(mount, tmp_path):
+    case, values = case_of("compressed int8"), counting("BF16", [6, 40])
+    case.config["format"], case.tensors["l.weight"] = "dense", values
+    m = mount(case.write(tmp_path / "m"), "dequantize")
+    assert contents(m) == {"l.weight": ("BF16", values.shape, values.data)}
+
+
+def test_comfyuis_marker_covers_its_own_prefix(mount, refusal, tmp_path):
+    case, cast = case_of("fp8 by tensor"), Tensor("F8_E4M3", [2, 2], b"abcd")
+    case.tensors = {f"text.{name}": part for name, part in case.tensors.items()}
+    case.tensors |= {"text.scaled_fp8": Tensor("F8_E4M3", [0]), "unet.l.weight": cast}
+    m = mount(case.write(tmp_path / "m"), AS_F32)
+    assert (m.names(), m.read("unet.l.weight")) == (["text.l.weight", "unet.l.weight"], b"abcd")
+    case.tensors["text.other.weight"] = cast
+    assert "'text.other.weight'" in refusal(case.write(tmp_path / "bad"), "dequantize")
 
 
 def test_export_warns_of_values_that_became_infinite(tmp_path):

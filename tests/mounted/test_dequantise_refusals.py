@@ -1,20 +1,20 @@
 """What `dequantize` does not understand is refused by name, and `partial` leaves it out."""
 
 import json
-import random
 
 import pytest
 
-from support.models import Tensor, counting, random_tensor, tensor_of
+from support import quantised
+from support.models import Tensor, counting, random_tensor, tensor_of, write_model
 from support.mounts import errno_of
 from support.programs import CLI, run
-from support.quantised import SCHEMES, as_json
+from support.quantised import as_json
 
 ONE = counting("F32", [1])
 
 
 def case_of(scheme):
-    case = SCHEMES[scheme](random.Random(scheme))
+    case = quantised.case_of(scheme)
     case.tensors["norm.weight"] = ONE
     return case
 
@@ -26,6 +26,7 @@ def messages_of(case, folder):
     rest = run(CLI, "ls", folder, "--json", "-o", "dequantize,partial")
     assert [tensor["name"] for tensor in json.loads(rest.stdout)] == ["norm.weight"]
     assert str(folder) in refused and "skipped by -o partial" in rest.stderr
+    assert "-o dequantize" not in refused + rest.stderr
     return refused
 
 
@@ -41,6 +42,8 @@ NEEDS = {
     "packed with zeros": ["weight_scale", "weight_shape", "weight_zero_point"],
     "gptq 4": ["qzeros", "scales"],
     "awq": ["qzeros", "scales"],
+    "modelopt fp8 experts": ["up_weight_scale"],
+    "modelopt nvfp4 experts": ["up_weight_scale_2"],
     "mlx 3": ["scales", "biases"],
     "nf4 nested": [
         "weight.absmax",
@@ -104,6 +107,14 @@ WRONG_CONFIGS = [
     ("block fp8", {"weight_block_size": [16, 0]}, "weight_block_size"),
     ("block fp8", {"weight_block_size": [16, 16]}, "the shape [3,5]"),
     ("mlx mxfp4", {"mode": "ternary"}, "'ternary'"),
+    ("mlx mxfp4", {"permuted": True}, "'permuted'"),
+    ("gptq 4", {"quant_method": "gptq", "rotation": "hadamard"}, "'rotation'"),
+    ("gptq 4", {"quant_method": "gptq", "pack_dtype": "int16"}, "'int16'"),
+    ("gptq v2", {"quant_method": "gptq", "checkpoint_format": "gptq"}, "another setting says"),
+    ("awq", {"spinquant_config": {"r4": True}}, "'spinquant_config'"),
+    ("packed", group_with(sub_block_structure=[2, 2]), "'config_groups.g.weights.sub_block"),
+    ("fp8 divided by row", {"weight_scale_semantics": "log"}, "'log'"),
+    ("fp8 divided by row", {"weight_scale_semantics": None}, "no weight_scale_semantics"),
 ]
 
 
@@ -129,6 +140,13 @@ WRONG_TENSORS = [
     ("gptq 4", "qweight", Tensor("I16", [24, 32]), "I32 was expected"),
     ("gptq 4", "g_idx", Tensor("I32", [95]), "do not hold 95 codes"),
     ("gptq 4", "weight", Tensor("F16", [32, 96]), "both be named"),
+    ("gptq 4", "input_rotation.weight", counting("F32", [2, 2]), "'l.input_rotation.weight'"),
+    ("modelopt nvfp4 experts", "up_offset", ONE, "'l.up_offset'"),
+    ("modelopt fp8 experts", "up_weight_scale", counting("F32", [2, 6]), "one element"),
+    ("awq after a scaled activation", "act.scales", counting("F32", [47]), "'l.act.scales'"),
+    ("awq", "gelu.scales", ONE, "'l.gelu.scales'"),
+    ("comfyui marker", "comfy_quant", as_json({"format": "float8_e5m2", "rot": 1}), "'rot'"),
+    ("nf4", "weight.quant_state.bitsandbytes__nf4", as_json({"tiled": True}), "'tiled'"),
 ]
 
 
@@ -137,6 +155,52 @@ def test_a_tensor_that_is_not_understood(tmp_path, scheme, leaf, tensor, words):
     case = case_of(scheme)
     case.tensors[f"l.{leaf}"] = tensor
     assert words in messages_of(case, tmp_path / "m")
+
+
+@pytest.mark.parametrize("scheme", ["gptq 4", "mlx 4", "packed", "compressed nvfp4", "modelopt"])
+def test_a_scheme_that_needs_its_config(tmp_path, scheme):
+    case = case_of(scheme)
+    case.files = {}
+    assert "config" in messages_of(case, tmp_path / "m")
+
+
+FOREIGN_LAYERS = [
+    ({"weight": "I8", "scales": "F32"}, None, "'l.scales'"),
+    ({"int8_weight": "I8", "int8_scale": "F32"}, None, "'l.int8_scale'"),
+    ({"weight": "I32", "scales_and_zeros": "F32"}, None, "'l.scales_and_zeros'"),
+    ({"weight": "F8_E4M3", "weight_quantizer._scale": "F32"}, None, "weight_quantizer._scale'"),
+    ({"weight._data": "F8_E4M3", "weight._scale": "F32"}, None, "quanto"),
+    ({"_weight_qdata": "I8", "_weight_scale": "F32"}, None, "torchao"),
+    ({"qweight": "I8", "wscales": "F32"}, None, "'l.wscales'"),
+    ({"qweight": "I8"}, {"quantization_config": '{"method": "svdquant"}'}, "'svdquant'"),
+]
+
+
+@pytest.mark.parametrize(("dtypes", "header", "words"), FOREIGN_LAYERS)
+def test_codes_that_no_scheme_claims(tmp_path, dtypes, header, words):
+    parts = {leaf: random_tensor(dtype, [4, 4]) for leaf, dtype in dtypes.items()}
+    case = quantised.Case("", parts, [], None, metadata=header)
+    case.tensors["norm.weight"] = ONE
+    assert words in messages_of(case, tmp_path / "m")
+
+
+def test_a_scale_under_the_layers_bare_name(refusal, tmp_path):
+    tensors = {"module.l.weight": Tensor("F8_E4M3", [2, 2]), "l": ONE}
+    assert "with 'l' beside it" in refusal(write_model(tmp_path / "m.sft", tensors), "dequantize")
+
+
+def test_codes_whose_file_of_scales_is_not_mounted(refusal, tmp_path):
+    source = write_model(tmp_path / "m_fp8.pt", {"l.weight": Tensor("F8_E4M3", [2, 2])})
+    write_model(tmp_path / "m_fp8_map.pt", {"l": ONE})
+    assert "m_fp8_map.pt" in refusal(source, "dequantize")
+
+
+def test_nvfp4_whose_scales_may_be_tiled(tmp_path):
+    case = case_of("modelopt")
+    case.metadata = {"quantization_config": '{"quant_algo": "NVFP4"}'}
+    case.tensors["l.weight"] = Tensor("U8", [128, 32])
+    case.tensors["l.weight_scale"] = Tensor("F8_E4M3", [128, 4])
+    assert "may also tile the scales" in messages_of(case, tmp_path / "m")
 
 
 def test_an_f8_weight_with_no_scale_beside_others_that_have_one(refusal, tmp_path):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import random
 import struct
 from dataclasses import dataclass, field
 from functools import partial
@@ -161,6 +162,40 @@ def simple_fp8(rng, scale, scale_shape):
     return Case(label, parts, q.shape, lambda r, c: q[r, c] * s.values[r % len(s.values)])
 
 
+def dividing_fp8(rng, method):
+    h, b = {"row": (1, 50), "block": (4, 16)}[method]
+    q, s = fp8(rng, [9, 50]), floats(rng, [9] if method == "row" else [3, 4])
+    config = fp8_config([h, b] if method == "block" else None)
+    config |= {"weight_scale_method": method, "weight_scale_semantics": "inverse"}
+    label = "fp8 by channel" if method == "row" else "fp8 4x16"
+    value = lambda r, c: q[r, c] / s.values[r // h * -(-50 // b) + c // b]
+    return Case(label, {"weight": q, "weight_scale_inv": s}, q.shape, value, config)
+
+
+def mistral_fp8(rng):
+    q, s = fp8(rng, [9, 50]), floats(rng, [3, 4])
+    config = {"qformat_weight": "fp8_e4m3", "block_size_out": 4, "block_size_in": 16}
+    value = lambda r, c: q[r, c] * s[r // 4, c // 16]
+    files = {"params.json": {"dim": 50, "quantization": config}}
+    return Case("fp8 4x16", {"weight": q, "qscale_weight": s}, q.shape, value, files=files)
+
+
+def modelopt_experts(rng, algorithm):
+    files = {"hf_quant_config.json": {"quantization": {"quant_algo": algorithm}}}
+    g = floats(rng, [])
+    if algorithm == "FP8":
+        q = fp8(rng, [2, 6, 10])
+        parts = {"up": q, "up_weight_scale": g, "up_input_scale": floats(rng, [])}
+        value = lambda e, i, o: q[e, i, o] * g[()]
+        return Case("fp8 by tensor", parts, q.shape, value, name="l.up", files=files)
+    q, s = fp4(rng, [2, 7, 48]), fp8(rng, [2, 3, 7])
+    order = itertools.product(range(2), range(24), range(7))
+    stored = bytes(q.tensor.data[(e * 7 + o) * 24 + pair] for e, pair, o in order)
+    parts = {"up": Tensor("U8", [2, 24, 7], stored), "up_weight_scale": s, "up_weight_scale_2": g}
+    value = lambda e, i, o: q[e, o, i] * f32(s[e, i // 16, o] * g[()])
+    return Case("nvfp4", parts, [2, 48, 7], value, name="l.up", files=files)
+
+
 def comfyui(rng, in_header):
     q, s = coded(rng, "U8", [9, 20], range(40, 80), e5m2), floats(rng, [])
     form = {"format": "float8_e5m2"}
@@ -245,7 +280,12 @@ def compressed_packed(rng, bits=4, has_zeros=False, order=None, shape=(21, 60)):
         u.shape,
         lambda r, c: (u[r, c] - (z[r, k[c]] if z else 1 << bits - 1)) * s[r, k[c]],
         compressed_config(
-            "pack-quantized", num_bits=bits, strategy="group", group_size=20, symmetric=not z
+            "pack-quantized",
+            num_bits=bits,
+            strategy="group",
+            group_size=20,
+            symmetric=not z,
+            actorder="group" if order else None,
         ),
     )
 
@@ -266,6 +306,7 @@ def gptq(rng, bits=4, version=1, order="shuffled", shape=(32, 96)):
     k, g_idx = groups_of(rng, inputs, 40, order)
     parts = {"qweight": u, "qzeros": z, "scales": s} | ({"g_idx": g_idx} if g_idx else {})
     config = {"bits": bits, "group_size": 40} | ({"format": "gptq_v2"} if version == 2 else {})
+    config["desc_act"] = order == "shuffled"
     value = lambda r, c: (u[c, r] - z[k[c], r]) * s[k[c], r]
     files = {"quantize_config.json": config, "config.json": {}}
     return Case(f"gptq {bits} bits in 40", parts, list(shape), value, files=files)
@@ -284,15 +325,41 @@ def awq(rng, config=True):
     )
 
 
-def mlx_affine(rng, bits):
-    u = packed(rng, [2, 5, 96], bits, "U32")
+def inside(case, module):
+    """The same layer as `l.MODULE`."""
+    case.tensors = {f"l.{module}{name[1:]}": part for name, part in case.tensors.items()}
+    case.name = f"l.{module}.weight"
+    return case
+
+
+def awq_after_scaled_activation(rng):
+    case, divisors = inside(awq(rng), "down_proj"), floats(rng, [48])
+    case.tensors["l.act.scales"] = divisors.tensor
+    undivided = case.value_at
+    case.value_at = lambda r, c: f32(undivided(r, c)) / divisors[c,]
+    return case
+
+
+def conv1d(rng, make):
+    case = inside(make(rng), "c_fc")
+    case.files["config.json"] = case.files.get("config.json", {}) | {"model_type": "gpt2"}
+    as_linear = case.value_at
+    case.shape, case.value_at = case.shape[::-1], lambda c, r: as_linear(r, c)
+    return case
+
+
+def mlx_affine(rng, bits, group=32):
+    """A `group` of None leaves the size to the mode."""
+    size = group or 64
+    u = packed(rng, [2, 5, 3 * size], bits, "U32")
     s, b = (floats(rng, [2, 5, 3], "F16") for _ in "sb")
-    config = {"quantization": {"bits": 4, "group_size": 64, "l": {"bits": bits, "group_size": 32}}}
+    config = {"quantization": {"bits": 4, "group_size": 128}}
+    config["quantization"]["l"] = {"bits": bits, "group_size": group}
     return Case(
-        f"mlx {bits} bits in 32",
+        f"mlx {bits} bits in {size}",
         {"weight": u, "scales": s, "biases": b},
         u.shape,
-        lambda e, r, c: f32(u[e, r, c] * s[e, r, c // 32]) + b[e, r, c // 32],
+        lambda e, r, c: f32(u[e, r, c] * s[e, r, c // size]) + b[e, r, c // size],
         files={"config.json": config},
     )
 
@@ -313,7 +380,7 @@ def bitsandbytes_int8(rng):
     return Case("bitsandbytes int8", parts, q.shape, lambda r, c: f32(q[r, c] * s[r,]) / 127)
 
 
-def bitsandbytes_4bit(rng, is_nested=False, storage="U8", shape=(13, 59)):
+def bitsandbytes_4bit(rng, is_nested=False, storage="U8", shape=(13, 59), leaf="weight"):
     count = math.prod(shape)
     blocks = -(-count // 64)
     u, table = packed(rng, [count + count % 2], 4, storage, order=[1, 0]), floats(rng, [16])
@@ -335,8 +402,10 @@ def bitsandbytes_4bit(rng, is_nested=False, storage="U8", shape=(13, 59)):
             for j, code in enumerate(codes.values)
         ]
     parts["weight.quant_state.bitsandbytes__nf4"] = as_json(state)
-    value = lambda r, c: table[u[r * shape[1] + c,],] * absmax[(r * shape[1] + c) // 64]
-    return Case("bitsandbytes nf4 in 64", parts, list(shape), value)
+    flat = Grid(shape, [table[u[i,],] * absmax[i // 64] for i in range(count)])
+    parts = {name.replace("weight", leaf): part for name, part in parts.items()}
+    value = lambda *position: flat[position]
+    return Case("bitsandbytes nf4 in 64", parts, list(shape), value, name=f"l.{leaf}")
 
 
 SCHEMES = {
@@ -349,6 +418,11 @@ SCHEMES = {
     "fp8 by tensor, inv": partial(simple_fp8, scale="weight_scale_inv", scale_shape=[]),
     "fp8 by channel": partial(simple_fp8, scale="weight_scale", scale_shape=[9, 1]),
     "fp8 by flat channel": partial(simple_fp8, scale="qscale_weight", scale_shape=[9]),
+    "fp8 divided by row": partial(dividing_fp8, method="row"),
+    "fp8 divided by block": partial(dividing_fp8, method="block"),
+    "mistral fp8": mistral_fp8,
+    "modelopt fp8 experts": partial(modelopt_experts, algorithm="FP8"),
+    "modelopt nvfp4 experts": partial(modelopt_experts, algorithm="NVFP4"),
     "comfyui header": partial(comfyui, in_header=True),
     "comfyui marker": partial(comfyui, in_header=False),
     "fp4 in fp8": fp4_in_fp8_model,
@@ -366,10 +440,19 @@ SCHEMES = {
     "gptq v2": partial(gptq, version=2, order=None),
     "awq": awq,
     "awq alone": partial(awq, config=False),
+    "awq after a scaled activation": awq_after_scaled_activation,
+    "gptq conv1d": partial(conv1d, make=gptq),
+    "nf4 conv1d": partial(conv1d, make=bitsandbytes_4bit),
+    "mlx with its mode's groups": partial(mlx_affine, bits=6, group=None),
     **{f"mlx {bits}": partial(mlx_affine, bits=bits) for bits in (2, 3, 4, 5, 6, 8)},
     **{f"mlx {mode}": partial(mlx_floats, mode=mode) for mode in ("mxfp4", "mxfp8", "nvfp4")},
     "bitsandbytes int8": bitsandbytes_int8,
     "nf4": bitsandbytes_4bit,
     "nf4 nested": partial(bitsandbytes_4bit, is_nested=True),
     "nf4 stored as bf16": partial(bitsandbytes_4bit, storage="BF16"),
+    "nf4 experts": partial(bitsandbytes_4bit, is_nested=True, shape=(3, 8, 20), leaf="up"),
 }
+
+
+def case_of(scheme, **more):
+    return SCHEMES[scheme](random.Random(scheme), **more)

@@ -68,7 +68,7 @@ _safetensors_fs_offer_options() {
   local before=${current%"${current##*,}"}
   local options=(dequantize include= exclude= strip= rename= view= patch= variant= partial 'layout='{flat,nested}
     'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} shard= tied=once tied=copies metadata=
-    force cache_dir= cache_size= "$@")
+    nodequantize force cache_dir= cache_size= "$@")
   _safetensors_fs_offer_words "${options[@]/#/"$before"}"
   compopt -o nospace
 }

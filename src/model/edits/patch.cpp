@@ -6,6 +6,7 @@
 #include "format/formats.h"
 #include "format/limits.h"
 #include "model/edits/patch_files.h"
+#include "model/edits/stored_codes.h"
 #include "model/file_name.h"
 #include "model/load.h"
 #include "model/quantised/dequantise.h"
@@ -14,11 +15,19 @@
 namespace stfs {
 namespace {
 
-Patch patch_from_model(Location location, ReadOptions options, bool dequantises) {
+// A model that was to be decoded unasked may have stayed as it is stored, and then its patch does.
+bool decodes_patch(const Catalog& catalog, const EditOptions& edits) {
+  return edits.dequantise || (edits.decodes_unasked() &&
+                              std::ranges::count(catalog.entries, Role::codes, &Entry::role) == 0);
+}
+
+Patch patch_from_model(const Catalog& catalog, Location location, const EditOptions& edits) {
+  ReadOptions options = catalog.options;
   options.partial = false;
   options.variant.clear();
   Patch patch{load_catalog(std::move(location), options)};
-  if (dequantises) patch.files = dequantise(std::move(patch.files));
+  if (decodes_patch(catalog, edits))
+    patch.files = dequantise(std::move(patch.files), edits, &catalog);
   const Ties ties = find_ties(patch.files);
   for (uint32_t i = 0; i < patch.files.size(); ++i) {
     const Entry& entry = patch.files[i];
@@ -31,7 +40,7 @@ Patch patch_from_model(Location location, ReadOptions options, bool dequantises)
 }
 
 Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::string& source,
-                 bool dequantises) {
+                 const EditOptions& edits) {
   Location location = locate(source, catalog.options);
   const FolderPtr folder = location.folder;
   LooseListing listing;
@@ -57,7 +66,7 @@ Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::
     return patch;
   }
 
-  Patch patch = patch_from_model(std::move(location), catalog.options, dequantises);
+  Patch patch = patch_from_model(catalog, std::move(location), edits);
   const std::vector<const Source*> read = patch.files.sources();
   Findings findings(patch.files.findings, false);
   for (const LooseFile& file : listing.files) {
@@ -96,9 +105,9 @@ void warn_of_broken_ties(const Catalog& catalog, const Ties& ties,
 
 }  // namespace
 
-Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_patch) {
+Catalog apply_patch(Catalog catalog, const std::string& source, const EditOptions& options) {
   const TensorsByName names(catalog);
-  Patch patch = read_patch(catalog, names, source, dequantise_patch);
+  Patch patch = read_patch(catalog, names, source, options);
   const std::string& path = patch.files.path;
   if (patch.tensors.empty()) fail(EINVAL, "the patch {} holds no tensor", path);
 
@@ -115,6 +124,7 @@ Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_
   std::vector<Entry> added;
   for (PatchTensor& tensor : patch.tensors) {
     const std::optional<uint32_t> position = names.find(tensor.component, tensor.name);
+    if (position) refuse_patch_of_codes(catalog, catalog[*position], tensor.value.tensor);
     const uint16_t component =
         position ? catalog[*position].component() : ensure_component(catalog, tensor.component);
     const std::string_view name =
@@ -130,8 +140,10 @@ Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_
     } else {
       catalog.derive_final(entry, std::move(tensor.value));
     }
+    refuse_codes_beside_values(catalog, position ? &catalog[*position] : nullptr, entry);
     made.push_back(entry);
     if (position) {
+      entry.set_role(catalog[*position].role());
       catalog.entries[*position] = entry;
       is_patched[*position] = true;
       continue;
@@ -142,11 +154,13 @@ Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_
                   added.size() < most_suggestions ? catalog.suggest_name(tensor.full_name()) : "");
     added.push_back(entry);
   }
+  refuse_values_beside_codes(catalog, added);
   warn_of_broken_ties(catalog, ties, is_patched, findings);
 
   catalog.entries.insert(catalog.entries.end(), added.begin(), added.end());
   check_tensor_count(path, catalog.size());
   if (!added.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
+  if (!options.dequantise) quantised::mark_stored_weights(catalog);  // The patch may bring codes.
   catalog.is_public &= patch.files.is_public;
   catalog.patches.push_back(std::move(patch.files));
   return catalog;

@@ -9,7 +9,7 @@
 
 namespace stfs {
 
-// With `dequantise_patch`, a quantised patch gives its real values too.
-Catalog apply_patch(Catalog catalog, const std::string& source, bool dequantise_patch);
+// If the options decode the model, a quantised patch gives its real values too.
+Catalog apply_patch(Catalog catalog, const std::string& source, const EditOptions& options);
 
 }  // namespace stfs

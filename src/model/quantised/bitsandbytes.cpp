@@ -1,6 +1,7 @@
 // LLM.int8, NF4 and FP4, as bitsandbytes saves them.
 #include "base/checked.h"
 #include "base/text.h"
+#include "model/quantised/methods.h"
 #include "model/quantised/parts.h"
 
 namespace stfs::quantised {
@@ -41,12 +42,13 @@ Weight bitsandbytes_int8(const Site& site) {
 
 Weight bitsandbytes_4bit(const Site& site) {
   Layer& layer = site.layer;
-  const std::string kind = site.has("weight.quant_state.bitsandbytes__fp4") ? "fp4" : "nf4";
-  const Entry& state_tensor = layer.require("weight.quant_state.bitsandbytes__" + kind);
+  const std::string kind = site.has(site.beside(".quant_state.bitsandbytes__fp4")) ? "fp4" : "nf4";
+  const Entry& state_tensor = layer.require(site.beside(".quant_state.bitsandbytes__" + kind));
   const json::Document document(read_setting(state_tensor), quote(state_tensor.name()));
   const json::Node state = document.top();
+  check_bitsandbytes_state(state);
 
-  Weight weight{.shape = shape_in(state)};
+  Weight weight{.shape = shape_in(state), .leaf = site.leaf};
   const uint64_t count = element_count(weight.shape).value();
   if (is_packed(site.codes.dtype()) || site.codes.bytes() != divide_up(count, 2)) {
     fail_damaged("it has {}, but the shape {} in its quant_state needs {}",
@@ -54,11 +56,11 @@ Weight bitsandbytes_4bit(const Site& site) {
   }
   const uint64_t block = count_in(state["blocksize"], "the quant_state's blocksize");
   weight.recipe = flat_blocks(count, block, stream(site.codes, Packing::high_half_first, 4),
-                              layer.require("weight.quant_map"));
+                              layer.require(site.beside(".quant_map")));
   weight.scheme = fmt::format("bitsandbytes {} in {}", kind, block);
 
   const uint64_t blocks = divide_up(count, block);
-  const Entry& scales = with_shape(layer.require("weight.absmax"), {blocks});
+  const Entry& scales = with_shape(layer.require(site.beside(".absmax")), {blocks});
   weight.recipe.scales = plain(scales);
   if (scales.dtype() != Dtype::u8 && !state["nested_blocksize"].exists()) {
     with_floats(scales);
@@ -70,8 +72,8 @@ Weight bitsandbytes_4bit(const Site& site) {
   if (!offset) fail_damaged("its quant_state has no nested_offset");
   Recipe& nested = weight.scales.emplace(flat_blocks(
       blocks, nested_block, stream(with_dtype(scales, {Dtype::u8}), Packing::along_rows, 8),
-      layer.require("weight.nested_quant_map")));
-  nested.scales = plain(with_shape(with_floats(layer.require("weight.nested_absmax")),
+      layer.require(site.beside(".nested_quant_map"))));
+  nested.scales = plain(with_shape(with_floats(layer.require(site.beside(".nested_absmax"))),
                                    {divide_up(blocks, nested_block)}));
   nested.bias = static_cast<float>(*offset);
   return weight;

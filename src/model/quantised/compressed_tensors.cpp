@@ -86,9 +86,7 @@ Weight with_factors(Weight weight, const Site& site, Node config, std::string_vi
 }
 
 Weight packed_integers(const Site& site) {
-  if (site.settings.method != "compressed-tensors")
-    fail_damaged("it needs a config.json of compressed-tensors");
-  const Node config = site.settings.targets.weights_of(site.layer.name());
+  const Node config = site.settings.targets.group_of(site.layer.name())["weights"];
   const uint64_t bits = count_in(config["num_bits"], "num_bits");
   // Version 0.12 pads each word, and 0.21 does not.
   if (bits != 2 && bits != 4 && bits != 8)
@@ -115,7 +113,7 @@ Weight packed_integers(const Site& site) {
 }  // namespace
 
 Weight compressed_elements(const Site& site) {
-  const Node config = site.settings.targets.weights_of(site.layer.name());
+  const Node config = site.settings.targets.group_of(site.layer.name())["weights"];
   with_dtype(site.codes, {Dtype::i8, Dtype::f8_e4m3, Dtype::f8_e5m2, Dtype::f8_e4m3fnuz});
   const std::string codes = is_f8(site.codes.dtype())
                                 ? "fp8"
@@ -124,6 +122,8 @@ Weight compressed_elements(const Site& site) {
 }
 
 Weight compressed_streams(const Site& site) {
+  if (site.settings.method != "compressed-tensors")
+    fail_damaged("it needs a config of compressed-tensors, which tells its layout");
   if (site.codes.dtype() != Dtype::u8) return packed_integers(site);
   const Entry& scales = site.layer.require("weight_scale");
   if (scales.dtype() != Dtype::f8_e4m3 && !site.has("weight_global_scale"))
@@ -133,6 +133,16 @@ Weight compressed_streams(const Site& site) {
       &with_one_element(with_floats(site.layer.require("weight_global_scale")));
   weight.recipe.global_scale_divides = true;
   return weight;
+}
+
+bool is_uncompressed(const Layer& layer, const Settings& settings) {
+  const Entry* weight = layer.find("weight");
+  if (settings.method != "compressed-tensors" || weight == nullptr ||
+      !is_conversion_target(weight->dtype()) || !layer.has("weight_scale")) {
+    return false;
+  }
+  return settings["format"].string() == "dense" ||
+         settings.targets.group_of(layer.name())["format"].string() == "dense";
 }
 
 }  // namespace stfs::quantised

@@ -2,23 +2,14 @@
 
 #include <algorithm>
 
-#include "base/hash_index.h"
 #include "base/text.h"
-#include "model/quantised/helper_names.h"
-#include "model/quantised/parts.h"
+#include "model/quantised/plan.h"
 #include "model/quantised/real_values.h"
+#include "model/quantised/stored_weights.h"
 
 namespace stfs {
 namespace quantised {
 namespace {
-
-using Member = Layer::Member;
-
-// The entries of a component lie together.
-std::span<const Entry> entries_of(std::span<const Entry> all, size_t component) {
-  return {std::ranges::lower_bound(all, component, {}, &Entry::component),
-          std::ranges::upper_bound(all, component, {}, &Entry::component)};
-}
 
 Tensor tensor_of(const Recipe& recipe, const Shape& shape, bool is_transposed) {
   Tensor tensor{std::make_shared<RealValues>(recipe), Layout::row_major(shape)};
@@ -26,19 +17,12 @@ Tensor tensor_of(const Recipe& recipe, const Shape& shape, bool is_transposed) {
   return tensor;
 }
 
-// Dropping one would change the model.
-void refuse_further_factors(const Layer& layer) {
-  for (const Member& member : layer.members()) {
-    if (!member.is_taken && is_factor_of_weight(member.leaf)) {
-      fail_damaged("{} has no place in its scheme", quote(member.entry->name()));
-    }
-  }
-}
-
 class Dequantiser {
  public:
-  explicit Dequantiser(Catalog& catalog)
+  Dequantiser(Catalog& catalog, const EditOptions& options, const Catalog* model)
       : catalog_(catalog),
+        options_(options),
+        model_(model),
         stored_(catalog.arena.keep<Entry>(catalog.entries)),
         is_dropped_(stored_.size()),
         findings_(catalog.findings, catalog.options.partial) {}
@@ -46,45 +30,60 @@ class Dequantiser {
   void run() {
     for (size_t i = 0; i < catalog_.components.size(); ++i)
       run_on(catalog_.components[i], entries_of(stored_, i));
-    if (has_new_names_) drop_clashes();
-    std::erase_if(catalog_.entries, [&](const Entry& entry) {
+    const size_t dropped = std::erase_if(catalog_.entries, [&](const Entry& entry) {
       return is_dropped_[&entry - catalog_.entries.data()];
     });
-    if (catalog_.entries.empty() && findings_.saw_damage()) {
+    if (dropped > 0 && catalog_.entries.empty() && findings_.saw_damage()) {
       const auto first = std::ranges::find(catalog_.findings, Severity::damage, &Finding::severity);
       fail_damaged("no tensor of {} can be shown: {}", catalog_.path, first->text);
     }
   }
 
  private:
-  // A tensor that no scheme took, and the `weight` beside it if there is one.
-  struct Pending {
-    const Entry* entry;
-    Leftover kind;
-    const Entry* weight;
-  };
-
   void run_on(Component& component, std::span<const Entry> entries) {
-    if (catalog_.is_self_contained(component)) return convert_blocks(component, entries);
-    std::optional<Settings> settings;
+    const bool is_unasked = options_.decodes_unasked();
+    if (catalog_.is_self_contained(component)) {
+      // Whoever judges values gets those of blocks as they are.
+      if (!is_unasked) convert_blocks(component, entries);
+      return;
+    }
+    // Codes that stayed as they are must not take the place of a decoded weight.
+    const bool may_stay = is_unasked && (model_ == nullptr || !model_->is_dequantised());
+    std::optional<Plan> plan =
+        may_stay ? plan_or_warn(component, entries)
+                 : make_plan(catalog_, component, entries, catalog_.arena, {.model = model_});
+    if (!plan || !plan->is_quantised) return;
+    const Dtype dtype =
+        options_.dtype.value_or(is_unasked ? Dtype::f32 : plan->dtype.value_or(Dtype::bf16));
+    for (const std::string& refusal : plan->refusals) findings_.damage("{}", refusal);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const Fate fate = plan->fates[i];
+      is_dropped_[position_of(entries[i])] =
+          fate != Fate::kept && !(fate == Fate::unused && is_unasked);
+      if (fate == Fate::refused && plan->refuses_all) {
+        findings_.omit("{}: tensor {} is left out: it cannot be dequantised",
+                       entries[i].source().path(), quote(entries[i].name()));
+      }
+    }
+    for (DecodedWeight& decoded : plan->weights) show(decoded, dtype);
+    component.dequantised_to = dtype;
+    catalog_.is_public &= plan->is_public;
+  }
+
+  std::optional<Plan> plan_or_warn(const Component& component, std::span<const Entry> entries) {
+    if (!may_be_quantised(catalog_, component, entries)) return std::nullopt;
+    std::string reason;
     try {
-      if (std::ranges::any_of(entries, is_block_type, &Entry::dtype))
-        fail_damaged("{} mixes GGUF with another format; mount one file", catalog_.path);
-      settings.emplace(catalog_, component);
-    } catch (const Damage& damage) {
-      if (std::ranges::any_of(entries, may_be_codes)) refuse_all(entries, damage.what());
-      return;
+      Plan plan = make_plan(catalog_, component, entries, catalog_.arena, {.model = model_});
+      if (plan.refusals.empty()) return plan;
+      reason = plan.refusals[0];
+    } catch (const Unavailable&) {
+      throw;
+    } catch (const Error& error) {
+      reason = error.what();  // The stored tensors can be judged without a config.
     }
-    if (!settings->unsupported_reason.empty()) {
-      // A file that was named by itself may have nothing to do with the config beside it.
-      if (!catalog_.folder && std::ranges::none_of(entries, may_be_codes)) return;
-      refuse_all(entries, fmt::format("{}: {}, which cannot be dequantised", settings->declared_in,
-                                      settings->unsupported_reason));
-    } else if (!convert_layers(entries, *settings)) {
-      return;
-    }
-    component.dequantised_to = settings->dtype;
-    catalog_.is_public &= settings->is_public;
+    findings_.warn("{}; going by the stored tensors, whose codes are not real values", reason);
+    return std::nullopt;
   }
 
   // Blocks hold their own scales, so there is nothing to recognise.
@@ -102,176 +101,77 @@ class Dequantiser {
     }
   }
 
-  // Returns whether the component is quantised. Only then do its leftovers mean anything.
-  bool convert_layers(std::span<const Entry> entries, const Settings& settings) {
-    bool is_quantised = settings.is_declared();
-    std::vector<Pending> leftovers;
-    for_each_layer(
-        entries, [&](Layer& layer) { is_quantised |= convert_layer(layer, settings, leftovers); });
-    if (!is_quantised) return false;
-    for (const Pending& leftover : leftovers) settle(leftover);
-    return true;
-  }
-
-  // Returns whether it has codes.
-  bool convert_layer(Layer& layer, const Settings& settings, std::vector<Pending>& leftovers) {
-    bool has_codes = false;
-    bool has_failed = false;
-    for (const Member& member : layer.members()) {
-      const Site site{layer, member.leaf, *member.entry, settings, catalog_.arena};
-      const Scheme scheme = member.is_taken ? nullptr : scheme_of(site);
-      if (scheme == nullptr) continue;
-      has_codes = true;
-      has_failed |= !convert(site, scheme);
-    }
-    for (const Member& member : layer.members()) {
-      const Entry& entry = *member.entry;
-      if (member.is_taken) {
-        is_dropped_[position_of(entry)] = shown(entry).quantisation().empty();
-        continue;
-      }
-      const Leftover kind = classify_leftover(layer, member, has_codes);
-      if (has_failed) {
-        is_dropped_[position_of(entry)] =
-            kind != Leftover::kept || is_factor_of_weight(member.leaf);
-      } else if (kind != Leftover::kept) {
-        leftovers.push_back({&entry, kind, layer.find("weight")});
-      }
-    }
-    return has_codes;
-  }
-
-  // Returns false if `partial` leaves the weight out.
-  bool convert(const Site& site, Scheme scheme) {
-    try {
-      site.layer.take(site.leaf);
-      Weight weight = scheme(site);
-      if (is_one_of(site.leaf, {"weight", "weight_packed", "qweight"}) && scheme != torch_qtensor)
-        refuse_further_factors(site.layer);
-      show(site, std::move(weight));
-      return true;
-    } catch (const Damage& damage) {
-      findings_.damage("{}: cannot dequantise {}: {}", site.codes.source().path(),
-                       quote(site.codes.name()), damage.what());
-      return false;
-    }
-  }
-
-  void show(const Site& site, Weight weight) {
+  void show(DecodedWeight& decoded, Dtype dtype) {
+    Weight& weight = decoded.weight;
     if (weight.scales) {
       Entry scales = *weight.recipe.scales.tensor;
       catalog_.derive(scales, tensor_of(*weight.scales, {scales.count()}, false));
       weight.recipe.scales.tensor = catalog_.arena.keep<Entry>({&scales, 1}).data();
     }
-    Entry& entry = shown(site.codes);
+    Entry& entry = shown(*decoded.codes);
     catalog_.derive(entry, tensor_of(weight.recipe, weight.shape, weight.is_transposed),
                     std::move(weight.scheme));
-    entry.show_as(site.settings.dtype);
-    if (weight.leaf != site.leaf) rename(entry, site.layer, weight.leaf);
-    if (weight.bias != nullptr) rename(shown(*weight.bias), site.layer, "bias");
-  }
-
-  void rename(Entry& entry, const Layer& layer, std::string_view leaf) {
-    entry.rename(leaf.empty() ? layer.name()
-                              : catalog_.arena.keep(std::string(layer.prefix()).append(leaf)));
-    has_new_names_ = true;
-  }
-
-  void settle(const Pending& leftover) {
-    const auto& [pointer, kind, weight] = leftover;
-    const Entry& entry = *pointer;
-    is_dropped_[position_of(entry)] = true;
-    if (kind == Leftover::dropped) return;
-    // Beside a scale, even floats may be codes that someone has cast.
-    if (weight != nullptr && shown(*weight).quantisation().empty())
-      is_dropped_[position_of(*weight)] = true;
-    findings_.damage("{}: cannot dequantise {}: {}", entry.source().path(), quote(entry.name()),
-                     kind == Leftover::unscaled ? "its scale is missing"
-                                                : "the codes that it belongs to are missing");
-  }
-
-  // Nothing says which tensors are values, so every layer that has anything like codes goes.
-  void refuse_all(std::span<const Entry> entries, const std::string& reason) {
-    findings_.damage("{}", reason);
-    for_each_layer(entries, [&](Layer& layer) {
-      const auto is_suspect = [](const Member& member) {
-        return may_be_codes(*member.entry) || is_factor_of_weight(member.leaf);
-      };
-      if (std::ranges::none_of(layer.members(), is_suspect)) return;
-      for (const Member& member : layer.members()) {
-        if (member.leaf.ends_with("bias")) continue;
-        is_dropped_[position_of(*member.entry)] = true;
-        findings_.omit("{}: tensor {} is left out: it cannot be dequantised",
-                       member.entry->source().path(), quote(member.entry->name()));
-      }
-    });
-  }
-
-  void drop_clashes() {
-    HashIndex seen(catalog_.size());
-    for (uint32_t i = 0; i < catalog_.size(); ++i) {
-      const Entry& entry = catalog_[i];
-      const auto is_same = [&](uint32_t other) {
-        return catalog_[other].name() == entry.name() &&
-               catalog_[other].component() == entry.component();
-      };
-      const auto earlier =
-          is_dropped_[i] ? std::nullopt
-                         : seen.insert(random_hash(entry.name(), entry.component()), i, is_same);
-      if (!earlier) continue;
-      findings_.damage("{}: cannot dequantise {}: it and {} would both be named {}",
-                       entry.source().path(), quote(stored_[i].name()),
-                       quote(stored_[*earlier].name()), quote(entry.name()));
-      is_dropped_[i] = is_dropped_[*earlier] = true;
-    }
+    entry.show_as(dtype);
+    if (const std::string name = decoded.name(); name != entry.name())
+      entry.rename(catalog_.arena.keep(name));
+    if (weight.bias != nullptr)
+      shown(*weight.bias).rename(catalog_.arena.keep(std::string(decoded.prefix) + "bias"));
   }
 
   size_t position_of(const Entry& stored) const { return &stored - stored_.data(); }
   Entry& shown(const Entry& stored) { return catalog_.entries[position_of(stored)]; }
 
   Catalog& catalog_;
+  const EditOptions& options_;
+  const Catalog* model_;
   std::span<const Entry> stored_;  // As the files have them. Recipes point here.
   std::vector<bool> is_dropped_;
   Findings findings_;
-  bool has_new_names_ = false;
 };
 
-bool has_codes(const Catalog& catalog, size_t component) {
-  const std::span<const Entry> entries = entries_of(catalog.entries, component);
-  if (catalog.is_self_contained(catalog.components[component]))
-    return std::ranges::any_of(entries, is_block_type, &Entry::dtype);
-  // A hint is not worth a request to a server, unless there is some sign of codes.
-  if (catalog.components[component].folder->is_far() && std::ranges::none_of(entries, may_be_codes))
-    return false;
-  const Settings settings(catalog, catalog.components[component]);
-  bool is_found = settings.is_declared() || !settings.torch_tensors.empty();
-  if (is_found || std::ranges::none_of(entries, may_be_codes)) return is_found;
-  Arena unused;
-  for_each_layer(entries, [&](Layer& layer) {
-    for (const Member& member : layer.members()) {
-      is_found |= scheme_of({layer, member.leaf, *member.entry, settings, unused}) != nullptr;
-    }
-  });
-  return is_found;
+Decodability try_component(const Catalog& catalog, size_t number) {
+  const Component& component = catalog.components[number];
+  const std::span<const Entry> entries = entries_of(catalog.stored, number);
+  if (!may_be_quantised(catalog, component, entries)) return Decodability::not_quantised;
+  if (catalog.is_self_contained(component)) {
+    const auto blocks = [](const Entry& entry) { return is_block_type(entry.dtype()); };
+    const auto unknown = [&](const Entry& e) { return blocks(e) && !e.why_no_values().empty(); };
+    if (std::ranges::any_of(entries, unknown)) return Decodability::refused;
+    return std::ranges::any_of(entries, blocks) ? Decodability::decodable
+                                                : Decodability::not_quantised;
+  }
+  Arena arena;
+  const Plan plan = make_plan(catalog, component, entries, arena, {.is_trial = true});
+  if (!plan.is_quantised) return Decodability::not_quantised;
+  return plan.refusals.empty() ? Decodability::decodable : Decodability::refused;
 }
 
 }  // namespace
 }  // namespace quantised
 
-Catalog dequantise(Catalog catalog) {
-  quantised::Dequantiser(catalog).run();
+Catalog dequantise(Catalog catalog, const EditOptions& options, const Catalog* model) {
+  quantised::Dequantiser(catalog, options, model).run();
   return catalog;
 }
 
-bool seems_quantised(const Catalog& catalog) {
+Decodability decodability_of(const Catalog& catalog) {
+  Decodability worst = Decodability::not_quantised;
   for (size_t i = 0; i < catalog.components.size(); ++i) {
     try {
-      if (quantised::has_codes(catalog, i)) return true;
+      worst = std::max(worst, quantised::try_component(catalog, i));
     } catch (const Error&) {
       // A config that cannot be read is no reason to fail a listing.
+      if (std::ranges::count(catalog.stored, Role::codes, &Entry::role) > 0)
+        return Decodability::refused;
     }
   }
-  return false;
+  return worst;
+}
+
+std::string_view dequantise_advice(const Catalog& catalog) {
+  const bool would_help =
+      !catalog.is_dequantised() && decodability_of(catalog) == Decodability::decodable;
+  return would_help ? "; -o dequantize gives real values" : "";
 }
 
 }  // namespace stfs

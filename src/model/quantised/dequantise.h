@@ -1,8 +1,9 @@
 // The edit that shows quantised weights as their real values.
 //
-//   settings.h     reads what the config says
+//   settings.h     reads what the configs say, and methods.h refuses what it does not know of that
 //   layer.h        groups a component's tensors by module
-//   schemes.h      recognises a weight's codes among them, checks its helpers, and makes a...
+//   plan.h         accounts for each of them, with the help of...
+//   schemes.h      ...which recognises a weight's codes, takes its helpers, and makes a...
 //   recipe.h       ...which says how to compute any value, and which
 //   real_values.h  follows, tile by tile, whenever the weight is read
 //
@@ -16,9 +17,19 @@
 namespace stfs {
 
 // Each weight becomes one entry, and its helpers disappear. What is not understood is damage.
-Catalog dequantise(Catalog catalog);
+//
+// If the options decode unasked, the weights are F32 and the helpers that were not used stay. A
+// component that is not understood then stays as it is stored, with a warning.
+//
+// For a patch, `model` is the catalog that it is for.
+Catalog dequantise(Catalog catalog, const EditOptions& options, const Catalog* model = nullptr);
 
-// Whether that would have work to do, going by names, dtypes and configs.
-bool seems_quantised(const Catalog& catalog);
+enum class Decodability { not_quantised, decodable, refused };
+
+// What `dequantise` would have made of a catalog that was edited without it.
+Decodability decodability_of(const Catalog& catalog);
+
+// To end a message with: "; " and a pointer to the option, or nothing if that would not help.
+std::string_view dequantise_advice(const Catalog& catalog);
 
 }  // namespace stfs

@@ -2,6 +2,7 @@
 #include "base/checked.h"
 #include "base/text.h"
 #include "model/quantised/parts.h"
+#include "model/quantised/stored_weights.h"
 
 namespace stfs::quantised {
 namespace {
@@ -36,6 +37,10 @@ uint64_t group_size_in(json::Node size, uint64_t inputs) {
 
 Weight gptq(const Site& site) {
   const Settings& settings = site.settings;
+  if (settings.method != "gptq") {
+    fail_damaged(
+        "GPTQ's two versions differ in every zero point, and no config says which one this is");
+  }
   const std::span<const uint64_t> words =
       with_rank(with_dtype(site.codes, {Dtype::i32}), 2, 2).shape();
   const bool needs_groups =
@@ -85,6 +90,10 @@ Weight awq(const Site& site) {
   const uint64_t group = stated.has_value() ? group_size_in(stated, words[0]) : words[0] / groups;
   Weight weight = grouped_inputs(site, stream(site.codes, Packing::even_then_odd, 4), words[0],
                                  words[1] * 8, group);
+  if (Layer* activation = scaled_activation_before(site.layers, site.layer)) {
+    weight.recipe.row_divisors =
+        &with_shape(with_floats(activation->require("scales")), {words[0]});
+  }
   weight.scheme = fmt::format("awq 4 bits in {}", group);
   return weight;
 }
@@ -92,10 +101,18 @@ Weight awq(const Site& site) {
 // Shapes cannot tell 8 bits in groups of 32 from 4 bits in groups of 64.
 Weight mlx(const Site& site) {
   const auto own = site.settings.layers.find(site.layer.name());
-  const json::Node config = own != site.settings.layers.end() ? own->second : site.settings.mlx;
-  const uint64_t bits = count_in(config["bits"], "MLX's bits");
-  const uint64_t group = count_in(config["group_size"], "MLX's group_size");
+  const bool has_own = own != site.settings.layers.end();
+  const json::Node config = has_own ? own->second : site.settings.mlx;
+  if (!config.exists()) fail_damaged("it needs MLX's config, since shapes cannot tell its bits");
   const std::string_view mode = config["mode"].has_value() ? config["mode"].string() : "affine";
+  // A layer's entry may leave a setting to its mode.
+  const auto setting = [&](std::string_view key, uint64_t usual) {
+    return has_own && !config[key].has_value()
+               ? usual
+               : count_in(config[key], fmt::format("MLX's {}", key));
+  };
+  const uint64_t bits = setting("bits", mode == "mxfp8" ? 8 : 4);
+  const uint64_t group = setting("group_size", mode == "affine" ? 64 : mode == "nvfp4" ? 16 : 32);
   const bool is_affine = mode == "affine";
   const bool is_known =
       is_affine ? bits >= 2 && bits <= 8 && bits != 7
@@ -155,7 +172,8 @@ Weight torch_qtensor(const Site& site) {
   if (is_packed) weight.bias = site.layer.find("_packed_params._packed_params.1");
   for (const std::string_view leaf : {"scale", "zero_point"}) {
     const Entry* output = site.layer.find(leaf);
-    if (weight.leaf == "weight" && output != nullptr && output->count() == 1) site.layer.take(leaf);
+    if (weight.leaf == "weight" && output != nullptr && output->count() == 1)
+      weight.unused.push_back(site.layer.take(leaf));
   }
   return weight;
 }

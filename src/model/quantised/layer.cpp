@@ -1,23 +1,51 @@
 #include "model/quantised/layer.h"
 
 #include <algorithm>
+#include <unordered_set>
 
-#include "base/hash_index.h"
 #include "base/text.h"
+#include "model/quantised/helper_names.h"
 #include "view/tensor_content.h"
 
 namespace stfs::quantised {
 namespace {
 
+std::string_view up_to_last_dot(std::string_view name) {
+  return name.substr(0, name.rfind('.') + 1);
+}
+
 // Up to the last dot, but bitsandbytes and PyTorch put further dots in their leaves.
-size_t prefix_length(std::string_view name) {
-  const size_t last = name.rfind('.') + 1;
-  if (name.substr(last) == "weight") return last;
+std::string_view prefix_of(std::string_view name) {
+  if (name == "weight" || name.ends_with(".weight")) return up_to_last_dot(name);
   for (const std::string_view start : {"_packed_params.", "weight."}) {
     const size_t at = name.find(start);
-    if (at != name.npos && (at == 0 || name[at - 1] == '.')) return at;
+    if (at != name.npos && (at == 0 || name[at - 1] == '.')) return name.substr(0, at);
   }
-  return last;
+  return up_to_last_dot(without_bitsandbytes_suffix(name));
+}
+
+using Prefixes = std::unordered_set<std::string_view>;
+
+Prefixes prefixes_of_coded_layers(std::span<const Entry> entries) {
+  Prefixes coded;
+  for (const Entry& entry : entries) {
+    const std::string_view prefix = prefix_of(entry.name());
+    const std::string_view leaf = entry.name().substr(prefix.size());
+    if (leaf == "weight.absmax" || (is_layers_own_weight(leaf) && may_be_codes(entry)))
+      coded.insert(prefix);
+  }
+  return coded;
+}
+
+std::string_view owning_prefix(std::string_view name, const Prefixes& coded) {
+  constexpr int levels = 3;
+  const std::string_view own = prefix_of(name);
+  std::string_view prefix = own;
+  for (int i = 0; i < levels && !prefix.empty(); ++i) {
+    if (coded.contains(prefix)) return prefix;
+    prefix = up_to_last_dot(prefix.substr(0, prefix.size() - 1));
+  }
+  return own;
 }
 
 [[noreturn]] void refuse(const Entry& entry, std::string_view expected) {
@@ -27,21 +55,15 @@ size_t prefix_length(std::string_view name) {
 
 }  // namespace
 
-Layer::Member* Layer::member(std::string_view leaf) const {
-  const auto found = std::ranges::lower_bound(members_, leaf, {}, &Member::leaf);
-  return found != members_.end() && found->leaf == leaf ? &*found : nullptr;
-}
-
 const Entry* Layer::find(std::string_view leaf) const {
-  const Member* found = member(leaf);
-  return found != nullptr ? found->entry : nullptr;
+  const Entry* const* found = ledger_.find(leaf);
+  return found != nullptr ? *found : nullptr;
 }
 
 const Entry* Layer::take(std::string_view leaf) {
-  Member* found = member(leaf);
+  const Entry* const* found = ledger_.claim(leaf);
   if (found == nullptr) return nullptr;
-  found->is_taken = true;
-  const Entry& entry = *found->entry;
+  const Entry& entry = **found;
   if (entry.count() == 0) fail_damaged("{} is empty", quote(entry.name()));
   if (entry.is_stored_in_another_dtype()) {
     fail_damaged("{} is not stored in its own dtype", quote(entry.name()));
@@ -55,34 +77,40 @@ const Entry& Layer::require(std::string_view leaf) {
   return *entry;
 }
 
-void for_each_layer(std::span<const Entry> entries, FunctionRef<void(Layer&)> visit) {
-  constexpr uint32_t none = UINT32_MAX;
+Layers::Layers(std::span<const Entry> entries) : by_prefix_(entries.size()) {
+  const Prefixes coded = prefixes_of_coded_layers(entries);
   std::vector<std::string_view> prefixes;
-  std::vector<uint32_t> last_member;
-  std::vector<uint32_t> member_before(entries.size());
-  HashIndex by_prefix(entries.size());
-  for (uint32_t i = 0; i < entries.size(); ++i) {
-    const std::string_view prefix = entries[i].name().substr(0, prefix_length(entries[i].name()));
+  std::vector<std::vector<Layer::Member>> members;
+  for (const Entry& entry : entries) {
+    const std::string_view prefix = owning_prefix(entry.name(), coded);
     const auto is_same = [&](uint32_t layer) { return prefixes[layer] == prefix; };
     const uint32_t layer =
-        by_prefix.insert(random_hash(prefix), prefixes.size(), is_same).value_or(prefixes.size());
+        by_prefix_.insert(random_hash(prefix), prefixes.size(), is_same).value_or(prefixes.size());
     if (layer == prefixes.size()) {
       prefixes.push_back(prefix);
-      last_member.push_back(none);
+      members.emplace_back();
     }
-    member_before[i] = std::exchange(last_member[layer], i);
+    members[layer].push_back({entry.name().substr(prefix.size()), &entry});
   }
+  layers_.reserve(prefixes.size());
+  for (size_t i = 0; i < prefixes.size(); ++i)
+    layers_.emplace_back(prefixes[i], std::move(members[i]));
+}
 
-  std::vector<Layer::Member> members;
-  for (size_t number = 0; number < prefixes.size(); ++number) {
-    members.clear();
-    for (uint32_t i = last_member[number]; i != none; i = member_before[i]) {
-      members.push_back({entries[i].name().substr(prefixes[number].size()), &entries[i]});
-    }
-    std::ranges::sort(members, {}, &Layer::Member::leaf);
-    Layer layer(prefixes[number], members);
-    visit(layer);
-  }
+Layer* Layers::find(std::string_view prefix) {
+  const std::optional<uint32_t> found = by_prefix_.find(
+      random_hash(prefix), [&](uint32_t layer) { return layers_[layer].prefix() == prefix; });
+  return found ? &layers_[*found] : nullptr;
+}
+
+const Entry* Layers::find_tensor(std::string_view name) {
+  const std::string_view prefix = prefix_of(name);
+  const Layer* layer = find(prefix);
+  return layer != nullptr ? layer->find(name.substr(prefix.size())) : nullptr;
+}
+
+std::span<const Entry> entries_of(std::span<const Entry> all, size_t component) {
+  return std::ranges::equal_range(all, component, {}, &Entry::component);
 }
 
 const Entry& with_shape(const Entry& entry, const Shape& shape) {

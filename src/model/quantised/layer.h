@@ -6,27 +6,28 @@
 
 #include <vector>
 
-#include "base/function_ref.h"
+#include "base/hash_index.h"
 #include "model/entry.h"
+#include "model/ledger.h"
 
 namespace stfs::quantised {
 
 class Layer {
  public:
-  struct Member {
-    std::string_view leaf;  // The name after the prefix: "weight_scale", or "weight.absmax".
-    const Entry* entry;
-    bool is_taken = false;
-  };
+  // Its name is the leaf, which follows the prefix: "weight_scale", or "weight.absmax".
+  using Member = Ledger<const Entry*>::Line;
 
-  // The members are sorted by leaf. The prefix is empty, or ends in a dot.
-  Layer(std::string_view prefix, std::span<Member> members) : prefix_(prefix), members_(members) {}
+  // The prefix is empty, or ends in a dot.
+  Layer(std::string_view prefix, std::vector<Member> members)
+      : prefix_(prefix), ledger_(std::move(members)) {}
 
   std::string_view prefix() const { return prefix_; }
   std::string_view name() const { return prefix_.substr(0, prefix_.size() - 1); }
-  std::span<Member> members() const { return members_; }
+  std::string_view last_word() const { return name().substr(name().rfind('.') + 1); }
+  const Ledger<const Entry*>& ledger() const { return ledger_; }
+  std::span<const Member> members() const { return ledger_.lines(); }
 
-  bool has(std::string_view leaf) const { return member(leaf) != nullptr; }
+  bool has(std::string_view leaf) const { return find(leaf) != nullptr; }
 
   // These two give null if there is none.
   const Entry* find(std::string_view leaf) const;
@@ -34,14 +35,29 @@ class Layer {
   const Entry& require(std::string_view leaf);
 
  private:
-  Member* member(std::string_view leaf) const;
-
   std::string_view prefix_;
-  std::span<Member> members_;
+  Ledger<const Entry*> ledger_;
 };
 
-// The entries are those of one component.
-void for_each_layer(std::span<const Entry> entries, FunctionRef<void(Layer&)> visit);
+// All the tensors of one component. Those of a module inside a quantised layer count as that
+// layer's own, since they may have a part in its values.
+class Layers {
+ public:
+  explicit Layers(std::span<const Entry> entries);
+
+  std::span<Layer> all() { return layers_; }
+
+  // These two give null if there is none.
+  Layer* find(std::string_view prefix);
+  const Entry* find_tensor(std::string_view name);
+
+ private:
+  std::vector<Layer> layers_;
+  HashIndex by_prefix_;
+};
+
+// The entries of a component, which lie together.
+std::span<const Entry> entries_of(std::span<const Entry> all, size_t component);
 
 // Each returns the entry, or fails with what was expected.
 const Entry& with_shape(const Entry& entry, const Shape& shape);

@@ -62,6 +62,11 @@ OperandReader::OperandReader(const Operand& operand)
   if (operand.packing != Packing::none && operand.packing != Packing::down_columns && !is_bytes) {
     stream_.emplace(stream_decoder_for(operand));
   }
+  if (operand.packing == Packing::down_columns && tensor_.elements->width() == 1) {
+    // Each code once, in order.
+    const auto codes = std::to_array<uint8_t>({0x10, 0x32, 0x54, 0x76, 0x98, 0xBA, 0xDC, 0xFE});
+    stream_decoder_for(operand).decode(std::as_bytes(std::span(codes)).data(), 0, half_bytes_);
+  }
 }
 
 Rectangle OperandReader::stored_under(const Rectangle& numbers) const {
@@ -147,6 +152,11 @@ void OperandReader::Tile::decode(uint64_t row, uint64_t column, std::span<float>
   if (operand.packing == Packing::down_columns) {
     const uint64_t bit = row * operand.bits;
     const size_t skipped = (column - stored_.columns.first) * width;
+    if (width == 1) {
+      const std::byte* next = stored_row(bit / 8) + skipped;
+      for (float& value : out) value = reader_.half_bytes_[load<uint8_t>(next++) >> bit % 8 & 15];
+      return;
+    }
     return unpack_across(stored_row(bit / 32) + skipped,
                          stored_row((bit + operand.bits - 1) / 32) + skipped, bit % 32,
                          operand.bits, out);

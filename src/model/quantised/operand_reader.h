@@ -55,6 +55,7 @@ class OperandReader {
   std::optional<std::pair<int64_t, int64_t>>
       steps_;  // To the next row and column, if they are even.
   std::optional<StreamDecoder> stream_;
+  std::array<float, 16> half_bytes_{};  // The values of codes that lie down columns of bytes.
 };
 
 // A run of a tensor's numbers, in row-major order.

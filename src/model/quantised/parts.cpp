@@ -5,15 +5,12 @@
 
 namespace stfs::quantised {
 
-bool may_be_codes(const Entry& entry) {
-  const Dtype dtype = entry.dtype();
-  if (is_block_type(dtype)) return true;
-  return entry.shape().size() >= 2 && bits_of(dtype) <= 32 && dtype != Dtype::boolean &&
-         !is_conversion_target(dtype);
-}
-
 std::string scale_beside(const Site& site) {
-  if (site.leaf != "weight") return site.beside("_scale_inv");
+  if (site.leaf != "weight") {
+    const bool is_modelopt =
+        site.has(site.beside("_weight_scale")) || site.settings.method == "modelopt";
+    return site.beside(is_modelopt ? "_weight_scale" : "_scale_inv");
+  }
   for (const std::string_view leaf :
        {"weight_scale_inv", "weight_scale", "scale_weight", "qscale_weight", "scale"}) {
     if (site.has(leaf)) return std::string(leaf);

@@ -2,6 +2,7 @@
 // Damage.
 #pragma once
 
+#include "model/quantised/helper_names.h"
 #include "model/quantised/schemes.h"
 
 namespace stfs::quantised {
@@ -9,9 +10,6 @@ namespace stfs::quantised {
 inline bool is_f8(Dtype dtype) {
   return kind_of(dtype) == DtypeKind::floating && bits_of(dtype) == 8;
 }
-
-// A matrix of integers or narrow floats. I64 and BOOL are left to indexes and masks.
-bool may_be_codes(const Entry& entry);
 
 inline uint64_t row_length_of(const Entry& entry) {
   return entry.shape().empty() ? 1 : entry.shape().back();

@@ -68,7 +68,7 @@ RealValues::RealValues(const Recipe& recipe, Dtype dtype) : Elements(dtype), rec
   };
   for (const Entry* entry :
        {recipe.codes.tensor, recipe.codes.codebook, recipe.scales.tensor, recipe.zeros.tensor,
-        recipe.biases.tensor, recipe.groups, recipe.global_scale}) {
+        recipe.biases.tensor, recipe.groups, recipe.global_scale, recipe.row_divisors}) {
     if (entry != nullptr) entry->for_each_source(add);
   }
 }

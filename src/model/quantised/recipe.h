@@ -26,7 +26,7 @@ enum class Packing : uint8_t {
   along_rows,       // Each row is a stream.
   high_half_first,  // Likewise, of 4 bits, but each byte has its halves the other way round.
   even_then_odd,    // Likewise, but each 32-bit word holds its codes 0, 2, 4, 6, 1, 3, 5, 7.
-  down_columns,     // Each column of 32-bit words is a stream.
+  down_columns,     // Each column of 32-bit words, or of bytes with 4-bit codes, is a stream.
 };
 
 // A matrix of numbers, and the tensor that holds them. The entries belong to the catalog.
@@ -61,6 +61,8 @@ struct Recipe {
   float divisor = 1;
   const Entry* global_scale = nullptr;  // One number, which is applied to the scales first.
   bool global_scale_divides = false;
+  bool scales_divide = false;           // The values are code / scale, with no other factor.
+  const Entry* row_divisors = nullptr;  // One for each row, in place of `divisor`.
 };
 
 }  // namespace stfs::quantised

@@ -9,6 +9,7 @@ namespace stfs::quantised {
 
 // A tensor that may hold a weight's codes, among its neighbours.
 struct Site {
+  Layers& layers;
   Layer& layer;
   std::string_view leaf;
   const Entry& codes;
@@ -27,6 +28,7 @@ struct Weight {
   std::string_view leaf = "weight";  // Of the name that is shown; empty for the layer's own name.
   std::optional<Recipe> scales;      // If those are quantised too.
   const Entry* bias = nullptr;       // If that has to be renamed as well.
+  std::vector<const Entry*> unused;  // Helpers that only quantised arithmetic needs.
 };
 
 // Takes the weight's helpers from the layer, or fails with Damage.
@@ -36,14 +38,20 @@ using Scheme = Weight (*)(const Site& site);
 // codes.
 Scheme scheme_of(const Site& site);
 
+// Whether the scheme's writers transposed this weight, which GPT-2 keeps as [in,out].
+bool was_transposed_to_quantise(const Site& site, Scheme scheme);
+
 // In float_schemes.cpp.
 Weight scaled_fp8(const Site& site);
 Weight fp4_beside_fp8(const Site& site);
 Weight mxfp4_blocks(const Site& site);
 Weight modelopt_nvfp4(const Site& site);
+Weight modelopt_nvfp4_experts(const Site& site);
 // In compressed_tensors.cpp.
 Weight compressed_elements(const Site& site);
 Weight compressed_streams(const Site& site);
+// Whether the layer's weight is saved as values, with the scales of its quantisation beside it.
+bool is_uncompressed(const Layer& layer, const Settings& settings);
 // In integer_schemes.cpp.
 Weight gptq(const Site& site);
 Weight awq(const Site& site);

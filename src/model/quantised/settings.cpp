@@ -1,13 +1,18 @@
 #include "model/quantised/settings.h"
 
+#include <filesystem>
+#include <set>
+
 #include "base/text.h"
 #include "format/limits.h"
 #include "format/pytorch/torch_dtype.h"
+#include "model/quantised/methods.h"
 
 namespace stfs::quantised {
 namespace {
 
 using json::Node;
+using Place = Declaration::Place;
 
 Node read_file(Settings& settings, const Folder& folder, std::string_view name) {
   if (!folder.has(name)) return Node();
@@ -26,128 +31,148 @@ std::optional<Dtype> dtype_in(Node config) {
                                                                                  : std::nullopt;
 }
 
-void read_config(Settings& settings, const Folder& folder) {
-  const Node top = read_file(settings, folder, "config.json");
-  const Node text = top["text_config"];
-  settings.dtype = dtype_in(top).value_or(dtype_in(text).value_or(Dtype::bf16));
-  settings.config = top["quantization_config"]
-                        .or_else(text["quantization_config"])
-                        .or_else(top["compression_config"]);
-  settings.mlx = top["quantization"].or_else(settings.config);
-  if (settings.mlx["bits"].exists() || !settings.config.members().empty()) {
-    settings.declared_in = folder.path_of("config.json");
-  }
-  for (const auto& [name, value] : settings.mlx.members()) {
-    if (value.is_object()) settings.layers[name] = value;
+void declare(Settings& settings, const std::string& path, Place place, Node config,
+             std::string_view implied_method = "") {
+  if (config.members().empty()) return;
+  // ModelOpt wraps its settings in a further object.
+  const Node wrapped = config["quantization"];
+  const std::string method = method_of(config, method_of(wrapped, implied_method));
+  if (wrapped.is_object()) settings.declarations.push_back({path, place, method, wrapped});
+  settings.declarations.push_back({path, place, method, config});
+}
+
+// A model of several parts has a config for each, such as `text_config`, inside its own.
+void read_parts(Settings& settings, const std::string& path, Node config, int depth) {
+  settings.has_conv1d |= is_one_of(config["model_type"].string(),
+                                   {"gpt2", "openai-gpt", "imagegpt", "decision_transformer"});
+  if (depth > 0) declare(settings, path, Place::inner_config, config["quantization_config"]);
+  if (depth == 2) return;
+  read_parts(settings, path, config["text_config"], depth + 1);
+  for (const auto& [key, part] : config.members()) {
+    if (part.is_object() && key != "text_config" && !key.starts_with("quantization"))
+      read_parts(settings, path, part, depth + 1);
   }
 }
 
-// Such a file may be alone, and then its name tells the method. A stale one, which an earlier
-// method left, does not count.
-void read_side_file(Settings& settings, const Folder& folder) {
-  constexpr std::array<std::string_view, settings_files.size()> methods = {"gptq", "awq",
-                                                                           "modelopt"};
-  for (size_t i = 0; i < settings_files.size() && !settings.side_file.exists(); ++i) {
-    const Node top = read_file(settings, folder, settings_files[i]);
-    if (!top.is_object()) continue;
-    const std::string method = top["quant_method"].has_value()
-                                   ? lower_case(top["quant_method"].string())
-                                   : std::string(methods[i]);
-    if (!settings.method.empty() && settings.method != method) continue;
-    settings.side_file = top["quantization"].or_else(top);
-    settings.method = method;
-    if (!settings.is_declared()) settings.declared_in = folder.path_of(settings_files[i]);
+void read_config(Settings& settings, const Folder& folder, std::string_view name) {
+  const Node top = read_file(settings, folder, name);
+  const std::string path = folder.path_of(name);
+  if (!settings.dtype) settings.dtype = dtype_in(top);
+  if (!settings.dtype) settings.dtype = dtype_in(top["text_config"]);
+  const Place place = settings.is_declared() ? Place::side_file : Place::config;
+  const Node plain = top["quantization"];
+  declare(settings, path, place, top["quantization_config"]);
+  declare(settings, path, place, top["compression_config"]);
+  declare(settings, path, place, plain, plain["bits"].exists() ? "mlx" : "");
+  read_parts(settings, path, top, 0);
+}
+
+void read_side_files(Settings& settings, const Folder& folder) {
+  constexpr std::array<std::string_view, settings_files.size()> implied_methods = {
+      "gptq", "awq", "modelopt", "", "quanto"};
+  for (size_t i = 0; i < settings_files.size(); ++i) {
+    declare(settings, folder.path_of(settings_files[i]), Place::side_file,
+            read_file(settings, folder, settings_files[i]), implied_methods[i]);
   }
 }
 
 void read_headers(Settings& settings, std::span<const WeightFile> files) {
+  std::set<std::string_view> seen;  // Each shard may repeat them.
   for (const WeightFile& file : files) {
     for (const TorchQuantisation& each : file.quantisations) {
       settings.torch_tensors[{file.source.get(), each.name}] = &each;
     }
     for (const auto& [key, value] : file.metadata) {
-      if (key != comfyui_metadata_key) continue;
-      settings.comfyui_metadata = settings.documents.emplace_back(
-          value, fmt::format("{}: its {}", file.source->path(), key));
-      for (const auto& [name, format] : settings.comfyui_metadata->top()["layers"].members()) {
-        settings.layers[name] = format;
-      }
-      if (!settings.is_declared()) settings.declared_in = file.source->path();
+      if (std::ranges::count(settings_keys, key) == 0 || !seen.insert(value).second) continue;
+      const std::string& path = file.source->path();
+      const Node config =
+          settings.documents.emplace_back(value, fmt::format("{}: its {}", path, key)).top();
+      declare(settings, path, Place::header, config, key == comfyui_metadata_key ? "comfyui" : "");
     }
   }
 }
 
-std::string unless_one_of(std::string_view what, std::string_view value,
-                          std::initializer_list<std::string_view> known) {
-  if (value.empty() || is_one_of(lower_case(value), known)) return "";
-  return fmt::format("its {} is {}", what, quote(value));
+void read_component(Settings& settings, const Catalog& catalog, const Component& component) {
+  const std::span<const WeightFile> files = catalog.files_of(component);
+  // Mistral publishes two formats in one folder, each with its own config.
+  std::array<std::string_view, 2> configs = {"config.json", "params.json"};
+  const std::filesystem::path first = files.empty() ? "" : files[0].source->path();
+  if (first.filename().native().starts_with("consolidated")) std::swap(configs[0], configs[1]);
+  for (const std::string_view name : configs) read_config(settings, *component.folder, name);
+  read_side_files(settings, *component.folder);
+  read_headers(settings, files);
 }
 
-std::string unsupported_in_modelopt(const Settings& settings) {
-  std::vector<Node> algorithms{settings["quant_algo"]};
-  for (const auto& [name, layer] : settings["quantized_layers"].members())
-    algorithms.push_back(layer["quant_algo"]);
-  for (const Node algorithm : algorithms) {
-    std::string reason = unless_one_of("ModelOpt algorithm", algorithm.string(),
-                                       {"fp8", "nvfp4", "w4a16_nvfp4", "mixed_precision"});
-    if (!reason.empty()) return reason;
+// A model that was quantised anew may keep the side files and inner configs of its former method.
+// But ModelOpt adds its file to an FP8 model whose other layers stay as they were.
+void choose_method(Settings& settings) {
+  std::vector<Declaration>& all = settings.declarations;
+  const auto named = std::ranges::find_if(all, [](const auto& d) { return !d.method.empty(); });
+  settings.method = named != all.end() ? named->method : settings["bits"].exists() ? "mlx" : "";
+  for (Declaration& each : all) {
+    if (each.method.empty()) each.method = settings.method;
+  }
+  std::erase_if(all, [&](const Declaration& each) {
+    return each.method != settings.method && each.place != Place::config &&
+           each.place != Place::header && !(each.method == "modelopt" && settings.method == "fp8");
+  });
+}
+
+// Other layouts reuse the same tensor names, so only the settings can tell.
+std::string find_refusal(const Settings& settings) {
+  std::string gptq_layout;
+  for (const auto& [path, place, method, config] : settings.declarations) {
+    if (const std::string unknown = find_unknown_in_config(config, method); !unknown.empty())
+      return fmt::format("{}: cannot dequantise: {} is not known here", path, unknown);
+    for (const std::string_view key : {"checkpoint_format", "format"}) {
+      const std::string layout = lower_case(config[key].string());
+      if (method != "gptq" || layout.empty()) continue;
+      if (!gptq_layout.empty() && layout != gptq_layout) {
+        return fmt::format("{}: cannot dequantise: its {} is {}, but another setting says {}", path,
+                           key, quote(layout), quote(gptq_layout));
+      }
+      gptq_layout = layout;
+    }
   }
   return "";
 }
 
-std::string unsupported_in_compressed_tensors(const Settings& settings) {
-  if (!settings["transform_config"].members().empty())
-    return "its transform_config rotates the weights";
-  std::string reason =
-      unless_one_of("sparse format", settings["sparsity_config"]["format"].string(), {"dense"});
-  std::vector<Node> formats{settings["format"]};
-  for (const auto& [name, group] : settings["config_groups"].members())
-    formats.push_back(group["format"]);
-  for (size_t i = 0; i < formats.size() && reason.empty(); ++i) {
-    reason = unless_one_of(
-        "format", formats[i].string(),
-        {"dense", "mixed-precision", "int-quantized", "float-quantized", "naive-quantized",
-         "mxfp8-quantized", "pack-quantized", "nvfp4-pack-quantized", "mxfp4-pack-quantized"});
+void index_layers(Settings& settings) {
+  for (const auto& [path, place, method, config] : settings.declarations) {
+    const bool is_mlx = method == "mlx" && !settings.mlx.exists();
+    if (is_mlx) settings.mlx = config;
+    if (!is_mlx && method != "comfyui") continue;
+    for (const auto& [name, value] : (is_mlx ? config : config["layers"]).members()) {
+      if (value.is_object()) settings.layers[name] = value;
+    }
   }
-  return reason;
-}
-
-// Other layouts reuse the same tensor names, so only the config can tell.
-std::string find_unsupported(const Settings& settings) {
-  const std::string& method = settings.method;
-  const Node layout = settings["checkpoint_format"].or_else(settings["format"]);
-  if (method == "gptq") {
-    const bool is_marlin = settings["is_marlin_format"].boolean() == true;
-    return unless_one_of("GPTQ layout", is_marlin ? "marlin" : layout.string(),
-                         {"gptq", "gptq_v2"});
-  }
-  if (method == "awq") {
-    if (lower_case(settings["backend"].string()) == "llm-awq") return "its AWQ layout is 'llm-awq'";
-    const std::string reason = unless_one_of("AWQ layout", layout.string(), {"gemm"});
-    return reason.empty() ? unless_one_of("AWQ layout", settings["version"].string(), {"gemm"})
-                          : reason;
-  }
-  if (method == "modelopt") return unsupported_in_modelopt(settings);
-  if (method == "compressed-tensors") return unsupported_in_compressed_tensors(settings);
-  return unless_one_of("quantisation method", method,
-                       {"fp8", "mxfp8", "fbgemm_fp8", "mxfp4", "bitsandbytes"});
 }
 
 }  // namespace
 
-Settings::Settings(const Catalog& catalog, const Component& component) {
-  read_config(*this, *component.folder);
-  method = lower_case(config["quant_method"].string());
-  if (method.empty() && config["quant_algo"].exists()) method = "modelopt";
-  read_side_file(*this, *component.folder);
-  read_headers(*this, catalog.files_of(component));
-  unsupported_reason = find_unsupported(*this);
-  if (method == "compressed-tensors") targets = Targets(config["config_groups"], declared_in);
+Settings::Settings(const Catalog& catalog, const Component& component, const Catalog* model) {
+  read_component(*this, catalog, component);
+  if (model != nullptr) {
+    const auto same = std::ranges::find(model->components, component.path, &Component::path);
+    const Component& patched = same != model->components.end() ? *same : model->components[0];
+    if (!is_declared() && !model->is_self_contained(patched))
+      read_component(*this, *model, patched);
+  }
+  choose_method(*this);
+  refusal = find_refusal(*this);
+  index_layers(*this);
+  if (method == "compressed-tensors")
+    targets = Targets((*this)["config_groups"], declarations[0].path);
 }
 
 Node Settings::operator[](std::string_view key) const {
-  const Node found = config[key];
-  return found.has_value() || !side_file[key].exists() ? found : side_file[key];
+  Node null;
+  for (const Declaration& declaration : declarations) {
+    const Node found = declaration.config[key];
+    if (found.has_value()) return found;
+    if (found.exists()) null = found;
+  }
+  return null;
 }
 
 }  // namespace stfs::quantised

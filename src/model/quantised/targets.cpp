@@ -46,20 +46,19 @@ class Targets::Pattern {
 
 Targets::Targets(json::Node groups, const std::string& path) {
   for (const auto& [name, group] : groups.members()) {
-    const json::Node weights = group["weights"];
-    if (!weights.is_object()) continue;
-    all_.push_back(weights);
+    if (!group["weights"].is_object()) continue;
+    all_.push_back(group);
     for (const json::Node item : group["targets"].items()) {
       if (const std::string_view target = item.string(); target.starts_with("re:")) {
-        by_pattern_[target] = {std::make_shared<Pattern>(target.substr(3), path), weights};
+        by_pattern_[target] = {std::make_shared<Pattern>(target.substr(3), path), group};
       } else {
-        by_name_[target] = weights;
+        by_name_[target] = group;
       }
     }
   }
 }
 
-json::Node Targets::weights_of(std::string_view layer) const {
+json::Node Targets::group_of(std::string_view layer) const {
   // The layer is quantised, so the only group is its own, under whichever class's name.
   if (all_.size() == 1) return all_[0];
   if (const auto exact = by_name_.find(layer); exact != by_name_.end()) return exact->second;
@@ -70,7 +69,7 @@ json::Node Targets::weights_of(std::string_view layer) const {
       layer.substr(layer.rfind('.') + 1).starts_with("embed") && by_name_.contains("Embedding");
   const auto of_class = by_name_.find(is_embedding ? "Embedding" : "Linear");
   if (of_class == by_name_.end())
-    fail_damaged("no entry of config_groups in config.json is for this layer");
+    fail_damaged("no entry of the config's config_groups is for this layer");
   return of_class->second;
 }
 

@@ -13,9 +13,9 @@ class Targets {
   // Fails with Damage, naming `path`, if a target is not a regular expression.
   Targets(json::Node groups, const std::string& path);
 
-  // The `weights` of the group that has the layer's exact name, or else a `re:` that matches its
+  // The group that has the layer's exact name, or else a `re:` that matches its
   // start, or else its class. Fails with Damage if there is none.
-  json::Node weights_of(std::string_view layer) const;
+  json::Node group_of(std::string_view layer) const;
 
  private:
   class Pattern;

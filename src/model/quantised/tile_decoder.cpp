@@ -7,6 +7,22 @@
 #include "tensor/kernels/convert.h"
 
 namespace stfs::quantised {
+namespace {
+
+// Multiplying by reciprocals would round twice.
+void divide_by_scales(const Scaling& scaling, uint64_t first, std::span<float> values) {
+  while (!values.empty()) {
+    const uint64_t count =
+        std::min<uint64_t>(values.size(), scaling.block_length - first % scaling.block_length);
+    apply_scaling(
+        {.scale = {nullptr, 1}, .divisor = scaling.scale.at(first / scaling.block_length)}, 0,
+        values.first(count));
+    first += count;
+    values = values.subspan(count);
+  }
+}
+
+}  // namespace
 
 TileDecoder::Factors::Factors(const Operand& operand) {
   if (operand.tensor != nullptr) reader.emplace(operand);
@@ -91,6 +107,10 @@ void TileDecoder::decode(const Rectangle& tile, std::byte* out) {
   find_factor_rows(tile.rows);
   read_factors({first_block, blocks});
   const OperandReader::Tile codes(codes_, tile);
+  std::vector<float> divisors(tile.rows.count, recipe_.divisor);
+  if (recipe_.row_divisors != nullptr)
+    read_numbers(*recipe_.row_divisors, divisors, tile.rows.first);
+  const auto scale = recipe_.scales_divide ? divide_by_scales : apply_scaling;
 
   alignas(64) std::array<float, 2048> pending;
   size_t filled = 0;
@@ -102,12 +122,12 @@ void TileDecoder::decode(const Rectangle& tile, std::byte* out) {
     const uint64_t start =
         (std::ranges::lower_bound(rows_read_, factor_rows_[i]) - rows_read_.begin()) * blocks;
     const Scaling scaling{zeros_.row(start, recipe_.zero), scales_.row(start, recipe_.scale),
-                          recipe_.divisor, biases_.row(start, recipe_.bias), block};
+                          divisors[i], biases_.row(start, recipe_.bias), block};
     for (uint64_t column = tile.columns.first; column < tile.columns.end();) {
       const std::span<float> values(&pending[filled],
                                     std::min(pending.size() - filled, tile.columns.end() - column));
       codes.decode(tile.rows.first + i, column, values);
-      apply_scaling(scaling, column - first_block * block, values);
+      scale(scaling, column - first_block * block, values);
       column += values.size();
       filled += values.size();
       if (filled == pending.size()) round_pending();

@@ -39,12 +39,15 @@ std::optional<std::string> replacement(OldValue old, OldValue wanted) {
 
 std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& facts) {
   const std::string_view dtype = facts.dtype ? torch_dtype_for(*facts.dtype)->name : "";
-  bool has_dtype = false;
+  bool needs_dtype = facts.is_dequantised && !facts.is_params;
   const auto replace = [&](Keys keys, OldValue old) -> std::optional<std::string> {
+    // diffusers warns of a key that the model's class does not take.
+    if (keys.size() == 1 && is_one_of(keys[0], {"_class_name", "_diffusers_version"}))
+      needs_dtype = false;
     const bool is_models_dtype = keys.size() == 1 && is_one_of(keys[0], {"dtype", "torch_dtype"});
     if (facts.dtype &&
         (is_dtype_of_weights(keys, old) || (facts.is_dequantised && is_models_dtype))) {
-      has_dtype = true;
+      needs_dtype = false;
       return replacement(old, dtype);
     }
     if (!facts.weights || !old || keys.size() != 1 || keys[0] != "transformers_weights")
@@ -59,7 +62,7 @@ std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& 
 
   const std::string text = json::to_utf8(bytes);
   std::optional<std::string> updated = json::edit_members(text, {removes, replace});
-  if (updated && facts.is_dequantised && !has_dtype) {
+  if (updated && needs_dtype) {
     updated =
         json::with_first_member(std::move(*updated), fmt::format(R"("torch_dtype": "{}")", dtype));
   }

@@ -1,4 +1,4 @@
-// Keeps a model's config.json true to the weights that are exported beside it.
+// Keeps a model's config.json or params.json true to the weights that are exported beside it.
 #pragma once
 
 #include <optional>
@@ -12,6 +12,7 @@ struct ConfigFacts {
   std::optional<Dtype> dtype;  // Nothing unless an option has changed it.
   bool is_dequantised = false;
   std::optional<std::string> weights;  // The file or index beside it, if there is one.
+  bool is_params = false;              // It is Mistral's params.json, which names no dtype.
 };
 
 // Only what has become untrue changes, and otherwise not even the encoding. Gives nothing if the
