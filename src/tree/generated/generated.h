@@ -30,11 +30,15 @@ struct Model {
 
   // Empty unless the model is quantised, and is shown as it is stored.
   std::string dequantise_hint() const {
-    if (options.edit.dequantise || !seems_quantised(catalog)) return "";
-    std::string hint =
-        "The model is quantised, and is shown as it is stored; -o dequantize gives real values.";
+    const Decodability state =
+        options.edit.dequantise ? Decodability::not_quantised : decodability_of(catalog);
+    if (state == Decodability::not_quantised) return "";
+    std::string hint = "The model is quantised, and is shown as it is stored; ";
+    hint += state == Decodability::decodable
+                ? "-o dequantize gives real values."
+                : "it cannot be decoded, and 'safetensors-fs check' says why.";
     for (const std::string& sentence : catalog.unknown_values())
-      hint += " But " + printable(sentence) + '.';
+      hint += " Here " + printable(sentence) + '.';
     return hint;
   }
 
