@@ -5,6 +5,7 @@
 #include "format/fortran/reader.h"
 #include "format/limits.h"
 #include "format/npy/reader.h"
+#include "model/edits/stored_codes.h"
 #include "model/file_name.h"
 #include "view/rounded.h"
 #include "view/steps.h"
@@ -137,6 +138,7 @@ class PatchReader {
   }
 
   Tensor round_like(const Entry& entry, Tensor tensor) const {
+    refuse_patch_of_codes(catalog_, entry, tensor);
     const std::string& path = tensor.source().path();
     try {
       if (!byte_count(entry.dtype(), tensor.layout.count()))
@@ -145,7 +147,8 @@ class PatchReader {
     } catch (const Error& error) {
       fail(error.code(), "{} cannot replace {}, which is {}: {}{}", path,
            quote(catalog_.full_name(entry)), code_of(entry.dtype()), error.what(),
-           is_block_type(entry.dtype()) ? "; add -o dequantize" : "");
+           is_block_type(entry.dtype()) && entry.why_no_values().empty() ? "; add -o dequantize"
+                                                                         : "");
     }
   }
 
