@@ -37,7 +37,9 @@ std::string_view ExportWeights::unsupported_reason(uint32_t tensor) const {
 void ExportWeights::collect_metadata(const ExportOptions& options) {
   for (const WeightFile* file : part_->files)
     metadata_.insert(file->metadata.begin(), file->metadata.end());
-  if (part_->catalog->is_dequantised()) metadata_.erase(quantised::comfyui_metadata_key);
+  if (part_->catalog->is_dequantised()) {
+    for (const std::string_view key : quantised::settings_keys) metadata_.erase(key);
+  }
   // transformers wants to be told, and the others mean that the tensors are laid out differently.
   if (!is_one_of(metadata_["format"], {"tf", "flax", "mlx"})) metadata_["format"] = "pt";
   for (const auto& [key, value] : options.metadata) {

@@ -120,7 +120,7 @@ class Export {
 
   void add_side_file(const SideFile& file) {
     const fs::path path = file.path;
-    if (path.filename() != "config.json") {
+    if (path.filename() != "config.json" && path.filename() != "params.json") {
       add(path, [source = file.source] { return make_side_file(*source); });
       return;
     }
@@ -134,6 +134,7 @@ class Export {
     ConfigFacts facts{asked ? asked : config.dequantised_to, config.dequantised_to.has_value()};
     const auto weights = models_.find(fs::path(config.path).parent_path());
     if (weights != models_.end()) facts.weights = weights->second;
+    facts.is_params = fs::path(config.path).filename() == "params.json";
     return facts;
   }
 
