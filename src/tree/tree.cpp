@@ -224,7 +224,7 @@ OpenFile Tree::open_place(const Place& place) const {
   if (type_of(place) != FileType::file) fail(EISDIR, "that is a folder, not a file");
   if (!place.view && node.kind == NodeKind::generated) return {generated_[node.item].open()};
   View view = place.view ? *place.view : whole_view(catalog_, node.item);
-  OpenFile file{render(view, results_)};
+  OpenFile file{render(view, results_), std::nullopt, turns_codes_into_numbers(view)};
   if (view.format == Format::raw) file.array = std::move(view.tensor);
   return file;
 }

@@ -32,6 +32,7 @@ struct ListedEntry {
 struct OpenFile {
   ContentPtr content;
   std::optional<Tensor> array;  // For a tensor, or a view without a format.
+  bool has_codes_as_numbers = false;
 };
 
 class Tree {
