@@ -89,6 +89,10 @@ int run_cat(const Streams& streams, const Operand& model, std::span<const std::s
   for (const std::string& path : paths) {
     const OpenFile file = open_or_explain(tree, path, lists);
     if (streams.out.terminal() && is_binary(file)) refuse_binary(tree, path, file, lists);
+    if (file.has_codes_as_numbers) {
+      streams.warn(fmt::format("{} shows the codes of a quantised weight, not its values{}",
+                               quote(path), dequantise_advice(tree.catalog())));
+    }
     total = checked_add(total, file.content->size()).value_or(max_size);
     contents.push_back(file.content);
   }
