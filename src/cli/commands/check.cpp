@@ -150,7 +150,8 @@ class CheckReport {
 }  // namespace
 
 int run_check(const Streams& streams, const Operand& model, Form form) {
-  const TreeOptions options = model.options();
+  TreeOptions options = model.options();
+  options.edit.judges_values = true;
   const auto load = [&] {
     const FetchProgress progress(streams.messages);
     return salvage(model.source, options.read);

@@ -12,9 +12,11 @@ TreeOptions Operand::options() const {
   return parse_tree_options(option_lists);
 }
 
-Tree Operand::load(int progress_fd) const {
+Tree Operand::load(int progress_fd, bool judges_values) const {
   const FetchProgress progress(progress_fd);
-  return {source, options()};
+  TreeOptions chosen = options();
+  chosen.edit.judges_values = judges_values;
+  return {source, chosen};
 }
 
 // A warning that cannot be written is no reason to stop.

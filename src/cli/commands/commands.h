@@ -20,7 +20,7 @@ struct Operand {
   std::vector<std::string> option_lists;  // One for each -o.
 
   TreeOptions options() const;
-  Tree load(int progress_fd) const;
+  Tree load(int progress_fd, bool judges_values = false) const;
 };
 
 struct Streams {

@@ -259,9 +259,9 @@ class DiffReport {
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
              bool worst_first) {
-  const Tree tree_a = a.load(streams.messages);
+  const Tree tree_a = a.load(streams.messages, /*judges_values=*/true);
   streams.warn_about(tree_a.catalog().findings);
-  const Tree tree_b = b.load(streams.messages);
+  const Tree tree_b = b.load(streams.messages, /*judges_values=*/true);
   streams.warn_about(tree_b.catalog().findings);
 
   DiffReport report(tree_a.model(), tree_b.model(), streams.messages);
