@@ -1,6 +1,7 @@
 """Real libraries quantise a real model. Our values equal theirs, and the export loads."""
 
 import json
+import sys
 
 import bitsandbytes.functional as bnb
 import compressed_tensors.quantization as ct
@@ -13,18 +14,22 @@ import transformers
 from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 
-from support.programs import CLI, run
-from support.published import SMOLLM, download
+from support.programs import CLI, PROJECT, run
+from support.published import DISTILGPT2, SMOLLM, download
 
 TOKENS = torch.tensor([[464, 3290, 318, 257]])
 
 
-@pytest.fixture
-def model():
+def small_model():
     """Its first two layers. As float32, the libraries' own arithmetic is ours."""
     return transformers.AutoModelForCausalLM.from_pretrained(
         download(SMOLLM), num_hidden_layers=2, dtype=torch.float32
     ).requires_grad_(False)
+
+
+@pytest.fixture
+def model():
+    return small_model()
 
 
 def linears(model):
@@ -131,6 +136,47 @@ def test_bitsandbytes_int8(model, tmp_path):
         expected[name] = bnb.int8_vectorwise_dequant(codes, peaks)
     save(tmp_path, model, tensors, {"quantization_config": {"quant_method": "bitsandbytes"}})
     assert_exports(tmp_path, expected, 2**-22)  # It multiplies by a rounded 1/127.
+
+
+def test_gpt2_in_nf4_exports_with_the_quantised_models_logits(tmp_path):
+    """Its Conv1D matrices are transposed before they are quantised, the square ones too."""
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    quantised = load(download(DISTILGPT2), quantization_config=config, dtype=torch.float32)
+    quantised.save_pretrained(tmp_path / "nf4")
+    assert run(CLI, "export", tmp_path / "nf4", tmp_path / "out", "-o", "dequantize").stderr == ""
+    with torch.no_grad():
+        torch.testing.assert_close(
+            load(tmp_path / "out")(TOKENS).logits, quantised(TOKENS).logits, rtol=0, atol=1e-2
+        )
+
+
+PACKINGS = ["gptq-4", "gptq-3", "gptq-8", "awq-4"]
+
+
+@pytest.fixture(scope="module")
+def packed_by_auto_round(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packed")
+    weights = {name: module.weight.data for name, module in linears(small_model()).items()}
+    torch.save(weights, folder / "weights.pt")
+    run(
+        sys.executable,
+        "-m",
+        "support.pack_with_auto_round",
+        folder,
+        *PACKINGS,
+        cwd=PROJECT / "tests",
+    )
+    return folder
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_gptq_and_awq(model, packed_by_auto_round, tmp_path, packing):
+    method, bits = packing.split("-")
+    tensors, expected = torch.load(packed_by_auto_round / f"{packing}.pt")
+    config = {"quant_method": method, "bits": int(bits), "group_size": 64}
+    save(tmp_path, model, tensors, {"quantization_config": config})
+    assert_exports(tmp_path, expected)
 
 
 @pytest.mark.parametrize(
