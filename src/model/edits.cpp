@@ -4,7 +4,7 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
-#include "model/edits/globs.h"
+#include "model/edits/filter.h"
 #include "model/edits/patch.h"
 #include "model/edits/rename.h"
 #include "model/edits/stored_codes.h"
@@ -26,45 +26,25 @@ bool looks_quantised(const Entry& entry) {
          (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
 }
 
-// A checkpoint's other schemes keep their scales in tensors that are shown. Scales for each channel
-// are tensors too, so without them something is missing.
+// Other schemes keep their scales in tensors that are shown; PyTorch keeps them in the pickle.
 void warn_of_unapplied_scales(Catalog& catalog) {
   Findings findings(catalog.findings, false);
   std::optional<std::string_view> advice;
-  for (const Component& component : catalog.components) {
-    if (component.dequantised_to) continue;
-    for (const WeightFile& file : catalog.files_of(component)) {
-      for (const TorchQuantisation& each : file.quantisations) {
-        static constexpr std::string_view text =
-            "{}: tensor {} is quantised; its stored integers are shown, without their scale and "
-            "zero point{}";
-        if (!advice) advice = dequantise_advice(catalog);
-        each.axis ? findings.omit(text, file.source->path(), quote(each.name), *advice)
-                  : findings.warn(text, file.source->path(), quote(each.name), *advice);
-      }
+  for (const WeightFile& file : catalog.files) {
+    if (file.quantisations.empty() || catalog.components[catalog.component_of(file)].dequantised_to)
+      continue;
+    if (!advice) advice = dequantise_advice(catalog);
+    const size_t first_new = catalog.findings.size();
+    for (const TorchQuantisation& each : file.quantisations) {
+      findings.omit_tensor(
+          std::string(each.name),
+          "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
+          "point{}",
+          file.source->path(), quote(each.name), *advice);
     }
+    for (Finding& finding : std::span(catalog.findings).subspan(first_new))
+      finding.component = catalog.component_of(file);
   }
-}
-
-Catalog filter(Catalog catalog, const EditOptions& options, std::optional<StoredCodes>& codes) {
-  const uint32_t before = catalog.size();
-  const std::string example = before > 0 ? ", such as " + quote(catalog.full_name(catalog[0])) : "";
-  const GlobMatcher matcher;
-  std::vector<bool> is_kept;
-  for (const Entry& entry : catalog.entries) {
-    const std::string name = catalog.full_name(entry);
-    const auto matches = [&](const std::string& glob) { return matcher.matches(glob, name); };
-    is_kept.push_back((options.include.empty() || std::ranges::any_of(options.include, matches)) &&
-                      std::ranges::none_of(options.exclude, matches));
-  }
-  if (codes) codes->follow_filter(is_kept);
-  std::erase_if(catalog.entries,
-                [&](const Entry& entry) { return !is_kept[&entry - catalog.entries.data()]; });
-  if (catalog.size() == 0) {
-    fail(EINVAL, "{}: include= and exclude= keep none of its {}; a glob must match a whole name{}",
-         catalog.path, plural(before, "tensor"), example);
-  }
-  return catalog;
 }
 
 Catalog strip(Catalog catalog, const std::string& prefix) {
@@ -119,7 +99,8 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
     codes.emplace(catalog);
     warn_of_unapplied_scales(catalog);
   }
-  if (options.filters()) catalog = filter(std::move(catalog), options, codes);
+  if (options.filters()) catalog = filter(std::move(catalog), options);
+  if (codes) codes->follow_filter(catalog);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
   if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);

@@ -227,7 +227,8 @@ def test_a_private_config_makes_the_mount_private(mount, tmp_path):
     folder = case_of("block fp8").write(tmp_path / "m")
     (folder / "config.json").chmod(0o600)
     assert (mount(folder, "dequantize") / "l.weight").stat().st_mode & 0o777 == 0o600
-    assert (mount(folder) / "l.weight").stat().st_mode & 0o777 == 0o644
+    for options in ["", "dtype=f16"]:
+        assert (mount(folder, options) / "l.weight").stat().st_mode & 0o777 == 0o644
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,17 @@ TreeOptions Operand::options() const {
   return parse_tree_options(option_lists);
 }
 
-Tree Operand::load(int progress_fd, bool judges_values) const {
+Tree Operand::load(int progress_fd) const {
   const FetchProgress progress(progress_fd);
-  TreeOptions chosen = options();
-  chosen.edit.judges_values = judges_values;
-  return {source, chosen};
+  return {source, options()};
+}
+
+Tree Operand::load_verified(const Streams& streams, bool judges_values) const {
+  const FetchProgress progress(streams.messages);
+  TreeOptions verifying = options();
+  verifying.edit.judges_values = judges_values;
+  verifying.read.on_wrong_download = [&streams](const std::string& text) { streams.warn(text); };
+  return {source, verifying};
 }
 
 // A warning that cannot be written is no reason to stop.

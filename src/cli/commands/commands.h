@@ -14,13 +14,17 @@ inline constexpr int status_fine = 0;
 inline constexpr int status_found = 1;  // Damage, values that are not finite, or differences.
 inline constexpr int status_trouble = 2;
 
+struct Streams;
+
 // A model as the user names it.
 struct Operand {
   std::string source;
   std::vector<std::string> option_lists;  // One for each -o.
 
   TreeOptions options() const;
-  Tree load(int progress_fd, bool judges_values = false) const;
+  Tree load(int progress_fd) const;
+  // For a command that vouches for the bytes: a download stands in only if its hash is right.
+  Tree load_verified(const Streams& streams, bool judges_values = false) const;
 };
 
 struct Streams {

@@ -76,7 +76,6 @@ Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::
                   [&](const Finding& finding) { return finding.file == path; });
     findings.note_unused(
         "{} is left out, as its folder holds other weights; give it a patch= of its own", path);
-    patch.files.is_public &= listing.is_public;
   }
   return patch;
 }
@@ -144,7 +143,7 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
     made.push_back(entry);
     if (position) {
       entry.set_role(catalog[*position].role());
-      catalog.entries[*position] = entry;
+      catalog.replaced.push_back(std::exchange(catalog.entries[*position], entry));
       is_patched[*position] = true;
       continue;
     }
@@ -161,7 +160,6 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
   check_tensor_count(path, catalog.size());
   if (!added.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
   if (!options.dequantise) quantised::mark_stored_weights(catalog);  // The patch may bring codes.
-  catalog.is_public &= patch.files.is_public;
   catalog.patches.push_back(std::move(patch.files));
   return catalog;
 }

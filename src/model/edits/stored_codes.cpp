@@ -1,7 +1,6 @@
 #include "model/edits/stored_codes.h"
 
 #include <map>
-#include <numeric>
 
 #include "base/text.h"
 #include "model/quantised/dequantise.h"
@@ -72,16 +71,17 @@ std::string_view role_in_words(const Entry& entry) {
 }  // namespace
 
 StoredCodes::StoredCodes(Catalog& catalog) : weights_(quantised::mark_stored_weights(catalog)) {
-  if (weights_.empty() && std::ranges::none_of(catalog.entries, quantised::is_sign_of_codes))
-    return;
-  catalog.stored = catalog.arena.keep<Entry>(catalog.entries);
-  positions_.resize(catalog.size());
-  std::iota(positions_.begin(), positions_.end(), 0);
+  if (!weights_.empty() || std::ranges::any_of(catalog.entries, quantised::is_sign_of_codes))
+    catalog.stored = catalog.arena.keep<Entry>(catalog.entries);
 }
 
-void StoredCodes::follow_filter(const std::vector<bool>& is_kept) {
+void StoredCodes::follow_filter(const Catalog& catalog) {
   uint32_t next = 0;
-  for (size_t i = 0; i < positions_.size(); ++i) positions_[i] = is_kept[i] ? next++ : gone;
+  for (const Entry& stored : catalog.stored) {
+    const bool is_kept = next < catalog.size() && catalog[next].name() == stored.name() &&
+                         catalog[next].component() == stored.component();
+    positions_.push_back(is_kept ? next++ : gone);
+  }
 }
 
 std::string StoredCodes::find_parting(const Catalog& catalog,

@@ -12,8 +12,8 @@ class StoredCodes {
   // Gives the entries their roles, and keeps them in `catalog.stored`.
   explicit StoredCodes(Catalog& catalog);
 
-  // To be told before a filter removes the entries that are not kept.
-  void follow_filter(const std::vector<bool>& is_kept);
+  // After the filters, and before any name has changed: sees which entries are left.
+  void follow_filter(const Catalog& catalog);
 
   // After the filters, new names and views: notes what an export would have wrong.
   void note_inconsistencies(Catalog& catalog) const;

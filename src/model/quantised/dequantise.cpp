@@ -67,7 +67,6 @@ class Dequantiser {
     }
     for (DecodedWeight& decoded : plan->weights) show(decoded, dtype);
     component.dequantised_to = dtype;
-    catalog_.is_public &= plan->is_public;
   }
 
   std::optional<Plan> plan_or_warn(const Component& component, std::span<const Entry> entries) {
@@ -162,7 +161,7 @@ Decodability decodability_of(const Catalog& catalog) {
     } catch (const Error&) {
       // A config that cannot be read is no reason to fail a listing.
       if (std::ranges::count(catalog.stored, Role::codes, &Entry::role) > 0)
-        return Decodability::refused;
+        worst = std::max(worst, Decodability::unknown);
     }
   }
   return worst;

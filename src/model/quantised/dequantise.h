@@ -24,7 +24,8 @@ namespace stfs {
 // For a patch, `model` is the catalog that it is for.
 Catalog dequantise(Catalog catalog, const EditOptions& options, const Catalog* model = nullptr);
 
-enum class Decodability { not_quantised, decodable, refused };
+// It is `unknown` if there are codes, but a config cannot be read.
+enum class Decodability { not_quantised, decodable, unknown, refused };
 
 // What `dequantise` would have made of a catalog that was edited without it.
 Decodability decodability_of(const Catalog& catalog);

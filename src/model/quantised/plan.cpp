@@ -55,7 +55,6 @@ class Planner {
 
   // `is_expected` says that the tensors are for a quantised model, whatever they look like.
   Plan follow(const Settings& settings, bool is_expected) && {
-    plan_.is_public = settings.is_public;
     plan_.dtype = settings.dtype;
     if (!settings.refusal.empty()) return std::move(*this).refuse_all(settings.refusal);
     plan_.is_quantised = is_expected || settings.is_declared();
@@ -268,14 +267,14 @@ std::string DecodedWeight::name() const {
 }
 
 Plan make_plan(const Catalog& catalog, const Component& component, std::span<const Entry> entries,
-               Arena& arena, const PlanOptions& options) {
-  Planner planner(entries, arena, options.is_trial);
+               Arena& arena, const Purpose& purpose) {
+  Planner planner(entries, arena, purpose.is_trial);
   const bool has_signs = may_be_quantised(catalog, component, entries);
   std::optional<Settings> settings;
   try {
     if (std::ranges::any_of(entries, is_block_type, &Entry::dtype))
       fail_damaged("{} mixes GGUF with another format; mount one file", catalog.path);
-    settings.emplace(catalog, component, options.model);
+    settings.emplace(catalog, component, purpose);
   } catch (const Damage& damage) {
     return has_signs ? std::move(planner).refuse_all(damage.what()) : Plan();
   }
@@ -283,10 +282,10 @@ Plan make_plan(const Catalog& catalog, const Component& component, std::span<con
     settings->refusal = find_scales_left_out(catalog, component);
   // A file that was named by itself may have nothing to do with the config beside it, and a config
   // that names no method may not be about weights.
-  const bool is_binding = catalog.folder && options.model == nullptr && !settings->method.empty();
+  const bool is_binding = catalog.folder && purpose.model == nullptr && !settings->method.empty();
   if (!settings->refusal.empty() && !has_signs && !is_binding) return {};
   return std::move(planner).follow(*settings,
-                                   options.model != nullptr && options.model->is_dequantised());
+                                   purpose.model != nullptr && purpose.model->is_dequantised());
 }
 
 }  // namespace stfs::quantised

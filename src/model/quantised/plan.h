@@ -23,21 +23,15 @@ struct DecodedWeight {
 
 struct Plan {
   bool is_quantised = false;
-  bool is_public = true;       // Everyone may read the configs.
-  std::optional<Dtype> dtype;  // What those give.
+  std::optional<Dtype> dtype;  // What the config gives.
   std::vector<DecodedWeight> weights;
   std::vector<Fate> fates;            // For each entry.
   std::vector<std::string> refusals;  // Whole sentences.
   bool refuses_all = false;           // The one refusal is of the settings, and names no tensor.
 };
 
-struct PlanOptions {
-  const Catalog* model = nullptr;  // If the catalog is a patch: the model that it is for.
-  bool is_trial = false;           // To be quick, it passes over most layers that need a read.
-};
-
 // The plan points into `entries` and `arena`.
 Plan make_plan(const Catalog& catalog, const Component& component, std::span<const Entry> entries,
-               Arena& arena, const PlanOptions& options);
+               Arena& arena, const Purpose& purpose);
 
 }  // namespace stfs::quantised

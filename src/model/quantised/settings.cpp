@@ -16,11 +16,13 @@ using Place = Declaration::Place;
 
 Node read_file(Settings& settings, const Folder& folder, std::string_view name) {
   if (!folder.has(name)) return Node();
-  const SourcePtr source = folder.open(name);
+  const SourcePtr source = settings.shown_beside.empty()
+                               ? folder.open(name)
+                               : folder.open_if_shareable(name, settings.shown_beside);
+  if (!source) fail(EACCES, "not every reader of this mount could read {}", folder.path_of(name));
   check_header_size(source->path(), "text", source->size());
   std::string text = source->read_string(0, source->size());
   source->verify();
-  settings.is_public &= source->is_public();
   return settings.documents.emplace_back(std::move(text), source->path()).top();
 }
 
@@ -150,9 +152,10 @@ void index_layers(Settings& settings) {
 
 }  // namespace
 
-Settings::Settings(const Catalog& catalog, const Component& component, const Catalog* model) {
+Settings::Settings(const Catalog& catalog, const Component& component, const Purpose& purpose) {
+  if (purpose.is_trial) shown_beside = catalog.sources();
   read_component(*this, catalog, component);
-  if (model != nullptr) {
+  if (const Catalog* model = purpose.model) {
     const auto same = std::ranges::find(model->components, component.path, &Component::path);
     const Component& patched = same != model->components.end() ? *same : model->components[0];
     if (!is_declared() && !model->is_self_contained(patched))

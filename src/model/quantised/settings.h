@@ -32,10 +32,17 @@ struct Declaration {
   json::Node config;
 };
 
+struct Purpose {
+  // If the catalog is a patch: the model that it is for, whose settings stand in for missing ones.
+  const Catalog* model = nullptr;
+  // Nothing will be decoded. So a private config is an error, since reading it would make the mount
+  // private; and most layers that need a read are passed over.
+  bool is_trial = false;
+};
+
 struct Settings {
-  // Fails with Damage if a file is not JSON. If the catalog is a patch that declares nothing, the
-  // settings are those of the `model` that it is for.
-  Settings(const Catalog& catalog, const Component& component, const Catalog* model);
+  // Fails with Damage if a file is not JSON.
+  Settings(const Catalog& catalog, const Component& component, const Purpose& purpose);
 
   // A key of the first declaration that has it.
   json::Node operator[](std::string_view key) const;
@@ -50,9 +57,9 @@ struct Settings {
   std::string refusal;  // Empty unless no layer can be trusted to mean what it seems to.
   std::optional<Dtype> dtype;
   bool has_conv1d = false;  // It is of GPT-2's family, whose matrices are [in,out].
-  bool is_public = true;
 
-  std::vector<json::Document> documents;  // Which the nodes point into.
+  std::vector<const Source*> shown_beside;  // In a trial: the weights, which limit what is read.
+  std::vector<json::Document> documents;    // Which the nodes point into.
   json::Node mlx;
   std::map<std::string_view, json::Node> layers;  // By name: MLX's overrides, or ComfyUI's formats.
   Targets targets;

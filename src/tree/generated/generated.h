@@ -33,10 +33,10 @@ struct Model {
     const Decodability state =
         options.edit.dequantise ? Decodability::not_quantised : decodability_of(catalog);
     if (state == Decodability::not_quantised) return "";
-    std::string hint = "The model is quantised, and is shown as it is stored; ";
-    hint += state == Decodability::decodable
-                ? "-o dequantize gives real values."
-                : "it cannot be decoded, and 'safetensors-fs check' says why.";
+    std::string hint = "The model is quantised, and is shown as it is stored";
+    if (state == Decodability::refused)
+      hint += "; it cannot be decoded, and 'safetensors-fs check' says why";
+    hint += state == Decodability::decodable ? "; -o dequantize gives real values." : ".";
     for (const std::string& sentence : catalog.unknown_values())
       hint += " Here " + printable(sentence) + '.';
     return hint;
@@ -55,6 +55,7 @@ struct GeneratedFile {
   // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
   // time.
   std::function<ContentPtr()> open;
+  std::string refusal;  // If it is not empty, the file has a size but cannot be opened.
 };
 
 using GeneratedFiles = std::vector<GeneratedFile>;
