@@ -46,7 +46,7 @@ std::optional<std::string_view> known_key(std::string_view key, json::Node value
 }
 
 // `path` has the keys that lead to the settings, and `inside` has them as the table does.
-std::string find_unknown_below(Ledger<json::Node> settings, const std::string& path,
+std::string find_unknown_below(const Ledger<json::Node>& settings, const std::string& path,
                                const std::string& inside, std::span<const KnownSettings> table) {
   for (const auto& line : settings.unclaimed()) {
     if (is_switched_off(line.item)) continue;
@@ -73,9 +73,9 @@ Ledger<json::Node> ledger_of(json::Node object) {
   return Ledger<json::Node>(std::move(lines));
 }
 
-std::string find_unknown_setting(Ledger<json::Node> settings,
+std::string find_unknown_setting(const Ledger<json::Node>& settings,
                                  std::span<const KnownSettings> table) {
-  return find_unknown_below(std::move(settings), "", "", table);
+  return find_unknown_below(settings, "", "", table);
 }
 
 }  // namespace stfs

@@ -22,6 +22,7 @@ Ledger<json::Node> ledger_of(json::Node object);
 // Claims what the table knows, and describes the first setting that is left, as in "the setting
 // 'rotation' with the value 'hadamard'". Empty if there is none. A setting that is null, false or
 // empty is switched off, so it needs no claim.
-std::string find_unknown_setting(Ledger<json::Node> settings, std::span<const KnownSettings> table);
+std::string find_unknown_setting(const Ledger<json::Node>& settings,
+                                 std::span<const KnownSettings> table);
 
 }  // namespace stfs

@@ -27,7 +27,8 @@ class Ledger {
   std::span<const Line> lines() const { return lines_; }
   std::span<const Line> starting_with(std::string_view start) const {
     const auto start_of = [&](const Line& line) { return line.name.substr(0, start.size()); };
-    return std::ranges::equal_range(lines_, start, {}, start_of);
+    return {std::ranges::lower_bound(lines_, start, {}, start_of),
+            std::ranges::upper_bound(lines_, start, {}, start_of)};
   }
 
   // These two give null if no line has the name.
@@ -36,8 +37,8 @@ class Ledger {
     return found != lines_.end() && found->name == name ? &found->item : nullptr;
   }
   const Item* claim(std::string_view name) {
-    for (Line& line : std::ranges::equal_range(lines_, name, {}, &Line::name))
-      line.is_claimed = true;
+    auto line = std::ranges::lower_bound(lines_, name, {}, &Line::name);
+    for (; line != lines_.end() && line->name == name; ++line) line->is_claimed = true;
     return find(name);
   }
 

@@ -49,6 +49,9 @@ void fuzz(std::string_view input) {
   }
   const MemoryFiles files{{"config.json", {config}},
                           {"model.safetensors", {weight_file(std::span(lines).subspan(1))}}};
+  // The edits of stored codes, and the trial that words their advice.
+  apply_edits(load_folder(files, {.partial = true}),
+              {.judges_values = input.size() % 2 == 0, .dtype = Dtype::f16});
   const Catalog catalog = apply_edits(load_folder(files, {.partial = true}), {.dequantise = true});
   for (const Entry& entry : catalog.entries) {
     if (entry.quantisation().empty()) continue;

@@ -166,6 +166,7 @@ def test_a_scheme_that_needs_its_config(tmp_path, scheme):
 
 FOREIGN_LAYERS = [
     ({"weight": "I8", "scales": "F32"}, None, "'l.scales'"),
+    ({"weight": "I64", "scales": "F32"}, None, "'l.scales'"),
     ({"int8_weight": "I8", "int8_scale": "F32"}, None, "'l.int8_scale'"),
     ({"weight": "I32", "scales_and_zeros": "F32"}, None, "'l.scales_and_zeros'"),
     ({"weight": "F8_E4M3", "weight_quantizer._scale": "F32"}, None, "weight_quantizer._scale'"),
@@ -184,9 +185,11 @@ def test_codes_that_no_scheme_claims(tmp_path, dtypes, header, words):
     assert words in messages_of(case, tmp_path / "m")
 
 
-def test_a_scale_under_the_layers_bare_name(refusal, tmp_path):
-    tensors = {"module.l.weight": Tensor("F8_E4M3", [2, 2]), "l": ONE}
-    assert "with 'l' beside it" in refusal(write_model(tmp_path / "m.sft", tensors), "dequantize")
+@pytest.mark.parametrize("scale", ["l", "module.l", "module.l_scale"])
+def test_a_scale_under_the_layers_bare_name(refusal, tmp_path, scale):
+    tensors = {"module.l.weight": Tensor("F8_E4M3", [2, 2]), scale: ONE}
+    source = write_model(tmp_path / "m.sft", tensors)
+    assert f"with '{scale}' beside it" in refusal(source, "dequantize")
 
 
 def test_codes_whose_file_of_scales_is_not_mounted(refusal, tmp_path):

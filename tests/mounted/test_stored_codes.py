@@ -30,10 +30,11 @@ def warnings_of(folder, options):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_dtype_leaves_codes_and_helpers_alone(tmp_path, scheme):
     case, folder = model_of(scheme, tmp_path)
-    result = run(CLI, "ls", "--json", folder, "-o", "dtype=f64")
+    case.tensors |= dict.fromkeys(["attn.v_bias", "attn.k_scale"], counting("F32", [2]))
+    result = run(CLI, "ls", "--json", case.write(folder), "-o", "dtype=f64")
     stored = {name: tensor.dtype for name, tensor in case.tensors.items()}
     shown = {each["name"]: each["dtype"] for each in json.loads(result.stdout)}
-    assert shown == stored | {"norm.weight": "F64"}
+    assert shown == stored | {"norm.weight": "F64", "attn.v_bias": "F64"}
     assert ADVICE in result.stderr and "inconsistent" not in result.stderr
 
 
@@ -82,6 +83,13 @@ def test_an_edit_that_makes_an_export_inconsistent(tmp_path, scheme, options, na
 )
 def test_an_edit_that_keeps_weights_whole(tmp_path, scheme, options):
     assert warnings_of(model_of(scheme, tmp_path)[1], options) == ""
+
+
+def test_only_force_exports_codes_without_their_scales(tmp_path):
+    command = [CLI, "export", model_of("block fp8", tmp_path)[1], tmp_path / "out", "-o"]
+    assert "'l.weight_scale_inv'" in run(*command, "exclude=*scale*", status=2).stderr
+    assert not (tmp_path / "out").exists()
+    run(*command, "exclude=*scale*,force")
 
 
 def test_a_model_that_cannot_be_decoded_is_guarded_but_gets_no_advice(mount, tmp_path):

@@ -65,7 +65,7 @@ def floats(rng, shape, dtype="F32"):
 
 
 def stream_of(codes, bits, unit):
-    number = sum(code << bits * i for i, code in enumerate(codes))
+    number = int("".join(f"{code:0{bits}b}" for code in reversed(codes)), 2)
     return number.to_bytes(-(-len(codes) * bits // unit) * unit // 8, "little")
 
 

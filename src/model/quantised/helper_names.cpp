@@ -24,9 +24,14 @@ bool is_index_or_mask(std::string_view leaf) {
 bool may_be_codes(const Entry& entry) {
   const Dtype dtype = entry.dtype();
   if (is_block_type(dtype)) return true;
-  return entry.shape().size() >= 2 && bits_of(dtype) <= 32 && dtype != Dtype::boolean &&
-         !is_conversion_target(dtype) &&
-         !is_index_or_mask(entry.name().substr(entry.name().rfind('.') + 1));
+  if (entry.shape().size() < 2 || is_conversion_target(dtype) ||
+      kind_of(dtype) == DtypeKind::complex) {
+    return false;
+  }
+  const std::string_view leaf = entry.name().substr(entry.name().rfind('.') + 1);
+  // I64 and BOOL are left to indexes and masks, unless the name says otherwise.
+  if (bits_of(dtype) > 32 || dtype == Dtype::boolean) return leaf.ends_with("weight");
+  return !is_index_or_mask(leaf);
 }
 
 // bitsandbytes may store its codes as floats, and others as one long row.

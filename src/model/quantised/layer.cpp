@@ -110,7 +110,8 @@ const Entry* Layers::find_tensor(std::string_view name) {
 }
 
 std::span<const Entry> entries_of(std::span<const Entry> all, size_t component) {
-  return std::ranges::equal_range(all, component, {}, &Entry::component);
+  return {std::ranges::lower_bound(all, component, {}, &Entry::component),
+          std::ranges::upper_bound(all, component, {}, &Entry::component)};
 }
 
 const Entry& with_shape(const Entry& entry, const Shape& shape) {

@@ -203,7 +203,7 @@ std::string find_unknown_in_config(json::Node config, std::string_view method) {
   Ledger<json::Node> settings = ledger_of(config);
   if (config["quantization"].is_object()) settings.claim("quantization");  // A config by itself.
   if (method == "mlx") claim_mlx_layers(settings);
-  return find_unknown_setting(std::move(settings), table);
+  return find_unknown_setting(settings, table);
 }
 
 void check_comfyui_layer(json::Node layer) {

@@ -41,7 +41,8 @@ bool is_orphan(const Layer& layer, const Member& member, const Settings& setting
   if (member.name.ends_with("scales") && (dtype == Dtype::u8 || dtype == Dtype::f8_e8m0))
     return true;
   // These two are common words, so alone they mean nothing. But AWQ puts `scales` in activations.
-  const bool is_awq = settings.method == "awq" || layer.last_word().starts_with("act");
+  const bool is_awq =
+      settings.method == "awq" || is_one_of(layer.last_word(), {"act", "gelu_impl"});
   return is_one_of(member.name, {"scales", "biases"}) &&
          (layer.has("qzeros") || (layer.has("scales") && (layer.has("biases") || is_awq)));
 }

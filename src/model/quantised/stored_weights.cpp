@@ -14,9 +14,10 @@ constexpr size_t largest_module = 64;
 // Some writers keep a layer's scale under the layer's own name, in a file of scales. The file of
 // codes may have a further prefix, such as "module.".
 const Entry* scale_under_bare_name(Layers& layers, const Layer& layer) {
-  const std::string_view name = layer.name();
-  for (const std::string_view bare : {name, name.substr(name.find('.') + 1)}) {
-    const Entry* found = bare.empty() ? nullptr : layers.find_tensor(bare);
+  const std::string name(layer.name());
+  if (name.empty()) return nullptr;
+  for (const std::string& each : {name, name + "_scale", name.substr(name.find('.') + 1)}) {
+    const Entry* found = layers.find_tensor(each);
     if (found != nullptr && is_conversion_target(found->dtype())) return found;
   }
   return nullptr;
@@ -82,9 +83,11 @@ void mark_component(Catalog& catalog, size_t component, std::vector<StoredWeight
   }
   if (weights.size() == weights_before) return;
   for (const Layer& layer : layers.all()) {
+    const bool has_codes = std::ranges::any_of(
+        layer.members(), [](const auto& member) { return member.item->role() == Role::codes; });
     for (const auto& [leaf, entry, is_claimed] : layer.members()) {
       if (is_for_whole_model(leaf) || is_only_for_weights(leaf) ||
-          is_one_of(leaf, {"k_bias", "v_bias"})) {
+          (has_codes && is_for_activations(leaf))) {
         mark(entry, Role::helper);
       }
     }
