@@ -7,6 +7,7 @@
 #include "model/edits/filter.h"
 #include "model/edits/patch.h"
 #include "model/edits/rename.h"
+#include "model/edits/stored_codes.h"
 #include "model/edits/views.h"
 #include "model/quantised/dequantise.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 bool looks_quantised(const Entry& entry) {
   const DtypeKind kind = kind_of(entry.dtype());
-  if (kind == DtypeKind::blocks) return true;
+  if (kind == DtypeKind::blocks || entry.role() == Role::codes) return true;
   if (bits_of(entry.dtype()) <= 8 && (kind == DtypeKind::floating || kind == DtypeKind::opaque))
     return true;
   if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
@@ -28,14 +29,18 @@ bool looks_quantised(const Entry& entry) {
 // Other schemes keep their scales in tensors that are shown; PyTorch keeps them in the pickle.
 void warn_of_unapplied_scales(Catalog& catalog) {
   Findings findings(catalog.findings, false);
+  std::optional<std::string_view> advice;
   for (const WeightFile& file : catalog.files) {
+    if (file.quantisations.empty() || catalog.components[catalog.component_of(file)].dequantised_to)
+      continue;
+    if (!advice) advice = dequantise_advice(catalog);
     const size_t first_new = catalog.findings.size();
     for (const TorchQuantisation& each : file.quantisations) {
       findings.omit_tensor(
           std::string(each.name),
           "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
-          "point, which -o dequantize applies",
-          file.source->path(), quote(each.name));
+          "point{}",
+          file.source->path(), quote(each.name), *advice);
     }
     for (Finding& finding : std::span(catalog.findings).subspan(first_new))
       finding.component = catalog.component_of(file);
@@ -72,9 +77,10 @@ Catalog cast(Catalog catalog, Dtype dtype) {
   const auto quantised = std::ranges::find_if(catalog.entries, looks_quantised);
   if (quantised != catalog.entries.end()) {
     Findings(catalog.findings, false)
-        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}; see -o dequantize",
-              catalog.path, quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
-              is_block_type(quantised->dtype()) ? "" : ", but converts their scales");
+        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}{}", catalog.path,
+              quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
+              quantised->role() == Role::codes ? ", and their helpers too" : "",
+              dequantise_advice(catalog));
   }
   for (Entry& entry : catalog.entries) {
     if (is_conversion_target(entry.dtype()) && !entry.has_final_dtype()) entry.show_as(dtype);
@@ -86,18 +92,22 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   std::timespec_get(&catalog.edited_at, TIME_UTC);
-  if (options.dequantise) {
-    catalog = dequantise(std::move(catalog));
-  } else {
+  if (options.dequantise || options.decodes_unasked())
+    catalog = dequantise(std::move(catalog), options);
+  std::optional<StoredCodes> codes;
+  if (!options.dequantise) {
+    codes.emplace(catalog);
     warn_of_unapplied_scales(catalog);
   }
   if (options.filters()) catalog = filter(std::move(catalog), options);
+  if (codes) codes->follow_filter(catalog);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
   if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
+  if (codes) codes->note_inconsistencies(catalog);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
   for (const std::string& source : options.patches)
-    catalog = apply_patch(std::move(catalog), source, options.dequantise);
+    catalog = apply_patch(std::move(catalog), source, options);
   return catalog;
 }
 

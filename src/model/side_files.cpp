@@ -88,7 +88,7 @@ class Collector {
   SideFiles take_config_of_lone_file() {
     const Component& component = catalog_.components.front();
     if (catalog_.is_self_contained(component) || catalog_.is_dequantised() ||
-        !seems_quantised(catalog_))
+        decodability_of(catalog_) == Decodability::not_quantised)
       return {};
     std::vector<std::string_view> names{"config.json", "params.json"};
     std::ranges::copy(quantised::settings_files, std::back_inserter(names));

@@ -228,7 +228,7 @@ OpenFile Tree::open_place(const Place& place) const {
     return {generated.open()};
   }
   View view = place.view ? *place.view : whole_view(catalog_, node.item);
-  OpenFile file{render(view, results_)};
+  OpenFile file{render(view, results_), std::nullopt, turns_codes_into_numbers(view)};
   if (view.format == Format::raw) file.array = std::move(view.tensor);
   return file;
 }

@@ -180,6 +180,7 @@ int run_check(const Streams& streams, const Operand& model, Form form) {
   std::mutex mutex;
   std::set<std::string> wrong_downloads;
   TreeOptions options = model.options();
+  options.edit.judges_values = true;
   options.read.on_wrong_download = [&](const std::string& warning) {
     const std::lock_guard lock(mutex);
     wrong_downloads.insert(warning);

@@ -17,9 +17,10 @@ Tree Operand::load(int progress_fd) const {
   return {source, options()};
 }
 
-Tree Operand::load_verified(const Streams& streams) const {
+Tree Operand::load_verified(const Streams& streams, bool judges_values) const {
   const FetchProgress progress(streams.messages);
   TreeOptions verifying = options();
+  verifying.edit.judges_values = judges_values;
   verifying.read.on_wrong_download = [&streams](const std::string& text) { streams.warn(text); };
   return {source, verifying};
 }

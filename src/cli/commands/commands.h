@@ -24,7 +24,7 @@ struct Operand {
   TreeOptions options() const;
   Tree load(int progress_fd) const;
   // For a command that vouches for the bytes: a download stands in only if its hash is right.
-  Tree load_verified(const Streams& streams) const;
+  Tree load_verified(const Streams& streams, bool judges_values = false) const;
 };
 
 struct Streams {
