@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/scope_guard.h"
 #include "mount/daemon.h"
 #include "mount/dispatch/fuse_queue.h"
@@ -14,13 +13,14 @@
 #include "mount/log.h"
 #include "mount/operations/filesystem.h"
 #include "mount/session.h"
+#include "runtime/timer.h"
 
 namespace stfs {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Blocked before any thread starts, so that only `sigwait` ever sees them.
+// Blocked before the workers start, as in the pools, so that only `sigwait` ever sees them.
 sigset_t block_ending_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -45,16 +45,14 @@ void answer_init(RequestQueue& queue, const Filesystem& filesystem) {
 // Runs `stop`. A thread that is stuck on a stalled source must not keep the mount alive, so after
 // three seconds this unmounts regardless, and ends the process with `status`.
 void stop_in_time(FunctionRef<void()> stop, Session& session, Mountpoint& mountpoint, int status) {
-  const auto enforce_deadline = [&](const std::stop_token& has_stopped) {
-    if (!sleep_unless_stopped(3s, has_stopped)) return;
+  Timer deadline([&] {
     log_warning("unmounting with requests still stuck");
     session.unmount();
     mountpoint.remove();
     _exit(status);
-  };
-  std::jthread deadline;
+  });
   try {
-    deadline = std::jthread(enforce_deadline);
+    deadline.arm(3s);
   } catch (const std::exception&) {
     // Stopping without a deadline is better than not stopping.
   }

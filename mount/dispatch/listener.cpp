@@ -8,7 +8,7 @@
 #include <chrono>
 
 #include "base/error.h"
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {

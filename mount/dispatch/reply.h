@@ -4,10 +4,10 @@
 
 #include <fuse_lowlevel.h>
 
-#include "base/cancellation.h"
 #include "base/error.h"
 #include "mount/log.h"
 #include "mount/requester.h"
+#include "runtime/cancellation.h"
 
 namespace stfs {
 
@@ -22,8 +22,7 @@ inline bool should_end(fuse_req_t request) noexcept {
 
 template <class Handler>
 void run_until_killed(fuse_req_t request, Handler& handler) {
-  const Cancellation::Test is_killed = [request] { return should_end(request); };
-  const Cancellation cancellation(&is_killed);
+  const Cancellation cancellation([request] { return should_end(request); });
   handler();
 }
 

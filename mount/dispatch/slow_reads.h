@@ -1,5 +1,5 @@
-// Reads of hashes, statistics, pictures and reports. They run on threads of their own, at a low
-// priority, so that they hold no FUSE worker.
+// Reads of hashes, statistics, reductions, pictures and reports. They run in the background pool,
+// so that they hold no FUSE worker.
 //
 // A disk's reads never fail with EINTR, and programs such as awk and sort do not expect it. So only
 // a signal that asks the reader to end stops a read. Any other, such as a timer's or Ctrl-Z, waits.
@@ -9,11 +9,9 @@
 
 #include <list>
 #include <mutex>
-#include <optional>
-#include <stop_token>
 
-#include "base/thread_pool.h"
 #include "content/content.h"
+#include "runtime/timer.h"
 
 namespace stfs {
 
@@ -28,25 +26,21 @@ class SlowReads {
   void stop();
 
  private:
-  struct Read {
-    fuse_req_t request;  // Null once a read that was still queued has been answered.
-    bool has_started = false;
-    std::stop_source end;
-  };
-  using Reads = std::list<Read>;
+  // A request is null once it has been answered while it waited.
+  using Waiting = std::list<fuse_req_t>;
 
-  void serve(Reads::iterator read, const Content& content, uint64_t offset, size_t length);
-  void watch();
+  void serve(Waiting::iterator place, const Content& content, uint64_t offset, size_t length);
+  void answer_readers_who_left() noexcept;
 
   // Far more than there are cores, so that a short read seldom waits for strangers' long ones.
-  static constexpr size_t most_threads = 128;
+  static constexpr size_t most_at_once = 128;
 
   std::mutex mutex_;
-  Reads reads_;  // A read leaves before its reply, which frees the request.
-  bool is_watching_ = false;
-  std::stop_source closing_;
-  std::optional<ThreadPool> watcher_{std::in_place, 1};
-  std::optional<ThreadPool> threads_{std::in_place, most_threads};
+  Waiting waiting_;
+  std::atomic<size_t> unanswered_ = 0;
+  std::atomic<bool> is_stopping_ = false;
+  Jobs running_{ThreadPool::background, most_at_once};
+  Timer watcher_{[this] { answer_readers_who_left(); }};
 };
 
 }  // namespace stfs

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "mount/log.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {

@@ -21,11 +21,6 @@ bool is_large(const Content& content) {
   return content.size() > 64 * KiB;
 }
 
-// A remote source has read-ahead of its own, which a reader's death ends.
-bool gains_from_read_ahead(const OpenFile& file) {
-  return file.array && !file.array->source_offset() && !file.array->source().is_far();
-}
-
 void refuse_if_spoilt(const Filesystem& filesystem, Inode inode) {
   if (filesystem.open_files.is_spoilt(inode)) fail(EIO, "a source changed while it was being read");
 }
@@ -42,13 +37,13 @@ void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
     // The kernel refuses this itself, unless the caller made a writable mount for /dev/fd/N.
     if ((file->flags & O_ACCMODE) != O_RDONLY) fail(EROFS, "the mount is read-only");
     refuse_if_spoilt(filesystem, inode);
-    const OpenFile opened = filesystem.tree.open(inode);
-    ContentPtr content = opened.content;
-    const bool streams = filesystem.cache != CacheMode::always && !content->is_slow() &&
-                         is_large(*content) && reads_in_large_blocks(fuse_req_ctx(request)->pid);
-    if (streams && gains_from_read_ahead(opened)) content = with_read_ahead(content);
+    ContentPtr content = filesystem.tree.open(inode).content;
+    const bool is_slow = content->cost() == Cost::whole_pass;
+    const bool streams = filesystem.cache != CacheMode::always && !is_slow && is_large(*content) &&
+                         reads_in_large_blocks(fuse_req_ctx(request)->pid);
+    if (streams) content = with_read_ahead(content);
     // Only a direct read can be interrupted, which slow files need.
-    file->direct_io = streams || content->is_slow() || filesystem.cache == CacheMode::never;
+    file->direct_io = streams || is_slow || filesystem.cache == CacheMode::never;
     file->keep_cache = 1;
     file->noflush = !is_large(*content);
     file->fh = filesystem.open_files.add(std::move(content));
@@ -87,7 +82,7 @@ void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t position,
       confirm_earlier_reads(filesystem, inode, *handle);
       return reply_bytes(request, nullptr, 0);
     }
-    if (content.is_slow())
+    if (handle->cost >= Cost::reduced)
       return filesystem.slow_reads.start(request, handle->content, offset, length);
     if (is_large(content) && reply_lent(request, inode, *handle, offset, length)) return;
 

@@ -1,9 +1,9 @@
 #include "mount/operations/ioctls.h"
 
-#include "mount/dispatch/interruption.h"
 #include "mount/log.h"
 #include "mount/operations/filesystem.h"
 #include "mount/operations/operations.h"
+#include "runtime/cancellation.h"
 
 namespace stfs {
 namespace {
@@ -46,7 +46,7 @@ void Ioctls::handle(fuse_req_t request, const gpu::Caller& caller, Inode inode, 
   try {
     gpu::Request accepted = service_.accept(caller, inode, command, input);
     if (gpu::Service::may_wait(accepted)) return queue(request, caller, std::move(accepted), room);
-    send(request, service_.run(caller, accepted, {}), room);
+    send(request, service_.run(caller, accepted), room);
   } catch (const std::exception& error) {
     send(request, gpu::Reply(gpu::failure_head(error)), room);
   }
@@ -56,7 +56,7 @@ void Ioctls::queue(fuse_req_t request, const gpu::Caller& caller, gpu::Request a
                    size_t room) {
   try {
     if (++queued_ > most_queued) fail(EAGAIN, "{} GPU requests are queued already", most_queued);
-    threads_->submit([=, this, accepted = std::move(accepted)] {
+    running_.submit([=, this, accepted = std::move(accepted)] {
       const gpu::Reply reply = run(request, caller, accepted);
       --queued_;
       send(request, reply, room);
@@ -69,17 +69,13 @@ void Ioctls::queue(fuse_req_t request, const gpu::Caller& caller, gpu::Request a
 
 gpu::Reply Ioctls::run(fuse_req_t request, const gpu::Caller& caller,
                        const gpu::Request& accepted) noexcept {
-  try {
-    const Interruption interruption(request, {});
-    return service_.run(caller, accepted, interruption.token());
-  } catch (const std::exception& error) {
-    return gpu::Reply(gpu::failure_head(error));
-  }
+  const Cancellation on_any_signal([request] { return fuse_req_interrupted(request) != 0; });
+  return service_.run(caller, accepted);
 }
 
 void Ioctls::stop() {
   service_.close();
-  threads_.reset();
+  running_.finish();
 }
 
 void add_ioctl_operations(fuse_lowlevel_ops& operations) {

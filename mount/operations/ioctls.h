@@ -5,10 +5,9 @@
 #include <fuse_lowlevel.h>
 
 #include <atomic>
-#include <optional>
 
-#include "base/thread_pool.h"
 #include "gpu/service/service.h"
+#include "runtime/thread_pool.h"
 
 namespace stfs {
 
@@ -36,7 +35,7 @@ class Ioctls {
 
   gpu::Service service_;
   std::atomic<size_t> queued_ = 0;
-  std::optional<ThreadPool> threads_{std::in_place, most_queued};
+  Jobs running_{ThreadPool::blocking, most_queued};
 };
 
 }  // namespace stfs

@@ -16,6 +16,7 @@ struct Handle {
   explicit Handle(ContentPtr opened) : content(std::move(opened)) {}
 
   const ContentPtr content;
+  const Cost cost = content->cost();
   // Held shared from the start of a lent reply until it is known whether its bytes were right.
   std::shared_mutex lending;
 };
@@ -34,9 +35,11 @@ class OpenFiles {
     return handles_.at(number);
   }
 
+  // The handle ends after the lock is released, since it may wait for what it was making ahead.
   void remove(uint64_t number) {
+    decltype(handles_)::node_type closed;
     const std::lock_guard lock(mutex_);
-    handles_.erase(number);
+    closed = handles_.extract(number);
   }
 
   // A file is spoilt, for good, once it may have given wrong bytes.

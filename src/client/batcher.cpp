@@ -38,7 +38,7 @@ void Batcher::add(const Item& item) {
 void Batcher::flush() {
   if (targets_.empty()) return;
   try {
-    folder_.ask("", STFS_IOC_GPU_BATCH, batch_.head, should_stop_);
+    folder_.ask("", STFS_IOC_GPU_BATCH, batch_.head);
   } catch (const gpu::Failure& failure) {
     if (failure.item() == gpu::no_item) throw;
     throw gpu::Failure(failure, static_cast<int>(targets_.at(failure.item())));

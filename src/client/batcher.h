@@ -20,8 +20,7 @@ struct Item {
 
 class Batcher {
  public:
-  Batcher(const Folder& folder, const stfs_gpu_uuid& gpu, const ShouldStop& should_stop)
-      : folder_(folder), batch_{.gpu = gpu}, should_stop_(should_stop) {}
+  Batcher(const Folder& folder, const stfs_gpu_uuid& gpu) : folder_(folder), batch_{.gpu = gpu} {}
 
   void add(const Item& item);
 
@@ -34,7 +33,6 @@ class Batcher {
 
   const Folder& folder_;
   stfs_gpu_batch batch_;
-  ShouldStop should_stop_;
   std::vector<size_t> targets_;
   size_t names_size_ = 0;
   uint64_t bytes_ = 0;

@@ -4,6 +4,7 @@
 
 #include "client/batcher.h"
 #include "gpu/expectation.h"
+#include "runtime/cancellation.h"
 
 namespace stfs::client {
 namespace {
@@ -24,9 +25,8 @@ void check_form(const stfs_target& target) {
   }
 }
 
-void check_in_batches(const Folder& folder, std::span<const stfs_target> targets,
-                      const ShouldStop& should_stop) {
-  Batcher batcher(folder, {}, should_stop);
+void check_in_batches(const Folder& folder, std::span<const stfs_target> targets) {
+  Batcher batcher(folder, {});
   for (size_t i = 0; i < targets.size(); ++i) {
     batcher.add({.target = i,
                  .path = targets[i].path,
@@ -45,16 +45,15 @@ void check_alone(const Folder& folder, const stfs_target& target) {
 
 }  // namespace
 
-std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets,
-                                 const ShouldStop& should_stop) {
+std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets) {
   for (size_t i = 0; i < targets.size(); ++i) gpu::for_item(i, [&] { check_form(targets[i]); });
   try {
-    check_in_batches(folder, targets, should_stop);
+    check_in_batches(folder, targets);
     return std::nullopt;
   } catch (const Error& refusal) {
     if (refusal.code() != EPERM && refusal.code() != EOPNOTSUPP) throw;
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (should_stop()) fail(EINTR, "cancelled");
+      Cancellation::check();
       gpu::for_item(i, [&] { check_alone(folder, targets[i]); });
     }
     return refusal;

@@ -9,7 +9,6 @@ namespace stfs::client {
 
 // Fails for the first target that is wrong. It needs no GPU. Returns why the daemon takes no GPU
 // commands from us, if it said so.
-std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets,
-                                 const ShouldStop& should_stop);
+std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets);
 
 }  // namespace stfs::client

@@ -3,14 +3,14 @@
 #include <thread>
 
 #include "gpu/failure.h"
+#include "runtime/cancellation.h"
 
 namespace stfs::client {
 
-void Folder::ask(const std::string& path, unsigned command, stfs_head& head,
-                 ShouldStop should_stop) const {
+void Folder::ask(const std::string& path, unsigned command, stfs_head& head) const {
   head.version = STFS_IOCTL_VERSION;
   do {
-    if (should_stop()) fail(EINTR, "cancelled");
+    Cancellation::check();
     if (head.error == EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(1));
     ioctl(path, command, head);
   } while (head.error == EINTR || head.error == EAGAIN);
@@ -19,7 +19,7 @@ void Folder::ask(const std::string& path, unsigned command, stfs_head& head,
 
 stfs_info Folder::describe(const std::string& path) const {
   stfs_info info{};
-  ask(path, STFS_IOC_INFO, info.head, [] { return false; });
+  ask(path, STFS_IOC_INFO, info.head);
   return info;
 }
 

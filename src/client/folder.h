@@ -4,13 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "base/function_ref.h"
 #include "content/content.h"
 #include "ioctl/safetensors_fs_ioctl.h"
 
 namespace stfs::client {
-
-using ShouldStop = FunctionRef<bool()>;
 
 class Folder {
  public:
@@ -20,9 +17,8 @@ class Folder {
   virtual ~Folder() = default;
 
   // Makes an ioctl on a path, or on the folder itself if that is empty. `head` starts the command's
-  // struct. It goes on after signals and waits out a full queue, unless `should_stop` says so.
-  void ask(const std::string& path, unsigned command, stfs_head& head,
-           ShouldStop should_stop) const;
+  // struct. It goes on after signals and waits out a full queue, unless it is cancelled.
+  void ask(const std::string& path, unsigned command, stfs_head& head) const;
 
   virtual stfs_info describe(const std::string& path) const;
 

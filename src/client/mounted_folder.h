@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/descriptor.h"
-#include "base/lazy.h"
 #include "client/folder.h"
+#include "runtime/lazy.h"
 
 namespace stfs::client {
 

@@ -1,1 +1,1 @@
-stfs_library(content stfs_base)
+stfs_library(content stfs_runtime)

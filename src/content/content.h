@@ -3,12 +3,20 @@
 #pragma once
 
 #include <memory>
-#include <stop_token>
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
 
 namespace stfs {
+
+// What it takes to read a range, from the cheapest up.
+enum class Cost : uint8_t {
+  stored,      // A copy.
+  computed,    // Work in proportion to the range, such as a conversion.
+  remote,      // A wait for a server. The source reads ahead by itself.
+  reduced,     // A pass over many stored values for each one that is read, as for `.l2`.
+  whole_pass,  // A pass over whole tensors for the first byte, as for a hash.
+};
 
 class Content {
  public:
@@ -32,14 +40,8 @@ class Content {
     return false;
   }
 
-  // Whether a read can cost far more than the bytes that it gives, as a hash does.
-  virtual bool is_slow() const { return false; }
-
-  // Like `read`, but a slow content fails with EINTR soon after a stop is requested.
-  virtual void read_until(uint64_t offset, MutableBytes out,
-                          const std::stop_token& /*stop*/) const {
-    read(offset, out);
-  }
+  // That of its dearest part. Whoever serves the content chooses its threads and read-ahead by it.
+  virtual Cost cost() const { return Cost::stored; }
 
   // How much of this range to read first, for a reader who shows each part as it comes.
   virtual size_t first_part(uint64_t /*offset*/, size_t length) const { return length; }

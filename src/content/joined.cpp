@@ -37,6 +37,8 @@ class Joined final : public Content {
            parts_[i]->lend(offset - offsets_.start(i), length, borrow);
   }
 
+  Cost cost() const override { return std::ranges::max(parts_, {}, &Content::cost)->cost(); }
+
  private:
   std::vector<ContentPtr> parts_;
   Offsets offsets_;

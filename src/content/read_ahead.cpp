@@ -1,12 +1,10 @@
 #include "content/read_ahead.h"
 
 #include <algorithm>
-#include <atomic>
-#include <mutex>
-#include <vector>
 
-#include "base/parallel.h"
-#include "base/thread_pool.h"
+#include "runtime/cache.h"
+#include "runtime/pages.h"
+#include "runtime/thread_pool.h"
 
 namespace stfs {
 namespace {
@@ -17,38 +15,25 @@ constexpr size_t smallest_piece = 64 * KiB;
 constexpr int reads_before_starting = 2;
 
 struct Piece {
-  enum class State { waiting, being_made, made, failed };
+  explicit Piece(size_t size) : pages(size) {}
 
-  uint64_t offset = 0;
-  std::vector<std::byte> bytes;
-  std::atomic<State> state = State::failed;
-
-  // Does nothing unless it is waiting.
-  void make_from(const Content& content) {
-    State expected = State::waiting;
-    if (!state.compare_exchange_strong(expected, State::being_made)) return;
-    try {
-      content.read(offset, bytes);
-      state = State::made;
-    } catch (const std::exception&) {
-      state = State::failed;  // The reader's own attempt will tell why.
-    }
-    state.notify_all();
-  }
-
-  void give_up() {
-    State expected = State::waiting;
-    state.compare_exchange_strong(expected, State::failed);
-    state.wait(State::being_made);
-  }
+  Pages pages;
+  size_t length = 0;
 };
+
+// By the offset in their content.
+constexpr Cache<Piece> pieces(48 * MiB, CacheBase::Expiry::when_idle);
 
 class ReadAhead final : public Content {
  public:
   explicit ReadAhead(ContentPtr content) : content_(std::move(content)) {}
-  ~ReadAhead() override { stop(); }
+  ~ReadAhead() override {
+    helpers_.cancel();
+    pieces.recycle(this);
+  }
 
   uint64_t size() const override { return content_->size(); }
+  Cost cost() const override { return content_->cost(); }
   void read(uint64_t offset, MutableBytes out) const override { content_->read(offset, out); }
 
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
@@ -56,64 +41,74 @@ class ReadAhead final : public Content {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || !follows_on(offset, length)) return false;
 
-    if (streak_ == reads_before_starting) {
-      for (size_t i = 0; i < pieces_.size(); ++i) order(piece(i), offset + i * length);
-    }
-    Piece& wanted = piece(0);
-    for (size_t i = 0; i < pieces_.size() && is_pending(wanted); ++i) piece(i).make_from(*content_);
-    wanted.state.wait(Piece::State::being_made);
-    const bool is_made = wanted.state == Piece::State::made;
-    if (is_made) borrow(wanted.bytes);
-    order(wanted, offset + pieces_.size() * length);
-    ++first_;
-    return is_made;
+    for (size_t i = streak_ == reads_before_starting ? 1 : depth_; i <= depth_; ++i)
+      order(offset + i * length, length);
+    make(offset, length);
+    for (size_t i = 1; i < depth_ && is_with_a_helper(offset); ++i)
+      make(offset + i * length, length);
+    const std::shared_ptr<const Piece> piece = pieces.find({this, offset});
+    wanted_from_ = offset + length;
+    pieces.recycle(this, 0, offset);
+    if (!piece || piece->length != length) return false;
+    borrow(piece->pages.bytes().first(length));
+    return true;
   }
 
  private:
-  static bool is_pending(const Piece& piece) { return piece.state < Piece::State::made; }
-  Piece& piece(size_t ahead) const { return pieces_[(first_ + ahead) % pieces_.size()]; }
-
   bool follows_on(uint64_t offset, size_t length) const {
     const bool follows = offset == next_offset_ && length == length_ && length >= smallest_piece;
-    if (!follows) stop();
+    if (!follows && streak_ >= reads_before_starting) pieces.recycle(this);
     streak_ = follows ? std::min(streak_, reads_before_starting) + 1 : 0;
     next_offset_ = offset + length;
     length_ = length;
+    wanted_from_ = follows ? offset : UINT64_MAX;
     return streak_ >= reads_before_starting;
   }
 
-  // It is only a hint, and may come after a reply, so it never fails.
-  void order(Piece& piece, uint64_t offset) const noexcept {
-    piece.state = Piece::State::failed;
-    if (offset + length_ > size()) return;
+  bool is_with_a_helper(uint64_t offset) const {
+    return !pieces.is_made({this, offset}) && pieces.is_begun({this, offset});
+  }
+
+  // While every helper is stuck, orders must not pile up.
+  void order(uint64_t offset, size_t length) const {
+    if (std::cmp_greater(orders_.load(), 2 * depth_)) return;
+    helpers_.submit([=, this] {
+      make(offset, length);
+      --orders_;
+    });
+    ++orders_;
+  }
+
+  void make(uint64_t offset, size_t length) const noexcept {
+    if (offset < wanted_from_ || offset + length > size()) return;
     try {
-      piece.offset = offset;
-      piece.bytes.resize(length_);
-      piece.state = Piece::State::waiting;
-      helpers_.submit([this, &piece] { piece.make_from(*content_); });
+      pieces.make_ahead({this, offset}, length, [&](std::shared_ptr<Piece> piece) {
+        if (!piece) piece = std::make_shared<Piece>(length);
+        piece->length = length;
+        content_->read(offset, piece->pages.bytes().first(length));
+        return piece;
+      });
     } catch (const std::exception&) {
-      // Whoever wants it will make it.
+      // The reader's own attempt will tell why.
     }
   }
 
-  void stop() const {
-    for (Piece& piece : pieces_) piece.give_up();
-  }
-
   ContentPtr content_;
+  const size_t depth_ = 3 * useful_cores();
   mutable std::mutex mutex_;
-  mutable std::vector<Piece> pieces_{3 * useful_cores()};  // A ring that starts at `first_`.
-  mutable size_t first_ = 0;
   mutable uint64_t next_offset_ = 0;
   mutable size_t length_ = 0;
   mutable int streak_ = 0;
-  mutable ThreadPool helpers_{useful_cores() - 1};
+  mutable std::atomic<uint64_t> wanted_from_ = 0;
+  mutable std::atomic<int64_t> orders_ = 0;
+  mutable Jobs helpers_{ThreadPool::compute, useful_cores()};
 };
 
 }  // namespace
 
 ContentPtr with_read_ahead(ContentPtr content) {
-  return useful_cores() > 1 ? std::make_shared<ReadAhead>(std::move(content)) : content;
+  if (content->cost() != Cost::computed || useful_cores() == 1) return content;
+  return std::make_shared<ReadAhead>(std::move(content));
 }
 
 }  // namespace stfs

@@ -2,14 +2,15 @@
 //
 // `cat` waits for each read before it sends the next. A tensor that is dequantised or converted
 // would then be made by one core, which also rests while the kernel copies. So once reads of one
-// size follow each other, helpers make the next few. A read whose piece is not ready helps too.
+// size follow each other, the compute pool makes the next few. A read whose piece is not ready
+// helps too. The pieces of all open files share one cache, and go when their reader pauses.
 #pragma once
 
 #include "content/content.h"
 
 namespace stfs {
 
-// Its `lend` gives those pieces. It takes a few of them of memory, for each core.
+// The result's `lend` gives those pieces. A content that would not gain is returned as it is.
 ContentPtr with_read_ahead(ContentPtr content);
 
 }  // namespace stfs

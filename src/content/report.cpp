@@ -3,39 +3,61 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "content/joined.h"
-#include "content/slow.h"
+#include "runtime/lazy.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
 
-class Report final : public SlowContent {
+class MadeOnFirstRead final : public Content {
  public:
-  Report(const Offsets& offsets, SlowLine line) : offsets_(offsets), line_(std::move(line)) {}
+  using Text = std::shared_ptr<const std::string>;
+
+  MadeOnFirstRead(uint64_t size, std::function<Text()> make)
+      : size_(size), text_(std::move(make)) {}
+
+  uint64_t size() const override { return size_; }
+  Cost cost() const override { return Cost::whole_pass; }
+
+  void read(uint64_t offset, MutableBytes out) const override {
+    const std::string& text = *text_.get();
+    if (text.size() != size_) fail(EIO, "made {} bytes, not the {} promised", text.size(), size_);
+    copy_piece(text, offset, out);
+  }
+
+ private:
+  uint64_t size_;
+  Lazy<Text> text_;
+};
+
+class Report final : public Content {
+ public:
+  Report(const Offsets& offsets, std::function<std::string(size_t)> line)
+      : offsets_(offsets), line_(std::move(line)) {}
 
   uint64_t size() const override { return offsets_.total(); }
+  Cost cost() const override { return Cost::whole_pass; }
 
-  void read_until(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
+  void read(uint64_t offset, MutableBytes out) const override {
     if (out.empty()) return;
     const size_t first = offsets_.piece_at(offset);
     const size_t last = offsets_.piece_at(offset + out.size() - 1);
     // One line's failure fails the read, which need not wait for the others.
-    std::stop_source give_up;
-    const std::stop_callback on_stop(stop, [&] { give_up.request_stop(); });
+    std::atomic<bool> has_failed = false;
     std::exception_ptr failure;
-    parallel_for(last - first + 1, useful_cores(), [&](size_t i) {
-      if (give_up.stop_requested()) return;
+    const Cancellation cancellation([&] { return has_failed.load(); });
+    parallel_for(last - first + 1, [&](size_t i) {
+      if (has_failed) return;
       try {
+        Cancellation::check();
         const uint64_t start = std::max(offset, offsets_.start(first + i));
-        copy_piece(make(first + i, give_up.get_token()), start - offsets_.start(first + i),
-                   out.subspan(start - offset));
+        copy_piece(make(first + i), start - offsets_.start(first + i), out.subspan(start - offset));
       } catch (...) {
-        if (give_up.request_stop()) failure = std::current_exception();
+        if (!has_failed.exchange(true)) failure = std::current_exception();
       }
     });
     if (failure) std::rethrow_exception(failure);
-    check_stop(stop);
   }
 
   // As many lines as came before, so that the first come at once, and later ones use every core.
@@ -46,8 +68,8 @@ class Report final : public SlowContent {
   }
 
  private:
-  std::string make(size_t number, const std::stop_token& stop) const {
-    std::string text = line_(number, stop);
+  std::string make(size_t number) const {
+    std::string text = line_(number);
     if (text.size() != offsets_.start(number + 1) - offsets_.start(number)) {
       fail(EIO, "line {} of a report is not of the length promised", number);
     }
@@ -55,12 +77,17 @@ class Report final : public SlowContent {
   }
 
   const Offsets& offsets_;
-  SlowLine line_;
+  std::function<std::string(size_t)> line_;
 };
 
 }  // namespace
 
-ContentPtr make_report(const Offsets& offsets, SlowLine line) {
+ContentPtr make_on_first_read(uint64_t size,
+                              std::function<std::shared_ptr<const std::string>()> make) {
+  return std::make_shared<MadeOnFirstRead>(size, std::move(make));
+}
+
+ContentPtr make_report(const Offsets& offsets, std::function<std::string(size_t)> line) {
   return std::make_shared<Report>(offsets, std::move(line));
 }
 

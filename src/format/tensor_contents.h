@@ -2,8 +2,8 @@
 // but a transposed one must last from one read to the next, or its bands would be lost.
 #pragma once
 
-#include "base/recent_items.h"
 #include "format/tensor_list.h"
+#include "runtime/cache.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -11,23 +11,21 @@ namespace stfs {
 class TensorContents {
  public:
   explicit TensorContents(TensorList tensors) : tensors_(std::move(tensors)) {}
+  ~TensorContents() { banded.forget(this); }
 
   const TensorList& tensors() const { return tensors_; }
 
   ContentPtr at(size_t position) const {
-    if (const auto kept = banded_.at_or_before(this, position); kept && kept->first == position)
-      return kept->second;
+    if (ContentPtr kept = banded.find({this, position})) return kept;
     auto content = std::make_shared<const TensorContent>(tensors_.at(position).tensor);
-    if (content->has_bands())
-      banded_.add(this, position, std::make_shared<const Kept>(position, content));
-    return content;
+    if (!content->has_bands()) return content;
+    return banded.get({this, position}, KiB, [&] { return content; });
   }
 
  private:
-  using Kept = std::pair<size_t, ContentPtr>;
+  static constexpr Cache<const TensorContent> banded{64 * KiB};
 
   TensorList tensors_;
-  mutable RecentItems<Kept> banded_{16};
 };
 
 }  // namespace stfs

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/checked.h"
-#include "base/parallel.h"
 #include "gpu/failure.h"
+#include "runtime/parallel.h"
 
 namespace stfs::gpu {
 namespace {
@@ -102,23 +102,23 @@ class Slots {
 
 }  // namespace
 
-uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain,
-              FunctionRef<bool()> should_stop) {
+uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain, Reads reads) {
   const Loads loads(transfers);
   Slots slots(ring.slot_count(), drain);
   std::atomic<size_t> next_load = 0;
   std::atomic<bool> has_failed = false;
   const auto is_over = [&] {
-    return has_failed || (next_load >= ring.slot_count() && should_stop());
+    return has_failed || (next_load >= ring.slot_count() && Cancellation::is_requested());
   };
 
   // Each thread keeps to slots of its own, so that their cache lines stay on one core.
   const size_t threads = std::min({useful_cores(), ring.slot_count(), loads.count()});
-  parallel_for(threads, threads, [&](size_t thread) {
+  parallel_for_blocking(threads, threads, [&](size_t thread) {
     try {
       size_t slot = thread;
       for (size_t load = 0; !is_over() && (load = next_load++) < loads.count();) {
         slots.take(slot);
+        const Cancellation tests(reads == Reads::cancellable ? Cancellation::current() : nullptr);
         drain.send(slot, loads.fill(load, ring.slot(slot)));
         slot = slot + threads < ring.slot_count() ? slot + threads : thread;
       }

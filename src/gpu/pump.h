@@ -2,7 +2,6 @@
 // drain. The daemon and the client's local route differ only in the contents and the drain.
 #pragma once
 
-#include "base/function_ref.h"
 #include "content/content.h"
 #include "gpu/drain.h"
 #include "gpu/ring.h"
@@ -17,13 +16,16 @@ struct Transfer {
   uint64_t allocation;  // Any number that tells them apart: no copy may span two.
 };
 
+// Whether a cancellation also ends a read that is under way, with EINTR. A copy that is to be
+// resumed must not let it, or a caller who is interrupted all the time would never get to the end.
+enum class Reads : uint8_t { cancellable, run_to_their_end };
+
 // Returns how many bytes were sent, counting through the transfers in order. That is all of them
-// unless `should_stop` said so, and it is not asked before the ring has gone round once: a caller
-// who is interrupted all the time still gets to the end.
+// unless it is cancelled, which it does not ask before the ring has gone round once.
 //
 // A content that cannot be read fails with EIO and its index; what was read of that slot is not
 // sent. Whether this returns or fails, copies may still be on their way.
 uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain,
-              FunctionRef<bool()> should_stop);
+              Reads reads = Reads::cancellable);
 
 }  // namespace stfs::gpu

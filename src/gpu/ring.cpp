@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 
 namespace stfs::gpu {
 namespace {

@@ -1,1 +1,1 @@
-stfs_library(io stfs_base ZLIB::ZLIB SUBFOLDERS local)
+stfs_library(io stfs_runtime ZLIB::ZLIB SUBFOLDERS local)

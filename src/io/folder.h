@@ -59,7 +59,7 @@ class Folder {
   using Attributes = std::map<std::string, std::string, std::less<>>;
   virtual Attributes attributes(std::string_view /*name*/) const { return {}; }
 
-  virtual bool is_far() const { return false; }  // As its sources are.
+  virtual bool is_remote() const { return false; }  // As its sources are.
 
   // It never fails: a subfolder that is not there fails when it is used.
   virtual FolderPtr subfolder(std::string_view name) const = 0;

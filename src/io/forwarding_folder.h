@@ -13,7 +13,7 @@ class ForwardingFolder : public Folder {
   std::vector<Item> survey(size_t most) const final { return inner_->survey(most); }
   Item examine(std::string_view name) const final { return inner_->examine(name); }
   Attributes attributes(std::string_view name) const final { return inner_->attributes(name); }
-  bool is_far() const final { return inner_->is_far(); }
+  bool is_remote() const final { return inner_->is_remote(); }
   bool is_shareable(std::span<const Source* const> weights) const final {
     return inner_->is_shareable(weights);
   }

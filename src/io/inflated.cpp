@@ -8,8 +8,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/recent_items.h"
 #include "base/scratch.h"
+#include "runtime/cancellation.h"
 
 namespace stfs {
 namespace {
@@ -17,9 +17,7 @@ namespace {
 constexpr uint64_t block_size = 256 * KiB;
 constexpr uint64_t input_size = 64 * KiB;
 
-// The kernel's read-ahead arrives out of order, by up to 8 MiB. A decoder takes 40 KiB.
-constexpr size_t kept_blocks = 96;
-constexpr size_t kept_restarts = 320;
+constexpr uint64_t decoder_size = 40 * KiB;
 constexpr uint64_t restarts_per_stream = 128;
 constexpr uint64_t closest_restarts = 4;  // In blocks.
 
@@ -87,19 +85,13 @@ struct Inflated::Block {
   std::shared_ptr<const Decoder> next;
 };
 
-struct Inflated::Caches {
-  RecentItems<Block> blocks{kept_blocks};
-  RecentItems<Decoder> restarts{kept_restarts};
-};
-
-Inflated::Caches& Inflated::caches() {
-  static Caches shared;
-  return shared;
-}
+// The kernel's read-ahead arrives out of order, by up to 8 MiB.
+constinit const Cache<const Inflated::Block> Inflated::blocks(28 * MiB);
+constinit const Cache<const Inflated::Decoder> Inflated::restarts(13 * MiB);
 
 Inflated::~Inflated() {
-  caches().blocks.forget(this);
-  caches().restarts.forget(this);
+  blocks.forget(this);
+  restarts.forget(this);
 }
 
 void Inflated::read(uint64_t offset, MutableBytes out) const {
@@ -117,9 +109,9 @@ void Inflated::read(uint64_t offset, MutableBytes out) const {
 }
 
 std::shared_ptr<const Inflated::Block> Inflated::block(uint64_t number) const {
-  std::shared_ptr<const Block> reached = caches().blocks.at_or_before(this, number);
+  std::shared_ptr<const Block> reached = blocks.at_or_before({this, number});
   if (reached && reached->number == number) return reached;
-  const std::shared_ptr<const Decoder> restart = caches().restarts.at_or_before(this, number);
+  const std::shared_ptr<const Decoder> restart = restarts.at_or_before({this, number});
   if (!reached || (restart && restart->block() > reached->number)) {
     reached = next_block(restart.get());
   }
@@ -130,20 +122,17 @@ std::shared_ptr<const Inflated::Block> Inflated::block(uint64_t number) const {
 // Without a decoder, the first block.
 std::shared_ptr<const Inflated::Block> Inflated::next_block(const Decoder* from) const {
   const uint64_t number = from != nullptr ? from->block() : 0;
-  const std::lock_guard lock(decoding_[number % decoding_.size()]);
-  if (auto known = caches().blocks.at_or_before(this, number); known && known->number == number) {
-    return known;
-  }
-
-  auto decoder = from != nullptr ? std::make_shared<Decoder>(*from) : std::make_shared<Decoder>();
-  std::string bytes(std::min(block_size, size() - number * block_size), '\0');
-  decoder->decode_block(source_, stream_, mutable_bytes_of(bytes));
-
-  const uint64_t spacing = std::max(closest_restarts, size() / block_size / restarts_per_stream);
-  if (decoder->block() % spacing == 0) caches().restarts.add(this, decoder->block(), decoder);
-  auto made = std::make_shared<const Block>(Block{number, std::move(bytes), std::move(decoder)});
-  caches().blocks.add(this, number, made);
-  return made;
+  const uint64_t length = std::min(block_size, size() - number * block_size);
+  Cancellation::check();
+  return blocks.get({this, number}, length + decoder_size, [&] {
+    auto decoder = from != nullptr ? std::make_shared<Decoder>(*from) : std::make_shared<Decoder>();
+    std::string bytes(length, '\0');
+    decoder->decode_block(source_, stream_, mutable_bytes_of(bytes));
+    const uint64_t spacing = std::max(closest_restarts, size() / block_size / restarts_per_stream);
+    if (decoder->block() % spacing == 0)
+      restarts.get({this, decoder->block()}, decoder_size, [&] { return decoder; });
+    return std::make_shared<Block>(Block{number, std::move(bytes), std::move(decoder)});
+  });
 }
 
 }  // namespace stfs

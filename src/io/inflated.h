@@ -1,13 +1,12 @@
 // A deflated part of a source, readable at any offset. Deflate decodes only from front to back, so
 // recent blocks are kept, and so is the decoder's state at spaced points. All of these storages
-// share one cache of about 40 MiB, however many and however large they are.
+// share about 40 MiB of the budget, however many and however large they are.
 #pragma once
 
-#include <array>
 #include <memory>
-#include <mutex>
 
 #include "io/source.h"
+#include "runtime/cache.h"
 
 namespace stfs {
 
@@ -40,16 +39,14 @@ class Inflated final : public Storage {
  private:
   class Decoder;
   struct Block;
-  struct Caches;
-  static Caches& caches();
+  static const Cache<const Block> blocks;
+  static const Cache<const Decoder> restarts;
 
   std::shared_ptr<const Block> block(uint64_t number) const;
   std::shared_ptr<const Block> next_block(const Decoder* from) const;
 
   const Source& source_;
   const DeflateStream stream_;
-  // By block number, so that readers who want the same block decode it once, and others go on.
-  mutable std::array<std::mutex, 4> decoding_;
 };
 
 }  // namespace stfs

@@ -29,7 +29,7 @@ class Source : public Storage {
 
   // Whether each read waits for a server. Such a source reads ahead by itself, and takes `prefetch`
   // as a promise that those very bytes will be read.
-  virtual bool is_far() const { return false; }
+  virtual bool is_remote() const { return false; }
 
   // The SHA-256 that the Hub gives for the file, in hex. Empty if none is known.
   virtual std::string published_sha256() const { return ""; }

@@ -3,12 +3,12 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/reserve.h"
 #include "base/text.h"
 #include "format/formats.h"
 #include "format/limits.h"
 #include "model/parts.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
@@ -18,7 +18,7 @@ using Files = std::vector<WeightFile>;
 
 // Headers are fetched side by side even on few cores, since on a network each one is a wait.
 constexpr size_t reading_threads = 8;
-constexpr size_t far_reading_threads = 32;
+constexpr size_t remote_reading_threads = 32;
 
 bool is_damaged(const WeightFile& file) {
   return !file.source || has_finding(file.findings, Severity::damage);
@@ -49,8 +49,8 @@ Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_
   std::vector<std::string> failures(names.size());
   std::vector<std::optional<ForeignFile>> foreign(names.size());
   std::atomic<uint64_t> tensor_count = tensors_so_far;
-  parallel_for(
-      names.size(), folder.is_far() ? far_reading_threads : reading_threads, [&](size_t i) {
+  parallel_for_blocking(
+      names.size(), folder.is_remote() ? remote_reading_threads : reading_threads, [&](size_t i) {
         const std::string path = folder.path_of(names[i]);
         try {
           if (SourcePtr source = open_shard(folder, names[i])) {
@@ -124,7 +124,7 @@ void follow_index(const ShardIndex& index, Files& files, Findings& findings) {
   // Each entry is written only by the thread of the shard that it names.
   std::vector<uint8_t> is_found(index.entries().size());
   std::vector<std::vector<Stray>> strays(files.size());
-  parallel_for(files.size(), useful_cores(), [&](size_t shard) {
+  parallel_for(files.size(), [&](size_t shard) {
     std::vector<StoredTensor>& tensors = files[shard].tensors;
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (i + HashIndex::lookahead < tensors.size())

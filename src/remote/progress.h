@@ -1,7 +1,7 @@
 // A line on a terminal that says what has been fetched, while a remote model is slow to load.
 #pragma once
 
-#include <thread>
+#include "runtime/timer.h"
 
 namespace stfs {
 
@@ -9,9 +9,17 @@ namespace stfs {
 class FetchProgress {
  public:
   explicit FetchProgress(int fd);
+  ~FetchProgress();
 
  private:
-  std::jthread thread_;
+  void show();
+
+  const int fd_;
+  const uint64_t requests_before_;
+  const uint64_t bytes_before_;
+  int ticks_ = 1;
+  int width_ = 0;
+  Timer timer_{[this] { show(); }};
 };
 
 }  // namespace stfs

@@ -19,23 +19,22 @@ constexpr uint64_t most_reordering = 8 * MiB;
 RemoteSource::RemoteSource(std::shared_ptr<http::RangedFile> remote,
                            std::shared_ptr<BlockCache> cache, const Facts& facts, Bytes start)
     : Source(remote->name()),
-      file_{std::move(remote), facts.identity.empty() ? nullptr : std::move(cache),
-            Sha256().add(bytes_of(facts.identity)).finish_hex().substr(0, 32)},
+      fetcher_(std::move(remote), facts.identity.empty() ? nullptr : std::move(cache),
+               Sha256().add(bytes_of(facts.identity)).finish_hex().substr(0, 32),
+               facts.compares_refetches),
       modified_(facts.modified),
       is_public_(facts.is_public) {
-  if (facts.compares_refetches) file_.fingerprints.emplace();
-  fetcher_->adopt(file_, start);
+  fetcher_.adopt(start);
 }
 
 void RemoteSource::prefetch(uint64_t offset, uint64_t length) const {
-  if (offset < size())
-    fetcher_->read_ahead(file_, offset, offset + std::min(length, size() - offset));
+  if (offset < size()) fetcher_.read_ahead(offset, offset + std::min(length, size() - offset));
 }
 
 void RemoteSource::fetch(uint64_t offset, MutableBytes out) const {
   verify();
   follow_stream(offset, offset + out.size());
-  fetcher_->read(file_, offset, out);
+  fetcher_.read(offset, out);
 }
 
 void RemoteSource::follow_stream(uint64_t offset, uint64_t end) const {
@@ -59,8 +58,7 @@ void RemoteSource::follow_stream(uint64_t offset, uint64_t end) const {
   const uint64_t from = std::max(stream.frontier, stream.end);
   const uint64_t to = stream.end + window;
   if (to >= from + piece)
-    stream.frontier =
-        fetcher_->read_ahead(file_, from, std::min(size(), to - (to - from) % piece), piece);
+    stream.frontier = fetcher_.read_ahead(from, std::min(size(), to - (to - from) % piece), piece);
 }
 
 }  // namespace stfs

@@ -25,15 +25,14 @@ class RemoteSource final : public Source {
   // `start` is what a probe has fetched.
   RemoteSource(std::shared_ptr<http::RangedFile> remote, std::shared_ptr<BlockCache> cache,
                const Facts& facts, Bytes start = {});
-  ~RemoteSource() override { fetcher_->close(file_); }
 
-  uint64_t size() const override { return file_.remote->size(); }
+  uint64_t size() const override { return fetcher_.remote().size(); }
   timespec modified() const override { return {modified_, 0}; }
   bool is_public() const override { return is_public_; }
-  bool is_far() const override { return true; }
-  void verify() const override { file_.remote->verify(); }
-  std::string published_sha256() const override { return file_.remote->published_sha256(); }
-  void drop_cached_bytes() const override { fetcher_->forget(file_); }
+  bool is_remote() const override { return true; }
+  void verify() const override { fetcher_.remote().verify(); }
+  std::string published_sha256() const override { return fetcher_.remote().published_sha256(); }
+  void drop_cached_bytes() const override { fetcher_.forget(); }
   void prefetch(uint64_t offset, uint64_t length) const override;
 
  private:
@@ -46,8 +45,7 @@ class RemoteSource final : public Source {
   void fetch(uint64_t offset, MutableBytes out) const override;
   void follow_stream(uint64_t offset, uint64_t end) const;
 
-  const std::shared_ptr<Fetcher> fetcher_ = Fetcher::shared();
-  mutable Fetcher::File file_;
+  mutable Fetcher fetcher_;
   time_t modified_;
   bool is_public_;
   mutable std::mutex mutex_;

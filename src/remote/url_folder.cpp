@@ -17,7 +17,7 @@ class UrlFolder final : public Folder {
         cache_(std::move(cache)),
         compares_refetches_(compares_refetches) {}
 
-  bool is_far() const override { return true; }
+  bool is_remote() const override { return true; }
   bool is_shareable(std::span<const Source* const> /*weights*/) const override { return true; }
   std::vector<Item> list(size_t /*most*/) const override {
     fail(ENOTSUP, "a server lists no folders");

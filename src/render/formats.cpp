@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
-#include "content/slow.h"
+#include "content/report.h"
 #include "format/fortran/writer.h"
 #include "format/json/writer.h"
 #include "format/npy/writer.h"
@@ -32,8 +32,7 @@ uint64_t statistics_size(const Tensor& tensor) {
   return 432 + 3 * 21 * tensor.layout.rank();
 }
 
-std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
-                            const std::stop_token& stop) {
+std::string statistics_json(const Statistics& statistics, const Tensor& tensor) {
   const auto number = [&](long double value, bool is_element) -> std::optional<json::Raw> {
     if (statistics.finite() == 0) return std::nullopt;
     const bool is_integer = is_element && kind_of(tensor.dtype()) != DtypeKind::floating;
@@ -49,7 +48,7 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
   std::optional<Shape> min_at;
   std::optional<Shape> max_at;
   if (statistics.finite() > 0) {
-    const Extremes extremes = locate_extremes(statistics, tensor, stop);
+    const Extremes extremes = locate_extremes(statistics, tensor);
     std::tie(min_at, max_at) = std::tie(extremes.min_at, extremes.max_at);
   }
   std::string text = json::IndentedWriter()
@@ -74,32 +73,31 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
 
 ContentPtr make_statistics(View view, Results& results) {
   view.tensor = require_real(view.tensor);
-  return make_slow(statistics_size(view.tensor), [view, &results](const auto& stop) {
+  return make_on_first_read(statistics_size(view.tensor), [view, &results] {
     return std::make_shared<std::string>(
-        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor, stop));
+        statistics_json(results.statistics(view.key, view.tensor), view.tensor));
   });
 }
 
 ContentPtr make_digest(const View& view, Results& results) {
-  return make_slow(Sha256::hex_length + 1, [view, &results](const auto& stop) {
-    return std::make_shared<std::string>(*results.sha256(view.key, view.tensor, stop) + '\n');
+  return make_on_first_read(Sha256::hex_length + 1, [view, &results] {
+    return std::make_shared<std::string>(*results.sha256(view.key, view.tensor) + '\n');
   });
 }
 
 ContentPtr make_picture(const View& view, Results& results) {
-  return make_slow(heat_map_size(require_real(view.tensor)), [view, &results](const auto& stop) {
-    return results.picture(view.key + ".png", stop,
-                           [&] { return heat_map_png(view.tensor, stop); });
+  return make_on_first_read(heat_map_size(require_real(view.tensor)), [view, &results] {
+    return results.picture(view.key + ".png", heat_map_size(require_real(view.tensor)),
+                           [&] { return heat_map_png(view.tensor); });
   });
 }
 
 ContentPtr make_figure(const View& view, Results& results) {
   const std::string title = std::string(view.name) + view.steps;
   const Tensor values = require_real(view.tensor);
-  return make_slow(figure::svg_size(title, values), [=, &results](const auto& stop) {
-    return results.picture(view.key + ".svg", stop, [&] {
-      return figure::svg_of(title, view.tensor.dtype(), values, stop);
-    });
+  return make_on_first_read(figure::svg_size(title, values), [=, &results] {
+    return results.picture(view.key + ".svg", figure::svg_size(title, values),
+                           [&] { return figure::svg_of(title, view.tensor.dtype(), values); });
   });
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/parallel.h"
 #include "render/palettes.h"
+#include "runtime/parallel.h"
 #include "view/scan.h"
 #include "view/tensor_content.h"
 
@@ -36,8 +36,8 @@ Grid grid_for(const Layout& layout) {
 }
 
 // A pixel is the mean of its elements, or NaN if any of them is not finite.
-void shrink_band(const Content& doubles, const Grid& grid, uint32_t band, std::span<double> pixels,
-                 const std::stop_token& stop) {
+void shrink_band(const Content& doubles, const Grid& grid, uint32_t band,
+                 std::span<double> pixels) {
   const uint64_t first_row = grid.down.start(band);
   const uint64_t rows = grid.down.start(band + 1) - first_row;
   const uint64_t row_size = grid.across.elements * sizeof(double);
@@ -50,7 +50,7 @@ void shrink_band(const Content& doubles, const Grid& grid, uint32_t band, std::s
 
   size_t x = 0;
   uint64_t left = widths[0];
-  scan(doubles, first_row * row_size, rows * row_size, stop, [&](Bytes piece) {
+  scan(doubles, first_row * row_size, rows * row_size, [&](Bytes piece) {
     for (size_t i = 0; i < piece.size(); i += sizeof(double)) {
       pixels[x] += load<double>(&piece[i]) * weights[x];
       if (--left > 0) continue;
@@ -92,15 +92,15 @@ uint64_t heat_map_size(const Tensor& tensor) {
   return png_size(grid.across.pixels(), grid.down.pixels());
 }
 
-std::string heat_map_png(Tensor tensor, const std::stop_token& stop) {
+std::string heat_map_png(Tensor tensor) {
   const Grid grid = grid_for(tensor.layout);
   const uint32_t width = grid.across.pixels();
   const uint32_t height = grid.down.pixels();
   tensor.convert_to(Dtype::f64);
   const TensorContent doubles(std::move(tensor));
   std::vector<double> values(size_t{width} * height);
-  parallel_for(doubles.size() == 0 ? 0 : height, useful_cores(), [&](size_t band) {
-    shrink_band(doubles, grid, band, std::span(values).subspan(band * width, width), stop);
+  parallel_for(doubles.size() == 0 ? 0 : height, [&](size_t band) {
+    shrink_band(doubles, grid, band, std::span(values).subspan(band * width, width));
   });
 
   const double scale = full_scale(values);

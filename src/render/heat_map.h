@@ -2,7 +2,6 @@
 // and green for NaN and infinity.
 #pragma once
 
-#include <stop_token>
 #include <string>
 
 #include "view/tensor.h"
@@ -10,6 +9,6 @@
 namespace stfs {
 
 uint64_t heat_map_size(const Tensor& tensor);
-std::string heat_map_png(Tensor tensor, const std::stop_token& stop);
+std::string heat_map_png(Tensor tensor);
 
 }  // namespace stfs

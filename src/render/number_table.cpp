@@ -73,13 +73,14 @@ class NumberTable final : public Content {
   }
 
   uint64_t size() const override { return size_; }
+  Cost cost() const override { return std::max(Cost::computed, elements_.cost()); }
 
   void read(uint64_t offset, MutableBytes out) const override {
     if (out.empty()) return;
     uint64_t index = offset / pitch();
     uint64_t skipped = offset % pitch();
     const uint64_t count = divide_up(skipped + out.size(), pitch());
-    scan(elements_, index * element_width_, count * element_width_, {}, [&](Bytes piece) {
+    scan(elements_, index * element_width_, count * element_width_, [&](Bytes piece) {
       for (size_t i = 0; i < piece.size(); i += element_width_) {
         // Printed after enough spaces, a number is right-aligned in the bytes that end with it.
         std::array<char, 2 * longest_cell + 1> text;

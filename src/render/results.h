@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/memo.h"
+#include "base/function_ref.h"
 #include "tensor/kernels/statistics.h"
 #include "view/tensor.h"
 
@@ -13,15 +13,11 @@ class Results {
  public:
   using Text = std::shared_ptr<const std::string>;
 
-  Text sha256(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
-  Text picture(const std::string& key, const std::stop_token& stop,
-               FunctionRef<std::string()> draw);
-  Statistics statistics(const std::string& key, const Tensor& tensor, const std::stop_token& stop);
+  ~Results();
 
- private:
-  Memo<std::string> digests_{8 * MiB};
-  Memo<std::string> pictures_{8 * MiB};
-  Memo<Statistics> statistics_{8 * MiB};
+  Text sha256(const std::string& key, const Tensor& tensor);
+  Text picture(const std::string& key, uint64_t size, FunctionRef<std::string()> draw);
+  Statistics statistics(const std::string& key, const Tensor& tensor);
 };
 
 }  // namespace stfs

@@ -9,8 +9,8 @@
 
 #include "base/arena.h"
 #include "base/hash_index.h"
-#include "base/lazy.h"
 #include "model/catalog.h"
+#include "runtime/lazy.h"
 
 namespace stfs {
 

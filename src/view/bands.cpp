@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
+#include "runtime/cache.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
 
-// Two readers can each have a band, and the one before it.
-constexpr uint64_t largest_band = band_store_size / 4;
+constexpr uint64_t largest_band = 64 * MiB;
+// Three readers can each have a band, and the budget still has room for the blocks that they read.
+constexpr Cache<Pages> bands(3 * largest_band + MiB, CacheBase::Expiry::when_idle);
 // An ordinary request covers a smaller band by itself.
 constexpr uint64_t smallest_band = 256 * KiB;
 constexpr uint64_t least_for_a_thread = 1 * MiB;
@@ -36,7 +38,7 @@ Bands::Bands(const Elements& elements, const Layout& layout)
 }
 
 Bands::~Bands() {
-  if (are_used()) forget_bands(this);
+  if (are_used()) bands.recycle(this);
 }
 
 void Bands::read(uint64_t first, uint64_t count, std::byte* out) const {
@@ -66,24 +68,30 @@ bool Bands::lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow
 }
 
 // Null if `wanted` elements of it are better read directly.
-BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
-  BandPtr band = find_band(this, number);
-  if (!band && has_paid_for(number, wanted))
-    band = find_or_add_band(this, number, band_length_ * elements_.width());
-  if (!band) return nullptr;
-  const std::lock_guard lock(band->filling);
-  if (!band->is_filled) {
+Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
+  if (BandPtr band = bands.find({this, number})) return band;
+  if (!has_paid_for(number, wanted)) return nullptr;
+  // A reader reuses the band that it has left behind. It keeps the last one, since requests arrive
+  // a little out of order.
+  if (number >= 2) bands.recycle(this, number - 2, number - 2);
+  const uint64_t size = band_length_ * elements_.width();
+  const BandPtr made = bands.make_ahead({this, number}, size, [&](BandPtr band) {
+    if (!band) {
+      band = std::make_shared<Pages>(size);
+      // A transposition writes to many pages at once, which huge ones spare the TLB.
+      madvise(band->bytes().data(), size, MADV_HUGEPAGE);
+    }
     fill(number, band->bytes().data());
     elements_.verify();
-    band->is_filled = true;
-  }
-  return band;
+    return band;
+  });
+  return made ? made : bands.find({this, number});
 }
 
 // A band takes one visit for each element of a row, and so does any piece of it, up to that many.
 // A reader who comes from the band before is trusted to go on.
 bool Bands::has_paid_for(uint64_t number, uint64_t wanted) const {
-  if (number > 0 && find_band(this, number - 1)) return true;
+  if (number > 0 && bands.is_begun({this, number - 1})) return true;
   const std::lock_guard lock(mutex_);
   Demand& demand = demands_[number % demands_.size()];
   if (demand.band != number) demand = {number};
@@ -101,7 +109,7 @@ void Bands::fill(uint64_t number, std::byte* out) const {
   const uint64_t count = std::min(band_length_, layout_.count() - first);
   const size_t threads =
       std::clamp<size_t>(count * elements_.width() / least_for_a_thread, 1, useful_cores());
-  parallel_for(threads, threads, [&](size_t thread) {
+  parallel_for(threads, [&](size_t thread) {
     for_each_box(layout_, first, count, [&](const Box& box) {
       if (const Box share = share_of(box, thread, threads); share.count() > 0)
         elements_.gather(share, out);

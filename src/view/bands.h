@@ -11,14 +11,15 @@
 //      . . # # # . . .               # # # # # # # #  <-'
 //
 // So the array is divided into bands: as many rows as one visit to each stored row can give. A band
-// is made once, on all cores, and kept (band_store.h) for the requests that follow. It is made only
-// when reading without it has cost as much already, so `head` and random reads stay cheap.
+// is made once, on all cores, and kept (runtime/cache.h) for the requests that follow. It is made
+// only when reading without it has cost as much already, so `head` and random reads stay cheap.
 #pragma once
 
 #include <array>
+#include <mutex>
 
 #include "base/function_ref.h"
-#include "view/band_store.h"
+#include "runtime/pages.h"
 #include "view/elements.h"
 
 namespace stfs {
@@ -41,6 +42,8 @@ class Bands {
   bool lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow) const;
 
  private:
+  using BandPtr = std::shared_ptr<Pages>;
+
   // What reading a band piece by piece has cost so far.
   struct Demand {
     uint64_t band = 0;

@@ -57,6 +57,9 @@ class Elements {
   // The one tensor that these were rounded or reduced from, if there is one.
   virtual const Tensor* origin() const { return nullptr; }
 
+  // Whether each element takes a pass over many others.
+  virtual bool is_reduction() const { return false; }
+
   // The calls below only make reading faster, or serve packed dtypes.
 
   // A hint that this box will be gathered soon. It does not wait for any I/O.

@@ -1,7 +1,7 @@
 #include "view/numbers.h"
 
-#include "base/parallel.h"
 #include "base/scratch.h"
+#include "runtime/parallel.h"
 #include "view/scan.h"
 
 namespace stfs {
@@ -33,11 +33,11 @@ Bytes Numbers::read(uint64_t first, uint64_t count, MutableBytes buffer) const {
   return filled;
 }
 
-Statistics Numbers::measure(uint64_t first, uint64_t count, const std::stop_token& stop) const {
+Statistics Numbers::measure(uint64_t first, uint64_t count) const {
   const Scratch buffer(per_read * width_of(dtype_));
   Statistics total;
   for (uint64_t done = 0; done < count; done += per_read) {
-    check_stop(stop);
+    Cancellation::check();
     const uint64_t taken = std::min(per_read, count - done);
     total.append(stfs::measure(dtype_, read(first + done, taken, buffer.bytes()).data(), taken));
   }
@@ -47,7 +47,7 @@ Statistics Numbers::measure(uint64_t first, uint64_t count, const std::stop_toke
 void Numbers::find_each(long double value, uint64_t first, uint64_t count,
                         FunctionRef<void(uint64_t)> visit) const {
   const size_t width = width_of(dtype_);
-  scan(content_, first * width, count * width, {}, [&](Bytes piece) {
+  scan(content_, first * width, count * width, [&](Bytes piece) {
     for (size_t i = 0; i < piece.size(); i += width, ++first) {
       if (value_at(dtype_, &piece[i]) == value) visit(first);
     }

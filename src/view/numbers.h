@@ -24,8 +24,8 @@ class Numbers {
   // Returns the part of `buffer` that it filled.
   Bytes read(uint64_t first, uint64_t count, MutableBytes buffer) const;
 
-  // Of a range of the numbers, on the calling thread. Fails with EINTR soon after a stop.
-  Statistics measure(uint64_t first, uint64_t count, const std::stop_token& stop) const;
+  // Of a range of the numbers, on the calling thread. Fails with EINTR soon after it is cancelled.
+  Statistics measure(uint64_t first, uint64_t count) const;
 
   // Visits the index of each number in a range that equals `value`. It is slow for a long range.
   void find_each(long double value, uint64_t first, uint64_t count,

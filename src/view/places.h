@@ -2,8 +2,6 @@
 // "first" is meant in the tensor's own order, as by NumPy's argmax.
 #pragma once
 
-#include <stop_token>
-
 #include "tensor/kernels/statistics.h"
 #include "view/tensor.h"
 
@@ -18,14 +16,12 @@ struct Extremes {
 };
 
 // The tensor is real and has a finite value. `statistics` are what `statistics_of` gave,
-Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor,
-                         const std::stop_token& stop);
+Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor);
 // or else are from a pass over every element, with the axes in this order.
-Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor, const AxisOrder& order,
-                         const std::stop_token& stop);
+Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor,
+                         const AxisOrder& order);
 
 // Corrects `first_nonfinite` after a pass in storage order. That may take another pass.
-void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor,
-                            const std::stop_token& stop);
+void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor);
 
 }  // namespace stfs

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "base/cancellation.h"
 #include "base/checked.h"
-#include "base/parallel.h"
 #include "base/scratch.h"
+#include "runtime/cancellation.h"
+#include "runtime/parallel.h"
 #include "view/repeats.h"
 #include "view/tensor_content.h"
 
@@ -33,11 +33,12 @@ class ReducedElements final : public Elements {
 
   std::span<const Source* const> sources() const override { return input_.elements->sources(); }
   const Tensor* origin() const override { return &input_; }
+  bool is_reduction() const override { return true; }
 
   void gather(const Box& box, std::byte* out) const override {
     const uint64_t values = checked_multiply(box.count(), run_.size()).value_or(max_size);
     const size_t threads = std::clamp<uint64_t>(values / values_for_a_thread, 1, useful_cores());
-    parallel_for(threads, threads, [&](size_t thread) {
+    parallel_for(threads, [&](size_t thread) {
       const Box share = share_of(box, thread, threads);
       if (share.count() == 0) return;
       split_box(

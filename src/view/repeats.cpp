@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 #include "view/numbers.h"
 
 namespace stfs {
@@ -95,8 +95,7 @@ std::optional<Tensor> stored_range(const Tensor& tensor) {
   return range;
 }
 
-Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
-                                const std::stop_token& stop) {
+Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range) {
   const uint64_t length = range.layout.count();
   const std::vector<uint64_t> weights = weights_of(tensor.layout, length);
   const Numbers numbers(range);
@@ -106,7 +105,7 @@ Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
   std::vector<bool> is_nonfinite(length);
   Statistics total;
   for (uint64_t done = 0; done < numbers.count(); done += Numbers::per_read) {
-    check_stop(stop);
+    Cancellation::check();
     const uint64_t count = std::min(Numbers::per_read, numbers.count() - done);
     const Bytes piece = numbers.read(done, count, buffer);
     for (uint64_t i = 0; i < count; ++i) {

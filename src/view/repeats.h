@@ -3,8 +3,6 @@
 // cost what is stored, not what is shown.
 #pragma once
 
-#include <stop_token>
-
 #include "tensor/kernels/statistics.h"
 #include "view/tensor.h"
 
@@ -23,8 +21,7 @@ Tensor without_broadcasts(Tensor tensor);
 std::optional<Tensor> stored_range(const Tensor& tensor);
 
 // The statistics of a tensor's Numbers, from those of its stored range.
-Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range,
-                                const std::stop_token& stop);
+Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range);
 
 // The row-major index of the first element of a real tensor that has this value.
 uint64_t first_by_weight(long double value, const Tensor& tensor, const Tensor& range);

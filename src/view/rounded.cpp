@@ -93,7 +93,7 @@ class RoundedBytes final : public Storage {
   void read(uint64_t offset, MutableBytes out) const override {
     uint64_t index = offset / block_.bytes * block_.elements;
     const uint64_t count = out.size() / block_.bytes * block_.elements;
-    scan(doubles_, index * sizeof(double), count * sizeof(double), {}, [&](Bytes piece) {
+    scan(doubles_, index * sizeof(double), count * sizeof(double), [&](Bytes piece) {
       for (size_t at = 0; at < piece.size(); out = out.subspan(block_.bytes)) {
         uint64_t bits = 0;
         for (unsigned i = 0; i < block_.elements; ++i, at += sizeof(double))

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
 #include "base/scratch.h"
 #include "base/sha256.h"
+#include "runtime/parallel.h"
 #include "view/numbers.h"
 #include "view/places.h"
 #include "view/repeats.h"
@@ -15,26 +15,26 @@ namespace stfs {
 
 namespace {
 
-Statistics measure_all(const Tensor& tensor, const std::stop_token& stop) {
+Statistics measure_all(const Tensor& tensor) {
   const Numbers numbers(in_storage_order(tensor));
   const auto measure_part = [&](const SurveyPart& part) {
-    return numbers.measure(part.first, part.count, stop);
+    return numbers.measure(part.first, part.count);
   };
   Statistics total;
   survey<Statistics>(
       1, [&](size_t) { return numbers.count(); }, measure_part,
       [&](size_t, const Statistics& result) { total = result; });
-  locate_first_nonfinite(total, tensor, stop);
+  locate_first_nonfinite(total, tensor);
   return total;
 }
 
 }  // namespace
 
-void scan(const Content& content, uint64_t offset, uint64_t length, const std::stop_token& stop,
+void scan(const Content& content, uint64_t offset, uint64_t length,
           FunctionRef<void(Bytes)> visit) {
   const Scratch buffer(std::min(length, 256 * KiB));
   while (length > 0) {
-    check_stop(stop);
+    Cancellation::check();
     const MutableBytes piece = buffer.bytes().first(std::min(length, buffer.bytes().size()));
     content.read(offset, piece);
     visit(piece);
@@ -43,10 +43,10 @@ void scan(const Content& content, uint64_t offset, uint64_t length, const std::s
   }
 }
 
-std::string sha256_of(const Tensor& tensor, const std::stop_token& stop) {
+std::string sha256_of(const Tensor& tensor) {
   const TensorContent content(tensor);
   Sha256 hash;
-  scan(content, 0, content.size(), stop, [&](Bytes piece) { hash.add(piece); });
+  scan(content, 0, content.size(), [&](Bytes piece) { hash.add(piece); });
   return hash.finish_hex();
 }
 
@@ -59,12 +59,11 @@ bool repeats_elements(const Tensor& tensor) {
   return std::ranges::any_of(tensor.layout.axes(), is_broadcast) || stored_range(tensor);
 }
 
-Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop) {
+Statistics statistics_of(const Tensor& tensor) {
   if (tensor.layout.count() == 0) return {};
   const Tensor distinct = without_broadcasts(tensor);
   const std::optional<Tensor> range = stored_range(distinct);
-  Statistics total =
-      range ? statistics_by_weight(distinct, *range, stop) : measure_all(distinct, stop);
+  Statistics total = range ? statistics_by_weight(distinct, *range) : measure_all(distinct);
   total.repeat(tensor.layout.count() / distinct.layout.count());
   if (total.first_nonfinite) {
     total.first_nonfinite = number_at(position_of_number(*total.first_nonfinite, distinct), tensor);

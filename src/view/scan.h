@@ -1,4 +1,4 @@
-// Passes over all of a tensor, in bounded memory. Each fails with EINTR soon after a stop.
+// Passes over all of a tensor, in bounded memory. Each fails with EINTR soon after it is cancelled.
 #pragma once
 
 #include <string>
@@ -11,10 +11,9 @@
 namespace stfs {
 
 // Visits a range of a content in order, in pieces that stay in the cache and hold whole elements.
-void scan(const Content& content, uint64_t offset, uint64_t length, const std::stop_token& stop,
-          FunctionRef<void(Bytes)> visit);
+void scan(const Content& content, uint64_t offset, uint64_t length, FunctionRef<void(Bytes)> visit);
 
-std::string sha256_of(const Tensor& tensor, const std::stop_token& stop);
+std::string sha256_of(const Tensor& tensor);
 
 // The same numbers, in the order that is cheapest to read.
 Tensor in_storage_order(Tensor tensor);
@@ -25,7 +24,7 @@ bool repeats_elements(const Tensor& tensor);
 
 // Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
 // threads. The sightings count in storage order; places.h makes positions of them.
-Statistics statistics_of(const Tensor& tensor, const std::stop_token& stop);
+Statistics statistics_of(const Tensor& tensor);
 
 // The position, such as {5, 7}, of the element with this row-major index.
 Shape position_of(uint64_t index, Shape shape);

@@ -18,7 +18,7 @@ constexpr uint64_t window_size = 256 * KiB;
 
 // Reading through a gap of this size costs about as much as another system call.
 constexpr uint64_t cheap_gap = 4 * KiB;
-constexpr uint64_t cheap_far_gap = 32 * KiB;  // Or another request to a server.
+constexpr uint64_t cheap_remote_gap = 32 * KiB;  // Or another request to a server.
 
 // The side with the shortest steps in the storage; the last one, unless another's are shorter.
 size_t densest_side(const Box& box) {
@@ -116,8 +116,10 @@ void StoredElements::read_tile(const Box& box, std::byte* out) const {
 }
 
 void StoredElements::prefetch(const Box& box) const {
-  if (source_->is_far()) {
-    const auto takes_one_request = [&](const Box& piece) { return is_dense(piece, cheap_far_gap); };
+  if (source_->is_remote()) {
+    const auto takes_one_request = [&](const Box& piece) {
+      return is_dense(piece, cheap_remote_gap);
+    };
     return split_box(box, takes_one_request, [&](const Box& piece) {
       const auto [offset, length] = bytes_under(piece);
       storage_.prefetch(offset, length);

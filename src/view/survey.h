@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 
@@ -33,7 +33,7 @@ void survey(size_t item_count, FunctionRef<uint64_t(size_t)> size_of,
   Result total{};
   const auto run_parts = [&] {
     std::vector<Result> results(parts.size());
-    parallel_for(parts.size(), useful_cores(), [&](size_t i) { results[i] = measure(parts[i]); });
+    parallel_for(parts.size(), [&](size_t i) { results[i] = measure(parts[i]); });
     for (size_t i = 0; i < parts.size(); ++i) {
       total.append(results[i]);
       if (parts[i].is_last) finish(parts[i].item, std::exchange(total, {}));

@@ -56,6 +56,12 @@ void convert_through(Dtype from, const std::byte* source, std::span<const Dtype>
 
 }  // namespace
 
+Cost cost_of(const Tensor& tensor) {
+  if (tensor.elements->is_reduction()) return Cost::reduced;
+  if (tensor.source().is_remote()) return Cost::remote;
+  return tensor.source_offset() ? Cost::stored : Cost::computed;
+}
+
 TensorContent::TensorContent(Tensor tensor)
     : size_(tensor.size()),
       tensor_(prepared_for_reading(std::move(tensor))),
@@ -128,7 +134,7 @@ void TensorContent::prefetch_after(uint64_t first, uint64_t count) const {
   const auto prefetch = [&](uint64_t from, uint64_t to) {
     for_each_box(tensor_.layout, from, to - from, [&](const Box& box) { elements.prefetch(box); });
   };
-  if (is_far_) {
+  if (is_remote_) {
     // The scattered pieces of this very read are then fetched side by side.
     if (!bands_.are_used()) prefetch(first, first + count);
     return;

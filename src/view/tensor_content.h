@@ -22,12 +22,15 @@
 
 namespace stfs {
 
+Cost cost_of(const Tensor& tensor);
+
 class TensorContent final : public Content {
  public:
   // Packed elements that are not converted must lie in whole blocks.
   explicit TensorContent(Tensor tensor);
 
   uint64_t size() const override { return size_; }
+  Cost cost() const override { return cost_of(tensor_); }
   void read(uint64_t offset, MutableBytes out) const override;
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override;
 
@@ -43,7 +46,7 @@ class TensorContent final : public Content {
   Tensor tensor_;                // With a simplified layout; and as bytes, if its dtype is packed.
   size_t width_;                 // Of an element of the output.
   const std::byte* mapped_run_;  // Null unless the elements lie in order in a mapping.
-  bool is_far_ = tensor_.source().is_far();
+  bool is_remote_ = tensor_.source().is_remote();
   Bands bands_{*tensor_.elements, tensor_.layout};
 };
 

@@ -25,7 +25,7 @@ void check(const gpu::CopyRequest& request) {
   for (const gpu::CopyRequest::Item& item : request.items) {
     require(fits_inside(item.file_offset, item.length, item.content->size()));
     require(item.length == 0 || item.handle < request.handles.size());
-    require(!item.content->is_slow());
+    require(item.content->cost() != Cost::whole_pass);
     std::vector<std::byte> bytes(std::min<uint64_t>(item.length, 300));
     item.content->read(item.file_offset + item.length - bytes.size(), bytes);
     total += item.length;

@@ -38,7 +38,7 @@ void fuzz(std::string_view input) {
   const Format format = parse_view(name).format;
   const ContentPtr mapped = render({twins.mapped.view(name), format, "w", "mapped"}, results);
   const ContentPtr read = render({twins.read.view(name), format, "w", "read"}, results);
-  if (mapped->is_slow() && twins.mapped.view(name).layout.count() > 5000) return;
+  if (mapped->cost() == Cost::whole_pass && twins.mapped.view(name).layout.count() > 5000) return;
   read_ends(*mapped);
   const size_t length = std::min<uint64_t>(mapped->size(), 4096);
   require(read_range(*mapped, 0, length) == read_range(*read, 0, length));

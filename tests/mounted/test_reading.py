@@ -1,8 +1,11 @@
 """Who reads through the page cache, what a transposed read costs, and a change during a copy."""
 
+import contextlib
 import mmap
+import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -115,3 +118,39 @@ def test_a_change_during_the_last_reply_fails_the_copy(mount, tmp_path, options,
                 file.write(b"x")
         assert copy.returncode == 1
     assert errno_of(m.read, "w") == "EIO"
+
+
+def test_many_open_files_share_their_threads_and_memory(mount):
+    m = mount({f"w{i}": Tensor("BF16", [4 * MIB]) for i in range(600)})
+    script = """if True:
+        import os, sys
+        open("/proc/self/comm", "w").write("cat")
+        for i in range(600):
+            file = os.open(f"{sys.argv[1]}/w{i}.f32", os.O_RDONLY)
+            assert all(os.read(file, 1 << 19) == bytes(1 << 19) for _ in range(5))
+        print(flush=True)
+        input()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, m.path], **pipes) as reader:
+        assert reader.stdout.readline() == b"\n"
+        threads, peak = m.daemon_figure("status", "Threads"), m.daemon_figure("status", "RssAnon")
+        reader.communicate(b"\n")
+    assert threads < 32
+    assert IS_SANITIZED or peak < 320 * 1024
+
+
+@pytest.mark.parametrize("name", ["w.l2", "w.amax.txt", "w.l2.npy"])
+def test_a_reduction_runs_in_the_background(mount, name):
+    m = mount({"w": Tensor("U8", [4, 2**38])}, "direct_io")
+    tasks = f"/proc/{m.process.pid}/task"
+
+    def has_niced_thread():
+        with contextlib.suppress(ProcessLookupError):
+            return len({os.getpriority(os.PRIO_PROCESS, int(t)) for t in os.listdir(tasks)}) > 1
+
+    with subprocess.Popen(["dd", f"if={m / name}", "bs=1M"]) as reader:
+        try:
+            wait_until(has_niced_thread, "the reduction to start")
+        finally:
+            reader.kill()

@@ -2,10 +2,13 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from support.checkpoints import as_deflated, saved, write
 from support.hub import SIGNATURE
+from support.models import random_tensor, write_model
 from support.mounts import errno_of, read_direct, wait_until
 from support.programs import CLI, run
 from support.remote_fixtures import MODEL, SHARDS, A
@@ -124,6 +127,34 @@ def test_a_stall_blocks_no_other_read_and_its_reader_can_be_killed(mount, hub, r
         assert read_direct(m / "a", 0, 4096) == A[:4096]
         process.send_signal(signal.SIGINT)
         assert process.wait(8) == -signal.SIGINT
+
+
+def waits_in_fuse(process):
+    return "request_wait_answer" in Path(f"/proc/{process.pid}/wchan").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("m.pt", "w"), ("m.sft", "w.T"), ("m.sft", "w.stats"), ("m.sft", "w.l2")],
+    ids=["a deflated block", "a band", "a result", "a reduction"],
+)
+def test_a_second_reader_who_waits_for_the_first_can_be_killed(mount, hub, file, name):
+    tensor = random_tensor("F32", [1024, 1024])
+    write(hub.folder / "m.pt", as_deflated({"w": saved(tensor)}))
+    write_model(hub.folder / "m.sft", {"w": tensor})
+    m = mount(f"{MODEL}/{file}", "cache_size=0,direct_io", env={"HF_HUB_DOWNLOAD_TIMEOUT": "1000"})
+    (m / name).stat()
+    hub.requests.clear()
+    hub.fault = lambda _, request: "stall" if request.is_cdn else None
+    # A band is made only once a first read has cost as much, so it is the third who waits for it.
+    readers = []
+    for _ in range(3):
+        readers.append(subprocess.Popen(["dd", f"if={m / name}", "of=/dev/null", "bs=128K"]))
+        wait_until(lambda: hub.requests and waits_in_fuse(readers[-1]), "the read to stall")
+    for reader in reversed(readers):
+        assert reader.poll() is None
+        reader.kill()
+        assert reader.wait(20) == -signal.SIGKILL
 
 
 @pytest.mark.parametrize(

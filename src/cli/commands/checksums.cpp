@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "base/parallel.h"
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
@@ -101,7 +101,7 @@ void Verifier::add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&
 // Empty if it is right.
 std::string Verifier::find_fault(const Job& job) {
   const auto on_progress = [&](uint64_t bytes) {
-    if (is_abandoned_) fail(EINTR, "interrupted");
+    Cancellation::check();
     bytes_done_ += bytes;
   };
   try {
@@ -128,10 +128,14 @@ std::string Verifier::find_fault(const Job& job) {
 void Verifier::start() {
   if (jobs_.empty()) return;
   // Remote files are taken one at a time, so that the command finds their blocks still cached.
-  const bool is_far = std::ranges::any_of(jobs_, &Source::is_far, &Job::source);
-  running_ = std::async(std::launch::async, [this, threads = is_far ? 1 : useful_cores()] {
-    parallel_for(jobs_.size(), threads, [&](size_t i) { jobs_[i].fault = find_fault(jobs_[i]); });
+  const bool is_remote = std::ranges::any_of(jobs_, &Source::is_remote, &Job::source);
+  const size_t threads = is_remote ? 1 : useful_cores();
+  const auto task = std::make_shared<std::packaged_task<void()>>([this, threads] {
+    parallel_for_blocking(jobs_.size(), threads,
+                          [&](size_t i) { jobs_[i].fault = find_fault(jobs_[i]); });
   });
+  outcome_ = task->get_future();
+  running_.submit([task] { (*task)(); });
 }
 
 Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) {
@@ -140,11 +144,11 @@ Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) 
   for (const Job& job : jobs_) bytes += job.member ? job.member->size : job.source->size();
   uint64_t shown = bytes_done_;
   ProgressBar progress(progress_fd, bytes - shown);
-  while (running_.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+  while (outcome_.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
     const uint64_t done = bytes_done_;
     progress.advance(done - std::exchange(shown, done));
   }
-  running_.get();
+  outcome_.get();
 
   std::vector<Finding> found;
   Findings findings(found, true);
@@ -166,8 +170,9 @@ Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) 
         what += fmt::format(", which holds tensor {},", quote(job.catalog->full_name(*held)));
     }
     findings.damage("{} {}; {}", what, job.fault,
-                    job.source->is_far() ? "the server sent wrong bytes, and none of them is kept"
-                                         : "download or copy the file again");
+                    job.source->is_remote()
+                        ? "the server sent wrong bytes, and none of them is kept"
+                        : "download or copy the file again");
   }
   Verification result;
   for (Finding& finding : found) result.damage.push_back(std::move(finding.text));

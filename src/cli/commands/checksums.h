@@ -5,6 +5,7 @@
 #include <future>
 
 #include "model/catalog.h"
+#include "runtime/thread_pool.h"
 
 namespace stfs {
 
@@ -20,11 +21,6 @@ struct Verification {
 // time. The bytes of a remote file that proves wrong are dropped from our cache.
 class Verifier {
  public:
-  Verifier() = default;
-  Verifier(const Verifier&) = delete;
-  Verifier& operator=(const Verifier&) = delete;
-  ~Verifier() { is_abandoned_ = true; }
-
   // For `check`: every CRC, and the hash of each file that the filters leave whole.
   void add_all(const Catalog& catalog);
   // For `export`: only what it reads, so that damage which is left out or patched does no harm.
@@ -50,8 +46,8 @@ class Verifier {
 
   std::vector<Job> jobs_;
   std::atomic<uint64_t> bytes_done_ = 0;
-  std::atomic<bool> is_abandoned_ = false;
-  std::future<void> running_;  // The last member, since its destructor waits for the work.
+  std::future<void> outcome_;
+  Jobs running_{ThreadPool::blocking, 1};  // The last member, since its destructor ends the work.
 };
 
 }  // namespace stfs

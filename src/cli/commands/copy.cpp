@@ -24,7 +24,7 @@ void copy(const Content& content, Output& out, ProgressBar* progress) {
     } else {
       out.write(text_of(piece));
     }
-    if (content.is_slow()) out.flush();
+    if (content.cost() == Cost::whole_pass) out.flush();
     if (progress != nullptr) progress->advance(piece.size());
   }
 }

@@ -31,11 +31,11 @@ Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& pro
   Reading reading;
   try {
     if (repeats_elements(tensor)) {
-      reading.statistics = statistics_of(tensor, {});
+      reading.statistics = statistics_of(tensor);
       progress.advance(tensor.size());
     } else {
       const Numbers numbers(in_storage_order(tensor));
-      reading.statistics = numbers.measure(part.first, part.count, {});
+      reading.statistics = numbers.measure(part.first, part.count);
       progress.advance(numbers.bytes_under(part.count));
     }
   } catch (const Unavailable&) {
@@ -86,7 +86,7 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
                                           reading.failure));
     } else if (found.first_nonfinite) {
       const Tensor tensor = catalog[tensors[i]].tensor();
-      if (!repeats_elements(tensor)) locate_first_nonfinite(found, tensor, {});
+      if (!repeats_elements(tensor)) locate_first_nonfinite(found, tensor);
       result.odd.push_back(
           {tensors[i], Oddity::nonfinite, found.nan, found.inf, *found.first_nonfinite});
     } else if (found.zeros == found.count) {

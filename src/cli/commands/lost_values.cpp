@@ -24,7 +24,7 @@ Statistics statistics_before(const Entry& entry) {
   Tensor tensor = entry.tensor();
   while (const Tensor* origin = tensor.elements->origin()) tensor = Tensor(*origin);
   tensor.conversions.clear();
-  return statistics_of(tensor, {});
+  return statistics_of(tensor);
 }
 
 }  // namespace

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "base/checked.h"
-#include "base/parallel.h"
 #include "base/scratch.h"
 #include "cli/terminal/progress_bar.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
@@ -85,12 +85,13 @@ uint64_t write_files(std::span<const FileToWrite> files, const StagedFolder& fol
     bytes = checked_add(bytes, file.content->size()).value_or(max_size);
   }
   ProgressBar progress(progress_fd, bytes);
-  parallel_for(stripes_before.back(), useful_cores(), [&](size_t stripe) {
+  parallel_for(stripes_before.back(), [&](size_t stripe) {
     const size_t i = std::ranges::upper_bound(stripes_before, stripe) - stripes_before.begin() - 1;
     write_stripe(files[i], (stripe - stripes_before[i]) * stripe_size, folder, progress);
   });
-  parallel_for(made.size(), flushing_threads,
-               [&](size_t i) { flush(folder.path() / made[i], folder.destination() / made[i]); });
+  parallel_for_blocking(made.size(), flushing_threads, [&](size_t i) {
+    flush(folder.path() / made[i], folder.destination() / made[i]);
+  });
   return bytes;
 }
 

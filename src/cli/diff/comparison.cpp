@@ -77,7 +77,7 @@ struct Operands {
         !std::ranges::equal(a.layout.axes(), b.layout.axes(), {}, step, step)) {
       return false;
     }
-    return sha256_of(*a_range, {}) == sha256_of(*b_range, {});
+    return sha256_of(*a_range) == sha256_of(*b_range);
   }
 
   Tensor a, b;

@@ -22,7 +22,7 @@ gpu::Reply answer(const Tree& tree, gpu::Service& service, const Call& call) {
     const std::string_view name = gpu::field_text(call.name);
     const Inode inode = name.empty() ? Tree::root : tree.lookup(Tree::root, name).inode;
     const Bytes input = std::span(call.argument).first(_IOC_SIZE(call.command));
-    return service.run(caller, service.accept(caller, inode, call.command, input), {});
+    return service.run(caller, service.accept(caller, inode, call.command, input));
   } catch (const std::exception& error) {
     return gpu::Reply(gpu::failure_head(error));
   }

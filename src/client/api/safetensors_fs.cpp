@@ -1,11 +1,11 @@
 // The functions of safetensors_fs.h. This is where exceptions become errno.
 #include <climits>
 
-#include "base/cancellation.h"
 #include "client/cuda/copy.h"
 #include "client/mounted_folder.h"
 #include "client/source_folder.h"
 #include "gpu/cuda/device.h"
+#include "runtime/cancellation.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct stfs_model {
@@ -25,8 +25,7 @@ template <class Result, class Work>
 int deliver(Result* out, const volatile int* cancel, const Work& work) noexcept {
   Result result{};
   try {
-    const Cancellation::Test is_cancelled = [cancel] { return is_set(cancel); };
-    const Cancellation cancellation(&is_cancelled);
+    const Cancellation cancellation([cancel] { return is_set(cancel); });
     result = work();
   } catch (const std::exception& error) {
     result.head = gpu::failure_head(error);
@@ -53,12 +52,12 @@ T* required(T* pointer, const char* what = "path") {
 }
 
 stfs_report copy_checked(const client::Folder& folder, const stfs_target* targets, size_t count,
-                         const stfs_route& route, const volatile int* cancel) {
+                         const stfs_route& route) {
   if (targets == nullptr && count > 0) fail(EINVAL, "the targets are null");
   if (count > INT_MAX) fail(E2BIG, "{} targets are too many for one call", count);
   if (const auto number = load<unsigned>(&route); number > STFS_ROUTE_LOCAL)
     fail(EINVAL, "there is no route {}", number);
-  return client::copy(folder, {targets, count}, route, [&] { return is_set(cancel); });
+  return client::copy(folder, {targets, count}, route);
 }
 
 }  // namespace
@@ -66,7 +65,7 @@ stfs_report copy_checked(const client::Folder& folder, const stfs_target* target
 int stfs_copy(const char* folder, const stfs_target* targets, size_t count, stfs_route route,
               const volatile int* cancel, stfs_report* report) {
   return deliver(report, cancel, [&] {
-    return copy_checked(*client::open_folder(required(folder), ""), targets, count, route, cancel);
+    return copy_checked(*client::open_folder(required(folder), ""), targets, count, route);
   });
 }
 
@@ -78,7 +77,7 @@ int stfs_worker(const char* folder, int ordinal, uint32_t action, stfs_gpu_devic
   return deliver(device, nullptr, [&] {
     const client::MountedFolder mount(required(folder));
     stfs_gpu_device request{.gpu = gpu::Device(ordinal).uuid(), .action = action};
-    mount.ask("", STFS_IOC_GPU_DEVICE, request.head, [] { return false; });
+    mount.ask("", STFS_IOC_GPU_DEVICE, request.head);
     return request;
   });
 }
@@ -119,6 +118,6 @@ int stfs_model_read(const stfs_model* model, const char* path, void* buffer, uin
 int stfs_model_copy(const stfs_model* model, const stfs_target* targets, size_t count,
                     stfs_route route, const volatile int* cancel, stfs_report* report) {
   return deliver(report, cancel, [&] {
-    return copy_checked(*required(model, "model")->folder, targets, count, route, cancel);
+    return copy_checked(*required(model, "model")->folder, targets, count, route);
   });
 }

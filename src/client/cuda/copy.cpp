@@ -36,8 +36,7 @@ void require_exportable(const Destinations& destinations) {
 
 class Router {
  public:
-  Router(const Folder& folder, stfs_route route, const ShouldStop& should_stop)
-      : folder_(folder), asked_(route), should_stop_(should_stop) {}
+  Router(const Folder& folder, stfs_route route) : folder_(folder), asked_(route) {}
 
   void copy_in_context(CUcontext context, std::span<const Destination> destinations) {
     const gpu::ContextScope scope(context);
@@ -59,7 +58,7 @@ class Router {
  private:
   void take(stfs_route route, std::span<const Destination> destinations) {
     if (destinations.empty()) return;
-    const Job job{folder_, destinations, should_stop_};
+    const Job job{folder_, destinations};
     if (route == STFS_ROUTE_DIRECT) {
       copy_direct(job);
       report_.direct_bytes += job.bytes();
@@ -85,21 +84,19 @@ class Router {
 
   const Folder& folder_;
   stfs_route asked_;
-  const ShouldStop& should_stop_;
   stfs_report report_{.head = gpu::success_head()};
 };
 
 }  // namespace
 
-stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route,
-                 const ShouldStop& should_stop) {
-  const std::optional<Error> refusal = check_files(folder, targets, should_stop);
+stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route) {
+  const std::optional<Error> refusal = check_files(folder, targets);
   const Destinations destinations(targets);
   if (route == STFS_ROUTE_DIRECT) require_exportable(destinations);
   const bool has_work = !destinations.by_context().empty();
   if (refusal && has_work && (route == STFS_ROUTE_DIRECT || route == STFS_ROUTE_STAGED))
     throw Error(*refusal);
-  Router router(folder, refusal ? STFS_ROUTE_LOCAL : route, should_stop);
+  Router router(folder, refusal ? STFS_ROUTE_LOCAL : route);
   for (const auto& [context, list] : destinations.by_context())
     router.copy_in_context(context, list);
   stfs_report report = router.report();

@@ -6,7 +6,6 @@
 
 namespace stfs::client {
 
-stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route,
-                 const ShouldStop& should_stop);
+stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route);
 
 }  // namespace stfs::client

@@ -36,7 +36,7 @@ class Stage {
   explicit Stage(const Job& job)
       : buffer_(allocate_buffer(job.bytes() + job.destinations.size() * buffer_alignment)),
         handle_(gpu::export_handle(buffer_->address())),
-        batcher_(job.folder, job.first_allocation().device.uuid(), job.should_stop) {}
+        batcher_(job.folder, job.first_allocation().device.uuid()) {}
 
   void add(const Destination& destination) {
     for (uint64_t done = 0; done < destination.size;) {
@@ -76,7 +76,7 @@ class Stage {
 
 void send_direct(const Job& job, bool one_handle_at_a_time) {
   std::map<const Allocation*, stfs_gpu_handle> handles;
-  Batcher batcher(job.folder, job.first_allocation().device.uuid(), job.should_stop);
+  Batcher batcher(job.folder, job.first_allocation().device.uuid());
   CUdeviceptr last_base = 0;
   for (const Destination& destination : job.destinations) {
     const CUdeviceptr base = destination.allocation->base;
@@ -127,7 +127,7 @@ void copy_local(const Job& job) {
       std::min(gpu::Ring::usual_slot_count(), divide_up(job.bytes(), gpu::Ring::slot_size)));
   gpu::DeviceDrain drain(job.first_allocation().context, ring);
   try {
-    if (gpu::pump(transfers, ring, drain, job.should_stop) < job.bytes()) fail(EINTR, "cancelled");
+    if (gpu::pump(transfers, ring, drain) < job.bytes()) fail(EINTR, "cancelled");
   } catch (const gpu::Failure& failure) {
     if (failure.item() == gpu::no_item) throw;
     throw gpu::Failure(failure, static_cast<int>(job.destinations[failure.item()].index));

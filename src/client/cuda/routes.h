@@ -10,7 +10,6 @@ namespace stfs::client {
 struct Job {
   const Folder& folder;
   std::span<const Destination> destinations;  // Not empty.
-  const ShouldStop& should_stop;
 
   const Allocation& first_allocation() const { return *destinations.front().allocation; }
   uint64_t bytes() const;

@@ -24,6 +24,8 @@ class FortranRecord final : public Content {
 
   uint64_t size() const override { return data_->size() + subrecords_ * 2 * marker_size; }
 
+  Cost cost() const override { return data_->cost(); }
+
   void read(uint64_t offset, MutableBytes out) const override {
     for (const uint64_t end = offset + out.size(); !out.empty();) {
       const auto [number, inside, length] = locate(end - out.size());

@@ -65,10 +65,14 @@ TensorList in_file_order(const TensorList& tensors) {
 class Data final : public Content {
  public:
   explicit Data(TensorList tensors)
-      : contents_(std::move(tensors)),
-        offsets_(tensors_.count, [&](size_t i) { return tensors_.at(i).tensor.size(); }) {}
+      : contents_(std::move(tensors)), offsets_(tensors_.count, [&](size_t i) {
+          const Tensor tensor = tensors_.at(i).tensor;
+          cost_ = std::max(cost_, cost_of(tensor));
+          return tensor.size();
+        }) {}
 
   uint64_t size() const override { return offsets_.total(); }
+  Cost cost() const override { return cost_; }
 
   void read(uint64_t offset, MutableBytes out) const override {
     offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
@@ -94,6 +98,7 @@ class Data final : public Content {
  private:
   TensorContents contents_;
   const TensorList& tensors_ = contents_.tensors();
+  Cost cost_ = Cost::stored;
   Offsets offsets_;
 };
 

@@ -139,7 +139,7 @@ ZipArchive::ZipArchive(const Source& source, Findings& findings, SizeOf size_of)
   index_members(directory->offset);
   // Each member's header is needed to find its data, and asking for them in turn would take long.
   for (const ZipMember& member : members_) {
-    if (source.is_far())
+    if (source.is_remote())
       source.prefetch(member.header, sizeof(zip::LocalHeader) + member.name.size());
   }
 }

@@ -7,7 +7,6 @@
 #include "base/checked.h"
 #include "content/joined.h"
 #include "content/offsets.h"
-#include "content/slow.h"
 #include "format/zip/records.h"
 #include "view/scan.h"
 
@@ -103,21 +102,23 @@ std::string end_records(uint64_t members, uint64_t directory_offset, uint64_t of
 }
 
 // Its pieces are a header, data and a descriptor for each member, an entry for each, and the end.
-class ZipFile final : public SlowContent {
+class ZipFile final : public Content {
  public:
   explicit ZipFile(ZipMembers members)
       : members_(std::move(members)), offsets_(lay_out()), crcs_(members_.count) {}
 
   uint64_t size() const override { return offsets_.total(); }
 
-  void read_until(uint64_t offset, MutableBytes out, const std::stop_token& stop) const override {
+  Cost cost() const override { return Cost::whole_pass; }
+
+  void read(uint64_t offset, MutableBytes out) const override {
     offsets_.for_each_piece(offset, out, [&](size_t piece, uint64_t skipped, MutableBytes part) {
       const Role role = role_of(piece);
       if (role.part == Part::data) {
         members_.content(role.member)->read(skipped, part);
         crcs_.offer(role.member, skipped, part);
       } else {
-        copy_piece(record(role, stop), skipped, part);
+        copy_piece(record(role), skipped, part);
       }
     });
   }
@@ -159,7 +160,7 @@ class ZipFile final : public SlowContent {
     }
   }
 
-  std::string record(Role role, const std::stop_token& stop) const {
+  std::string record(Role role) const {
     const size_t i = role.member;
     if (role.part == Part::end) {
       return end_records(i, offsets_.start(first_entry()), offsets_.start(first_entry() + i));
@@ -167,8 +168,8 @@ class ZipFile final : public SlowContent {
     const uint64_t offset = offsets_.start(parts_in_body * i);
     const uint64_t size = size_of(i);
     if (role.part == Part::header) return local_header(members_.name(i), size, offset);
-    if (role.part == Part::descriptor) return descriptor(size, crc_of(i, stop));
-    return directory_entry(members_.name(i), size, offset, crc_of(i, stop));
+    if (role.part == Part::descriptor) return descriptor(size, crc_of(i));
+    return directory_entry(members_.name(i), size, offset, crc_of(i));
   }
 
   uint64_t size_of(size_t member) const {
@@ -176,11 +177,11 @@ class ZipFile final : public SlowContent {
     return offsets_.start(data + 1) - offsets_.start(data);
   }
 
-  // After a stop, the next call resumes where this one ended.
-  uint32_t crc_of(size_t member, const std::stop_token& stop) const {
+  // After a cancellation, the next call resumes where this one ended.
+  uint32_t crc_of(size_t member) const {
     uint64_t offset = crcs_.of(member).done;
     if (offset < size_of(member)) {
-      scan(*members_.content(member), offset, size_of(member) - offset, stop, [&](Bytes piece) {
+      scan(*members_.content(member), offset, size_of(member) - offset, [&](Bytes piece) {
         crcs_.offer(member, offset, piece);
         offset += piece.size();
       });

@@ -72,12 +72,11 @@ Lane::Lane(std::shared_ptr<WorkerProcess> worker, std::chrono::seconds timeout)
   device_ = answer.device;
 }
 
-uint64_t Lane::copy(const CopyRequest& request, const std::stop_token& stop) {
+uint64_t Lane::copy(const CopyRequest& request) {
   const Answer opened = open(request);
   uint64_t sent = 0;
   try {
-    sent = pump(transfers_of(request, opened.windows), ring_, *this,
-                [&] { return stop.stop_requested(); });
+    sent = pump(transfers_of(request, opened.windows), ring_, *this, Reads::run_to_their_end);
   } catch (...) {
     close();
     throw;

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <memory>
-#include <stop_token>
 
 #include "gpu/pump.h"
 #include "gpu/service/request.h"
@@ -20,8 +19,8 @@ class Lane final : private Drain {
   const WorkerProcess& worker() const { return *worker_; }
   const DeviceFacts& device() const { return device_; }
 
-  // Returns the new `done`, which is less than the total only after a stop.
-  uint64_t copy(const CopyRequest& request, const std::stop_token& stop);
+  // Returns the new `done`, which is less than the total only if it is cancelled.
+  uint64_t copy(const CopyRequest& request);
 
  private:
   void send(size_t slot, std::span<const Piece> pieces) override;

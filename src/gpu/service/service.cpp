@@ -18,13 +18,12 @@ bool Service::may_wait(const Request& request) {
   return device != nullptr && device->action != STFS_DEVICE_STATUS;
 }
 
-Reply Service::run(const Caller& caller, const Request& request,
-                   const std::stop_token& stop) noexcept {
+Reply Service::run(const Caller& caller, const Request& request) noexcept {
   const auto* copying = std::get_if<CopyRequest>(&request);
   try {
-    if (copying != nullptr) return Reply(copy(caller, *copying, stop));
+    if (copying != nullptr) return Reply(copy(caller, *copying));
     if (const auto* info = std::get_if<stfs_info>(&request)) return Reply(*info);
-    return Reply(control(caller, std::get<stfs_gpu_device>(request), stop));
+    return Reply(control(caller, std::get<stfs_gpu_device>(request)));
   } catch (const std::exception& error) {
     stfs_head head = failure_head(error);
     if (copying != nullptr) head.done = copying->done;
@@ -32,12 +31,11 @@ Reply Service::run(const Caller& caller, const Request& request,
   }
 }
 
-stfs_head Service::copy(const Caller& caller, const CopyRequest& request,
-                        const std::stop_token& stop) {
+stfs_head Service::copy(const Caller& caller, const CopyRequest& request) {
   stfs_head head = success_head(request.done);
   if (head.done < request.total) {
-    workers_.with_lane({request.gpu, caller.uid, caller.gid}, stop,
-                       [&](Lane& lane) { head.done = lane.copy(request, stop); });
+    workers_.with_lane({request.gpu, caller.uid, caller.gid},
+                       [&](Lane& lane) { head.done = lane.copy(request); });
   }
   if (head.done < request.total) {
     head.error = EINTR;
@@ -46,10 +44,9 @@ stfs_head Service::copy(const Caller& caller, const CopyRequest& request,
   return head;
 }
 
-stfs_gpu_device Service::control(const Caller& caller, stfs_gpu_device device,
-                                 const std::stop_token& stop) {
+stfs_gpu_device Service::control(const Caller& caller, stfs_gpu_device device) {
   const Assignment assignment{device.gpu, caller.uid, caller.gid};
-  if (device.action == STFS_DEVICE_START) workers_.with_lane(assignment, stop, [](Lane&) {});
+  if (device.action == STFS_DEVICE_START) workers_.with_lane(assignment, [](Lane&) {});
   if (device.action == STFS_DEVICE_RELEASE) workers_.release(assignment);
   workers_.report(assignment, device);
   return device;

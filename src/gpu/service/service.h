@@ -60,15 +60,14 @@ class Service {
   // Whether `run` may have to wait for a worker.
   static bool may_wait(const Request& request);
 
-  Reply run(const Caller& caller, const Request& request, const std::stop_token& stop) noexcept;
+  Reply run(const Caller& caller, const Request& request) noexcept;
 
   // Makes every `run` return soon.
   void close() { workers_.close(); }
 
  private:
-  stfs_head copy(const Caller& caller, const CopyRequest& request, const std::stop_token& stop);
-  stfs_gpu_device control(const Caller& caller, stfs_gpu_device device,
-                          const std::stop_token& stop);
+  stfs_head copy(const Caller& caller, const CopyRequest& request);
+  stfs_gpu_device control(const Caller& caller, stfs_gpu_device device);
 
   const Tree& tree_;
   const bool is_enabled_;

@@ -1,6 +1,7 @@
 #include "gpu/service/worker_pool.h"
 
 #include "base/scope_guard.h"
+#include "runtime/cancellation.h"
 
 namespace stfs::gpu {
 namespace {
@@ -15,29 +16,27 @@ WorkerPool::Key WorkerPool::key_of(const Assignment& assignment) {
   return {std::to_array(assignment.gpu.bytes), assignment.uid};
 }
 
-void WorkerPool::with_lane(const Assignment& assignment, const std::stop_token& stop,
-                           FunctionRef<void(Lane&)> use) {
+void WorkerPool::with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use) {
   Lanes taken;
-  GpuState& state = wait_for_turn(key_of(assignment), stop);
+  GpuState& state = wait_for_turn(key_of(assignment));
   const ScopeGuard on_return([&] { give_back(state, taken); });
   take_lane(state, assignment, taken);
   use(taken.front());
 }
 
-WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key, const std::stop_token& stop) {
+WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key) {
   std::unique_lock lock(mutex_);
-  if (!idle_reaper_.joinable()) {
-    idle_reaper_ = std::jthread([this](const std::stop_token& end) { end_idle_workers(end); });
-  }
+  idle_timer_.arm(options_.idle);
   GpuState& state = states_[key];
   const auto place = state.waiting.insert(state.waiting.end(), std::this_thread::get_id());
-  const bool is_our_turn = changed_.wait(lock, stop, [&] {
+  const ScopeGuard leave_the_queue([&] {
+    state.waiting.erase(place);
+    changed_.notify_all();
+  });
+  Cancellation::wait(changed_, lock, [&] {
     return is_closed_ || (place == state.waiting.begin() && state.busy < most_lanes);
   });
-  state.waiting.erase(place);
-  changed_.notify_all();
   if (is_closed_) throw shutdown_failure();
-  if (!is_our_turn) fail(EINTR, "interrupted while waiting for the GPU");
   ++state.busy;
   return state;
 }
@@ -118,27 +117,26 @@ void WorkerPool::close() {
   for (const auto& worker : in_use) worker->abandon(shutdown_failure());
 }
 
-void WorkerPool::end_idle_workers(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !states_.empty(); }) && !stop.stop_requested()) {
-    // A worker that is busy now cannot have been idle for long enough before this time.
-    Clock::time_point next = Clock::now() + options_.idle;
-    Lanes ending;
-    for (auto entry = states_.begin(); entry != states_.end();) {
-      GpuState& state = entry->second;
-      const Clock::time_point due = state.last_used + options_.idle;
-      if (state.requests() == 0 && due <= Clock::now()) {
-        ending.splice(ending.end(), state.idle);
-        entry = states_.erase(entry);
-      } else {
-        if (state.requests() == 0) next = std::min(next, due);
-        ++entry;
-      }
+void WorkerPool::end_idle_workers() noexcept {
+  Lanes ending;
+  const std::lock_guard lock(mutex_);
+  // A worker that is busy now cannot have been idle for long enough any sooner than this.
+  Clock::duration next = options_.idle;
+  for (auto entry = states_.begin(); entry != states_.end();) {
+    GpuState& state = entry->second;
+    const Clock::duration left = state.last_used + options_.idle - Clock::now();
+    if (state.requests() == 0 && left.count() <= 0) {
+      ending.splice(ending.end(), state.idle);
+      entry = states_.erase(entry);
+    } else {
+      if (state.requests() == 0) next = std::min(next, left);
+      ++entry;
     }
-    lock.unlock();
-    ending.clear();
-    lock.lock();
-    changed_.wait_until(lock, stop, next, [] { return false; });
+  }
+  try {
+    if (!states_.empty()) idle_timer_.arm(next);
+  } catch (const std::exception&) {
+    // The next request arms it.
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "gpu/service/lane.h"
 #include "gpu/service/options.h"
+#include "runtime/timer.h"
 
 namespace stfs::gpu {
 
@@ -20,9 +21,8 @@ class WorkerPool {
   WorkerPool(const Options& options, std::vector<std::string> worker_command)
       : options_(options), worker_command_(std::move(worker_command)) {}
 
-  // Waits for a lane, in order of arrival, and lends it to `use`. A stop ends the wait with EINTR.
-  void with_lane(const Assignment& assignment, const std::stop_token& stop,
-                 FunctionRef<void(Lane&)> use);
+  // Waits for a lane, in order of arrival, and lends it to `use`. The wait can be cancelled.
+  void with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use);
 
   // Fills in the output fields.
   void report(const Assignment& assignment, stfs_gpu_device& device);
@@ -52,18 +52,18 @@ class WorkerPool {
   };
 
   static Key key_of(const Assignment& assignment);
-  GpuState& wait_for_turn(const Key& key, const std::stop_token& stop);
+  GpuState& wait_for_turn(const Key& key);
   void take_lane(GpuState& state, const Assignment& assignment, Lanes& taken);
   void give_back(GpuState& state, Lanes& taken);
-  void end_idle_workers(const std::stop_token& stop);
+  void end_idle_workers() noexcept;
 
   const Options options_;
   const std::vector<std::string> worker_command_;
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::map<Key, GpuState> states_;  // An entry is never erased while it has requests.
   bool is_closed_ = false;
-  std::jthread idle_reaper_;  // Started by the first request.
+  Timer idle_timer_{[this] { end_idle_workers(); }};  // Armed while there is any worker.
 };
 
 }  // namespace stfs::gpu

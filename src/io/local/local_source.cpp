@@ -23,7 +23,7 @@ constexpr int most_mappings = 30'000;
 std::atomic<int> mapping_count = 0;
 
 // On these a page fault can stall or fail at any time, and fetches in steps that are too small.
-bool is_remote_filesystem(int fd) {
+bool is_network_filesystem(int fd) {
   struct statfs status {};
   if (fstatfs(fd, &status) != 0) return true;
   switch (static_cast<uint32_t>(status.f_type)) {
@@ -66,12 +66,12 @@ LocalSource::LocalSource(std::string absolute_path, IoMode mode)
   real_path_ = real_path_of(fd_.get(), path());
   is_public_ = everyone_can_read(fd_.get(), status_) && everyone_can_reach(path()) &&
                (real_path_ == path() || everyone_can_reach(real_path_));
-  is_remote_ = is_remote_filesystem(fd_.get());
+  is_on_network_ = is_network_filesystem(fd_.get());
   map(mode);
 }
 
 LocalSource::~LocalSource() {
-  prefetcher_.reset();
+  prefetcher_.cancel();
   if (mapping_ == nullptr) return;
   munmap(mapping_, size());
   --mapping_count;
@@ -79,7 +79,7 @@ LocalSource::~LocalSource() {
 
 void LocalSource::map(IoMode mode) {
   if (size() == 0 || mode == IoMode::pread) return;
-  if (mode == IoMode::automatic && (is_remote_ || mapping_count >= most_mappings)) return;
+  if (mode == IoMode::automatic && (is_on_network_ || mapping_count >= most_mappings)) return;
   void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, fd_.get(), 0);
   if (address != MAP_FAILED) {
     mapping_ = static_cast<std::byte*>(address);
@@ -113,7 +113,7 @@ void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
     static const uint64_t page_size = sysconf(_SC_PAGESIZE);
     const uint64_t start = offset / page_size * page_size;
     try {
-      prefetcher_->submit(
+      prefetcher_.submit(
           [=, this] { madvise(mapping_ + start, offset + length - start, MADV_POPULATE_READ); });
     } catch (const std::exception&) {
       // It was only a hint.

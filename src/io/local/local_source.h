@@ -7,8 +7,8 @@
 #include <atomic>
 
 #include "base/descriptor.h"
-#include "base/thread_pool.h"
 #include "io/source.h"
+#include "runtime/thread_pool.h"
 
 namespace stfs {
 
@@ -40,10 +40,10 @@ class LocalSource final : public Source {
   Descriptor fd_;
   struct stat status_ {};
   bool is_public_ = false;
-  bool is_remote_ = false;
+  bool is_on_network_ = false;
   std::byte* mapping_ = nullptr;
   mutable std::atomic<bool> changed_ = false;
-  mutable std::optional<ThreadPool> prefetcher_{std::in_place, 1};
+  mutable Jobs prefetcher_{ThreadPool::blocking, 1};
 };
 
 // Lets this process hold as many descriptors as it is allowed: a model needs one for each shard.

@@ -240,7 +240,8 @@ bool has_codes(const Catalog& catalog, size_t component) {
   if (catalog.is_self_contained(catalog.components[component]))
     return std::ranges::any_of(entries, is_block_type, &Entry::dtype);
   // A hint is not worth a request to a server, unless there is some sign of codes.
-  if (catalog.components[component].folder->is_far() && std::ranges::none_of(entries, may_be_codes))
+  if (catalog.components[component].folder->is_remote() &&
+      std::ranges::none_of(entries, may_be_codes))
     return false;
   const Settings settings(catalog, catalog.components[component]);
   bool is_found = settings.is_declared() || !settings.torch_tensors.empty();

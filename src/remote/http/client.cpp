@@ -5,9 +5,9 @@
 
 #include "base/checked.h"
 #include "base/environment.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "remote/http/libcurl.h"
+#include "runtime/cancellation.h"
 
 namespace stfs::http {
 namespace {
@@ -78,14 +78,13 @@ bool Credentials::are_for(const Url& url) const {
   return !origin.empty() && is_one_of(url.origin(), {origin, "https://huggingface.co"});
 }
 
-void Client::persist(const std::string& subject, const std::stop_token& stop,
-                     FunctionRef<void(Attempt&)> work) {
+void Client::persist(const std::string& subject, FunctionRef<void(Attempt&)> work) {
   // A first silence is more often a dead connection than a slow server, so it is cut short.
   const Seconds longest = longest_silence();
   const Seconds first = std::min(longest, usual_timeout);
   for (int failures = 0;;) {
     const double growth = 1 << failures;
-    Attempt attempt{std::min(longest, first * growth), stop};
+    Attempt attempt{std::min(longest, first * growth)};
     const auto give_up = [&](const Error& error) {
       throw Unavailable(error.code(), fmt::format("cannot read {}: {}", subject,
                                                   attempt.secrets.hidden_in(error.what())));
@@ -100,8 +99,7 @@ void Client::persist(const std::string& subject, const std::stop_token& stop,
     } catch (const Error& error) {
       give_up(error);
     }
-    sleep_unless_stopped(std::chrono::ceil<std::chrono::milliseconds>(wait), stop);
-    check_stop(stop);
+    Cancellation::sleep(std::chrono::ceil<std::chrono::milliseconds>(wait));
   }
 }
 
@@ -113,7 +111,7 @@ std::string Client::token_for(const Url& url) const {
 // If both fail, the reply to the token is returned, since that is the one that explains.
 Reply Client::send_one_hop(const Request& request, Attempt& attempt, Receiver receive) {
   const auto send_as = [&](const Request& sent) {
-    return connections_.send(sent, attempt.timeout, attempt.stop, receive);
+    return connections_.send(sent, attempt.timeout, receive);
   };
   attempt.secrets.add_those_of(request.url);
   const std::string token = token_for(request.url);

@@ -18,7 +18,6 @@ struct Credentials {
 
 struct Attempt {
   Seconds timeout;
-  const std::stop_token& stop;
   bool has_made_progress = false;  // Which renews the retries.
   Secrets secrets;                 // Those that were sent, which a server may repeat.
 };
@@ -30,8 +29,7 @@ class Client {
   // Runs `work` until it throws no Transient, with growing waits, up to five times. Any Error that
   // is left becomes Unavailable, with "cannot read SUBJECT: " before its message, and
   // without the attempt's secrets.
-  static void persist(const std::string& subject, const std::stop_token& stop,
-                      FunctionRef<void(Attempt&)> work);
+  static void persist(const std::string& subject, FunctionRef<void(Attempt&)> work);
 
   // Follows redirects for as long as `follows` agrees, which is given each one and its target.
   Reply send(Request request, Attempt& attempt, Receiver receive,

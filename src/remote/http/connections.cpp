@@ -4,11 +4,11 @@
 #include <charconv>
 
 #include "base/environment.h"
-#include "base/parallel.h"
 #include "base/scope_guard.h"
 #include "base/text.h"
 #include "remote/http/libcurl.h"
 #include "remote/http/pace.h"
+#include "runtime/cancellation.h"
 
 namespace stfs::http {
 namespace {
@@ -94,11 +94,10 @@ std::string Reply::header(std::string_view name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-// It has a multi handle for one transfer, because only that can be woken while it waits.
+// It has a multi handle for one transfer, because only that lets us look up while it waits.
 class Connections::Connection {
  public:
-  Reply send(const Request& request, Seconds timeout, const std::stop_token& stop,
-             Receiver receive) {
+  Reply send(const Request& request, Seconds timeout, Receiver receive) {
     if (!easy_ || !multi_) throw std::bad_alloc();
     Transfer transfer{Reply{request.url}, receive, Pace(timeout)};
     curl_slist* headers = nullptr;
@@ -114,7 +113,7 @@ class Connections::Connection {
     }
     prepare(request, headers, transfer);
     ++traffic.requests;
-    const CURLcode code = run(transfer, stop);
+    const CURLcode code = run(transfer);
     if (transfer.failure) std::rethrow_exception(transfer.failure);
     if (code != CURLE_OK && transfer.reply.error_text.size() < longest_error_text)
       explain(code, detail_[0] != 0 ? detail_.data() : curl().easy_strerror(code), request.url);
@@ -151,15 +150,14 @@ class Connections::Connection {
     }
   }
 
-  CURLcode run(const Transfer& transfer, const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [&] { curl().multi_wakeup(multi_.get()); });
+  CURLcode run(const Transfer& transfer) {
     CURLMcode code = curl().multi_add_handle(multi_.get(), easy_.get());
     for (int running = 1; code == CURLM_OK;) {
       code = curl().multi_perform(multi_.get(), &running);
       if (code != CURLM_OK || running == 0) break;
-      check_stop(stop);
+      Cancellation::check();
       transfer.pace.check(transfer.reply.url);
-      code = curl().multi_poll(multi_.get(), nullptr, 0, 100, nullptr);
+      code = curl().multi_poll(multi_.get(), nullptr, 0, 20, nullptr);
     }
     int left = 0;
     const CURLMsg* message =
@@ -175,8 +173,7 @@ class Connections::Connection {
 Connections::Connections() = default;
 Connections::~Connections() = default;
 
-Reply Connections::send(const Request& request, Seconds timeout, const std::stop_token& stop,
-                        Receiver receive) {
+Reply Connections::send(const Request& request, Seconds timeout, Receiver receive) {
   std::unique_ptr<Connection> connection;
   std::unique_lock lock(mutex_);
   if (!idle_.empty()) {
@@ -185,7 +182,7 @@ Reply Connections::send(const Request& request, Seconds timeout, const std::stop
   }
   lock.unlock();
   if (!connection) connection = std::make_unique<Connection>();
-  Reply reply = connection->send(request, timeout, stop, receive);
+  Reply reply = connection->send(request, timeout, receive);
   lock.lock();
   if (idle_.size() < most_idle) idle_.push_back(std::move(connection));
   return reply;

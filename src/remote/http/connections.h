@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <stop_token>
 #include <vector>
 
 #include "base/bytes.h"
@@ -64,9 +63,8 @@ class Connections {
   ~Connections();
 
   // Throws Transient if next to nothing arrives within `timeout`, as pace.h says. Fails with EINTR
-  // once a stop is requested.
-  Reply send(const Request& request, Seconds timeout, const std::stop_token& stop,
-             Receiver receive);
+  // once it is cancelled.
+  Reply send(const Request& request, Seconds timeout, Receiver receive);
 
  private:
   class Connection;

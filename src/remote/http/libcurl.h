@@ -10,7 +10,7 @@ namespace stfs::http {
   X(global_init) X(free) X(getdate) X(slist_append) X(slist_free_all) \
   X(easy_init) X(easy_reset) X(easy_cleanup) X(easy_strerror) X(easy_setopt) \
   X(multi_init) X(multi_cleanup) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) \
-  X(multi_poll) X(multi_wakeup) X(multi_info_read) \
+  X(multi_poll) X(multi_info_read) \
   X(url) X(url_cleanup) X(url_set) X(url_get)
 // clang-format on
 

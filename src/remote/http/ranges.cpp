@@ -72,7 +72,7 @@ RangedFile::RangedFile(std::shared_ptr<Client> client, Url url, std::string name
 std::string RangedFile::probe(uint64_t length) {
   std::string start(length, '\0');
   uint64_t done = 0;
-  Client::persist(name_, {}, [&](Attempt& attempt) {
+  Client::persist(name_, [&](Attempt& attempt) {
     if (done == 0) request(0, mutable_bytes_of(start), done, attempt);
     // Some servers refuse a range that passes the end.
     if (done == 0 && !size_) request(0, mutable_bytes_of(start).first(1), done, attempt);
@@ -108,10 +108,10 @@ uint64_t RangedFile::ask_for_size(Attempt& attempt) {
   return range.last.value_or(0) + 1;
 }
 
-void RangedFile::read(uint64_t offset, MutableBytes out, const std::stop_token& stop) {
+void RangedFile::read(uint64_t offset, MutableBytes out) {
   verify();
   uint64_t done = 0;
-  Client::persist(name_, stop, [&](Attempt& attempt) {
+  Client::persist(name_, [&](Attempt& attempt) {
     Pace pace(attempt.timeout);  // A server can also drip by answering with tiny ranges.
     while (done < out.size()) {
       pace.check(url_);

@@ -24,7 +24,7 @@ class RangedFile {
   // Learns the size and the version. Returns the first bytes, of which there are at most `length`.
   std::string probe(uint64_t length);
 
-  void read(uint64_t offset, MutableBytes out, const std::stop_token& stop);
+  void read(uint64_t offset, MutableBytes out);
 
   const std::string& name() const { return name_; }
   uint64_t size() const { return size_.value_or(0); }

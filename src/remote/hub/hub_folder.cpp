@@ -77,7 +77,7 @@ class HubFolder final : public Folder {
         repository_(std::move(repository)),
         prefix_(std::move(prefix)) {}
 
-  bool is_far() const override { return true; }
+  bool is_remote() const override { return true; }
   bool is_shareable(std::span<const Source* const> /*weights*/) const override { return true; }
 
   std::vector<Item> list(size_t most) const override {

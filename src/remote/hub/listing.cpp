@@ -17,7 +17,7 @@ struct Page {
 
 Page fetch_page(http::Client& client, const http::Url& url, const std::string& subject) {
   Page page;
-  http::Client::persist(subject, {}, [&](http::Attempt& attempt) {
+  http::Client::persist(subject, [&](http::Attempt& attempt) {
     std::string text;
     const http::Reply reply = client.send({url}, attempt, [&](const http::Reply&, Bytes piece) {
       text += text_of(piece);

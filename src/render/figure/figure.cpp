@@ -65,9 +65,8 @@ uint64_t svg_size(std::string_view title, const Tensor& tensor) {
                         : Canvas::image_size(cells.columns.cells, cells.rows.cells));
 }
 
-std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor,
-                   const std::stop_token& stop) {
-  const Subject subject{tensor.layout.shape(), Cells(tensor.layout), overview_of(tensor, stop)};
+std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor) {
+  const Subject subject{tensor.layout.shape(), Cells(tensor.layout), overview_of(tensor)};
   const Frame main{100, 136, 640, subject.cells.is_line ? 260. : 480.};
   const Frame histogram{main.left, main.bottom() + 84, main.width, 130};
   Canvas canvas(figure_width, static_cast<int>(histogram.bottom()) + 52);

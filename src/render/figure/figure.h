@@ -2,7 +2,6 @@
 // panels.h draws what that found, and this puts the panels under a heading.
 #pragma once
 
-#include <stop_token>
 #include <string>
 
 #include "view/tensor.h"
@@ -12,7 +11,6 @@ namespace stfs::figure {
 uint64_t svg_size(std::string_view title, const Tensor& tensor);
 
 // `dtype` is the one to name, which for blocks is not that of the tensor's values.
-std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor,
-                   const std::stop_token& stop);
+std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor);
 
 }  // namespace stfs::figure

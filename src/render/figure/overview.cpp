@@ -4,8 +4,8 @@
 #include <numeric>
 #include <random>
 
-#include "base/parallel.h"
 #include "base/scratch.h"
+#include "runtime/parallel.h"
 #include "tensor/kernels/fold.h"
 #include "view/tensor_content.h"
 
@@ -28,7 +28,7 @@ class Strip {
   Strip(const Cells& cells, uint64_t number, uint64_t sample_gap)
       : peaks(cells.columns.cells), cells_(cells), number_(number), gap_(sample_gap) {}
 
-  void read(const Content& doubles, const std::stop_token& stop) {
+  void read(const Content& doubles) {
     const uint64_t width = cells_.columns.elements;
     const uint64_t first_row = number_ * cells_.rows.per_cell;
     const uint64_t end = std::min(first_row + cells_.rows.per_cell, cells_.rows.elements) * width;
@@ -36,7 +36,7 @@ class Strip {
     std::vector<double> column_peaks(reads_whole_rows ? width : 0);
     const Scratch buffer(values_per_read * sizeof(double));
     for (uint64_t at = first_row * width; at < end;) {
-      check_stop(stop);
+      Cancellation::check();
       const uint64_t count = reads_whole_rows ? std::min(values_per_read / width * width, end - at)
                                               : std::min(values_per_read, width - at % width);
       doubles.read(at * sizeof(double), buffer.bytes().first(count * sizeof(double)));
@@ -107,7 +107,7 @@ Cells::Cells(const Layout& layout)
   columns = {layout.count() / rows.elements, most_columns};
 }
 
-Overview overview_of(Tensor tensor, const std::stop_token& stop) {
+Overview overview_of(Tensor tensor) {
   Overview overview;
   if (tensor.layout.count() == 0) return overview;
   tensor.convert_to(Dtype::f64);
@@ -127,7 +127,7 @@ Overview overview_of(Tensor tensor, const std::stop_token& stop) {
   strips.reserve(cells.rows.cells);
   for (uint64_t i = 0; i < cells.rows.cells; ++i)
     strips.emplace_back(cells, i, divide_up(tensor.layout.count(), sample_size));
-  parallel_for(strips.size(), useful_cores(), [&](size_t i) { strips[i].read(doubles, stop); });
+  parallel_for(strips.size(), [&](size_t i) { strips[i].read(doubles); });
 
   overview.cells.resize(cells.rows.cells * cells.columns.cells);
   for (size_t i = 0; i < strips.size(); ++i) {
@@ -140,7 +140,7 @@ Overview overview_of(Tensor tensor, const std::stop_token& stop) {
           strip.peaks[j];
   }
   if (overview.statistics.finite() > 0)
-    overview.extremes = locate_extremes(overview.statistics, tensor, order, stop);
+    overview.extremes = locate_extremes(overview.statistics, tensor, order);
   if (const std::optional<uint64_t> index = overview.statistics.first_nonfinite)
     overview.a_nonfinite_at = position_in_pass(*index, tensor, order);
   return overview;

@@ -4,7 +4,6 @@
 // is one column, so each of its cells is a stretch of it.
 #pragma once
 
-#include <stop_token>
 #include <vector>
 
 #include "base/checked.h"
@@ -49,6 +48,6 @@ struct Overview {
   std::vector<double> sample;  // Finite values from all over the tensor; all of them, if few.
 };
 
-Overview overview_of(Tensor tensor, const std::stop_token& stop);
+Overview overview_of(Tensor tensor);
 
 }  // namespace stfs::figure

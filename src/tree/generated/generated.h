@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "base/lazy.h"
 #include "base/unicode.h"
 #include "content/content.h"
 #include "model/catalog.h"
@@ -13,6 +12,7 @@
 #include "model/side_files.h"
 #include "model/ties.h"
 #include "render/results.h"
+#include "runtime/lazy.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
 

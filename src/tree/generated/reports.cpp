@@ -24,9 +24,9 @@ class ChecksumList {
     return format(tensor_on(line), std::string(Sha256::hex_length, ' '));
   }
 
-  std::string line(size_t line, const std::stop_token& stop) const {
+  std::string line(size_t line) const {
     const View view = whole_view(model_.catalog, tensor_on(line));
-    return format(tensor_on(line), *model_.results.sha256(view.key, view.tensor, stop));
+    return format(tensor_on(line), *model_.results.sha256(view.key, view.tensor));
   }
 
  private:
@@ -58,12 +58,12 @@ class StatisticsTable {
     return format("dtype", "count", {"nan", "inf", "zeros", "min", "max", "mean", "std"}, "path");
   }
 
-  std::string line(size_t line, const std::stop_token& stop) const {
+  std::string line(size_t line) const {
     if (line == 0) return blank_line(line);
     const View view = whole_view(model_.catalog, tensor_on(line));
     if (kind_of(view.tensor.dtype()) == DtypeKind::complex || !view.tensor.has_values())
       return blank_line(line);
-    const Statistics s = model_.results.statistics(view.key, view.tensor, stop);
+    const Statistics s = model_.results.statistics(view.key, view.tensor);
     const auto figure = [&](long double value) {
       return s.finite() == 0 ? "-" : fmt::format("{:.6g}", static_cast<double>(value));
     };
@@ -115,9 +115,7 @@ std::function<ContentPtr()> report_of(const Model& model) {
   });
   return [plan] {
     const Plan& ready = plan->get();
-    return make_report(ready.offsets, [&ready](size_t line, const std::stop_token& stop) {
-      return ready.lines.line(line, stop);
-    });
+    return make_report(ready.offsets, [&ready](size_t line) { return ready.lines.line(line); });
   };
 }
 

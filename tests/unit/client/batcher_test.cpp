@@ -9,8 +9,6 @@
 namespace stfs::client {
 namespace {
 
-constexpr auto never = [] { return false; };
-
 class RecordingFolder final : public Folder {
  public:
   ContentPtr open(const std::string& /*path*/, std::optional<uint64_t> /*size*/) const override {
@@ -37,7 +35,7 @@ class RecordingFolder final : public Folder {
 // `count` items, of which `sharing` in a row have the same handle.
 void send(const Folder& folder, size_t count, std::string_view path, uint64_t length,
           size_t sharing) {
-  Batcher batcher(folder, {}, never);
+  Batcher batcher(folder, {});
   for (size_t i = 0; i < count; ++i) {
     const stfs_gpu_handle handle{{static_cast<uint8_t>(i / sharing)}};
     batcher.add({.target = 1000 + i, .path = path, .length = length, .handle = &handle});

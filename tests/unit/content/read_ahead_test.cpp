@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "content/joined.h"
+#include "runtime/parallel.h"
 #include "support/random.h"
 
 namespace stfs {
@@ -13,6 +13,7 @@ namespace {
 class WithBadSpot final : public Content {
  public:
   uint64_t size() const override { return text.size(); }
+  Cost cost() const override { return Cost::computed; }
   void read(uint64_t offset, MutableBytes out) const override {
     if (bad_spot - offset < out.size()) fail(EIO, "a bad sector");
     copy_piece(text, offset, out);
@@ -41,6 +42,31 @@ TEST(ReadAhead, LendsTheRightBytesWhereverTheReaderJumps) {
     }
   }
   EXPECT_GT(lent, 400);
+}
+
+class Endless final : public Content {
+ public:
+  uint64_t size() const override { return GiB; }
+  Cost cost() const override { return Cost::computed; }
+  void read(uint64_t offset, MutableBytes /*out*/) const override {
+    if (offset < 4 * MiB || Cancellation::current() == nullptr) return;
+    is_stuck = true;
+    is_stuck.notify_all();
+    Cancellation::sleep(std::chrono::hours(1));
+  }
+
+  mutable std::atomic<bool> is_stuck = false;
+};
+
+TEST(ReadAhead, ClosingCancelsTheHelpers) {
+  if (useful_cores() == 1) GTEST_SKIP() << "it needs two cores";
+  const auto inner = std::make_shared<Endless>();
+  ContentPtr content = with_read_ahead(inner);
+  for (uint64_t offset = 0; offset < 3 * MiB; offset += MiB)
+    content->lend(offset, MiB, [](Bytes) {});
+  inner->is_stuck.wait(false);
+  content.reset();
+  EXPECT_EQ(inner.use_count(), 1);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 #include "support/failure.h"
 #include "support/stored_array.h"
 
@@ -20,7 +20,7 @@ Offsets five_bytes_each(size_t lines) {
 
 TEST(Report, ReadsAtAnyOffset) {
   const Offsets offsets = five_bytes_each(5000);
-  const ContentPtr report = make_report(offsets, [](size_t i, auto&) { return numbered(i); });
+  const ContentPtr report = make_report(offsets, [](size_t i) { return numbered(i); });
   EXPECT_EQ(test::read_range(*report, 4998 * 5 + 2, 8), "98\n4999\n");
   std::string expected;
   for (size_t i = 0; i < 5000; ++i) expected += numbered(i);
@@ -29,9 +29,9 @@ TEST(Report, ReadsAtAnyOffset) {
 
 TEST(Report, GivesItsFirstLinesWithoutTheLast) {
   const Offsets offsets = five_bytes_each(2);
-  const ContentPtr report = make_report(offsets, [](size_t i, const std::stop_token& stop) {
+  const ContentPtr report = make_report(offsets, [](size_t i) {
     if (i == 1) {
-      for (;; std::this_thread::yield()) check_stop(stop);
+      for (;; std::this_thread::yield()) Cancellation::check();
     }
     return numbered(i);
   });
@@ -40,18 +40,17 @@ TEST(Report, GivesItsFirstLinesWithoutTheLast) {
 
 TEST(Report, AFailedLineStopsTheOthers) {
   const Offsets offsets = five_bytes_each(2);
-  const ContentPtr report =
-      make_report(offsets, [](size_t i, const std::stop_token& stop) -> std::string {
-        if (i == 0) fail(EIO, "down");
-        for (;; std::this_thread::yield()) check_stop(stop);
-      });
+  const ContentPtr report = make_report(offsets, [](size_t i) -> std::string {
+    if (i == 0) fail(EIO, "down");
+    for (;; std::this_thread::yield()) Cancellation::check();
+  });
   EXPECT_TRUE(test::fails_with(EIO, {"down"}, [&] { test::read_whole(*report); }));
 }
 
 TEST(Report, AFailedLineIsTriedAgain) {
   const Offsets offsets = five_bytes_each(1);
   std::atomic<bool> is_down = true;
-  const ContentPtr report = make_report(offsets, [&](size_t i, auto&) {
+  const ContentPtr report = make_report(offsets, [&](size_t i) {
     if (is_down) fail(EIO, "down");
     return numbered(i);
   });

@@ -5,6 +5,7 @@
 
 #include "content/joined.h"
 #include "gpu/failure.h"
+#include "runtime/cancellation.h"
 #include "support/failure.h"
 #include "support/random.h"
 
@@ -12,7 +13,6 @@ namespace stfs::gpu {
 namespace {
 
 constexpr uint64_t slot = Ring::slot_size;
-constexpr auto never = [] { return false; };
 
 // Like the stand-in driver, it reads a slot only when that is taken back.
 class LateDrain final : public Drain {
@@ -78,7 +78,7 @@ TEST(Pump, AnyTransfersArriveThroughAnyRing) {
     }
     const Ring ring(1 + round % 3);
     LateDrain drain(ring, expected.size());
-    EXPECT_EQ(pump(transfers, ring, drain, never), total);
+    EXPECT_EQ(pump(transfers, ring, drain), total);
     EXPECT_TRUE(drain.finish() == expected) << "round " << round;
   }
 }
@@ -90,7 +90,7 @@ TEST(Pump, NeighboursAreJoinedWithinAnAllocationOnly) {
                                         {content.get(), 0, 512, 1024, 2}};
   const Ring ring(1);
   LateDrain drain(ring, 1536);
-  pump(transfers, ring, drain, never);
+  pump(transfers, ring, drain);
   EXPECT_EQ(drain.piece_count, 2);
 }
 
@@ -100,7 +100,8 @@ TEST(Pump, AStopComesAfterOneRoundAndCountsWhatWasSent) {
                                         {content.get(), 3, noise().size() - 3, 3, 0}};
   const Ring ring(1);
   LateDrain drain(ring, noise().size());
-  const uint64_t sent = pump(transfers, ring, drain, [] { return true; });
+  const Cancellation cancelled([] { return true; });
+  const uint64_t sent = pump(transfers, ring, drain);
   EXPECT_EQ(sent, slot - 253);
   EXPECT_TRUE(drain.finish() == noise().substr(0, sent) + std::string(noise().size() - sent, '?'));
 }
@@ -112,7 +113,7 @@ TEST(Pump, AFailedReadNamesItsTransferAndSendsNothingOfItsSlot) {
   const Ring ring(2);
   LateDrain drain(ring, 18);
   try {
-    pump(transfers, ring, drain, never);
+    pump(transfers, ring, drain);
     FAIL();
   } catch (const Failure& failure) {
     EXPECT_EQ(failure.code(), EIO);

@@ -3,9 +3,8 @@
 #include <gtest/gtest.h>
 #include <zlib.h>
 
-#include "base/parallel.h"
-#include "base/recent_items.h"
 #include "io/local/local_source.h"
+#include "runtime/parallel.h"
 #include "support/failure.h"
 #include "support/random.h"
 #include "support/temporary_folder.h"
@@ -72,24 +71,6 @@ TEST_F(Inflating, AFalseClaimIsAnErrorAndNeverPadding) {
   EXPECT_TRUE(fails({s.offset, s.stored_size / 2, s.size, 0}, "ends early"));
   EXPECT_TRUE(fails({s.offset, s.stored_size, s.size - 1, s.crc}, "CRC"));
   EXPECT_TRUE(fails({0, s.stored_size, s.size, 0}, "damaged"));
-}
-
-TEST(RecentItems, DropsTheLeastRecentlyUsedAndKeepsOwnersApart) {
-  RecentItems<int> items(3);
-  const std::array<char, 2> owners{};
-  const auto value_at = [&](size_t owner, uint64_t number) {
-    const auto item = items.at_or_before(&owners[owner], number);
-    return item ? *item : -1;
-  };
-  for (const int number : {2, 5, 8}) items.add(&owners[0], number, std::make_shared<int>(number));
-  EXPECT_EQ(value_at(0, 1), -1);
-  EXPECT_EQ(value_at(1, 9), -1);
-  EXPECT_EQ(value_at(0, 4), 2);
-  items.add(&owners[1], 0, std::make_shared<int>(0));
-  EXPECT_EQ(value_at(0, 7), 2);
-  items.forget(&owners[0]);
-  EXPECT_EQ(value_at(0, 9), -1);
-  EXPECT_EQ(value_at(1, 9), 0);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <future>
 #include <latch>
 
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {

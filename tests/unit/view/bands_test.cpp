@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "base/parallel.h"
+#include "runtime/parallel.h"
 #include "support/stored_array.h"
 #include "view/scan.h"
 #include "view/tensor_content.h"
@@ -64,7 +64,7 @@ TEST(Bands, GiveTheRightValuesInAnyOrderOfReads) {
       const std::string_view bytes = text_of(std::as_bytes(std::span(expected)));
       constexpr size_t piece = 100'001;
       const size_t pieces = (bytes.size() + piece - 1) / piece;
-      parallel_for(2 * pieces, 3, [&, name = steps](size_t i) {
+      parallel_for_blocking(2 * pieces, 3, [&, name = steps](size_t i) {
         const size_t offset = (i < pieces ? i : std::mt19937(i)() % pieces) * piece;
         const std::string_view wanted = bytes.substr(offset, piece);
         EXPECT_TRUE(read_range(content, offset, wanted.size()) == wanted)
@@ -97,24 +97,9 @@ TEST_F(WatchedTransposition, AReadHereAndThereMakesNoBand) {
 
 TEST(Bands, StatisticsFindTheFirstNanInTheShownOrder) {
   const StoredArray array(Dtype::f32, {2, 3}, bytes_from<float>({0, 0, NAN, NAN, 0, 0}));
-  EXPECT_EQ(statistics_of(array.view(), {}).first_nonfinite, 2);
-  EXPECT_EQ(statistics_of(array.view(".T"), {}).first_nonfinite, 1);
+  EXPECT_EQ(statistics_of(array.view()).first_nonfinite, 2);
+  EXPECT_EQ(statistics_of(array.view(".T")).first_nonfinite, 1);
   EXPECT_TRUE(in_storage_order(array.view(".T")).layout.contiguous_start());
-}
-
-TEST(BandStore, NeverHoldsMoreThanItsSize) {
-  const int owner = 0;
-  std::vector<BandPtr> held;
-  for (uint64_t number = 0; number < 4; ++number) {
-    held.push_back(find_or_add_band(&owner, number, band_store_size / 4));
-    ASSERT_TRUE(held.back());
-  }
-  EXPECT_FALSE(find_or_add_band(&owner, 9, 1));
-  held.erase(held.begin());
-  EXPECT_TRUE(find_or_add_band(&owner, 9, 1));
-  EXPECT_FALSE(find_band(&owner, 0));
-  forget_bands(&owner);
-  EXPECT_FALSE(find_band(&owner, 1));
 }
 
 }  // namespace

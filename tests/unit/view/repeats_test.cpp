@@ -35,7 +35,7 @@ TEST(Repeats, StatisticsEqualThoseOfEveryShownElement) {
 
     const std::string shown = read_whole(TensorContent(tensor));
     const Statistics expected = measure(Dtype::f32, bytes_of(shown).data(), shown.size() / 4);
-    const Statistics found = statistics_of(tensor, {});
+    const Statistics found = statistics_of(tensor);
     const auto exact = [&](const Statistics& s) {
       const uint64_t first_element = s.first_nonfinite.value_or(s.count) / (is_complex ? 2 : 1);
       return std::tuple(s.count, s.nan, s.inf, s.zeros, first_element, s.min, s.max);

@@ -44,7 +44,7 @@ std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trial
   const auto by_route = [&](const client::Folder& folder, stfs_route route) {
     return [&, route] {
       const stfs_target target{large.path.c_str(), memory.address(), size};
-      client::copy(folder, {&target, 1}, route, [] { return false; });
+      client::copy(folder, {&target, 1}, route);
     };
   };
   std::vector<Contestant> contestants{

@@ -10,8 +10,6 @@
 namespace stfs::gpu_check {
 namespace {
 
-constexpr auto never = [] { return false; };
-
 // These say what the machine does not allow, rather than that something is broken.
 bool is_unavailability(const Error& error) {
   const int result = gpu::failure_head(error).cuda_error;
@@ -60,7 +58,7 @@ std::string copy_everything(const Bench& bench, const client::Folder& folder, Me
   for (const GuardedMemory& memory : allocations) {
     targets.insert(targets.end(), memory.targets().begin(), memory.targets().end());
   }
-  const stfs_report report = client::copy(folder, targets, route, never);
+  const stfs_report report = client::copy(folder, targets, route);
   for (const GuardedMemory& memory : allocations) memory.verify();
   return summary(targets.size(), report);
 }
@@ -100,7 +98,7 @@ void Bench::copy_range(uint64_t file_offset, uint64_t length, CUdeviceptr alloca
                         .file_offset = file_offset,
                         .length = length,
                         .device_offset = device_offset};
-  folder.ask(sample.large().path, STFS_IOC_GPU_COPY, request.head, never);
+  folder.ask(sample.large().path, STFS_IOC_GPU_COPY, request.head);
 }
 
 std::vector<Trial> run_trials(const Bench& bench) {

@@ -1,0 +1,1 @@
+stfs_library(runtime stfs_base)

@@ -1,0 +1,58 @@
+// The process's threads, and the jobs that they run.
+//
+// There are a few pools, which last as long as the process. Their threads start on demand, and end
+// after a second without work, taking their buffers with them. Nobody submits to a pool directly:
+// each user owns a `Jobs`, which bounds how many of its jobs run at once, and whose destructor ends
+// them. So a job may refer to its owner, and an open file or a source costs no thread of its own.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <list>
+
+namespace stfs {
+
+// The cores that this process may run on and has the quota for, up to the point where memory
+// bandwidth, not cores, limits our work.
+size_t useful_cores();
+
+enum class ThreadPool : uint8_t {
+  // A thread for each core but one, since whoever waits for such work helps with it. Its threads
+  // may all be stuck on a stalled source, so nobody may wait for a job here that has not started.
+  compute,
+  blocking,    // For jobs that mostly wait: for a server, a disk or a GPU.
+  background,  // The same at a low priority, which an ordinary user's thread can never raise again.
+};
+
+class Jobs {
+ public:
+  Jobs(ThreadPool pool, size_t most_at_once) : pool_(pool), most_at_once_(most_at_once) {}
+  Jobs(const Jobs&) = delete;
+  Jobs& operator=(const Jobs&) = delete;
+  ~Jobs() { cancel(); }
+
+  // Jobs start in order. If this throws, the job will never run. The job itself must not throw.
+  void submit(std::function<void()> job);
+
+  // Each returns when no job runs any more.
+  void finish();  // Runs them all.
+  void cancel();  // Drops those that wait, and cancels the others. Later jobs are dropped too.
+
+ private:
+  class Threads;
+  struct Job {
+    Jobs* owner;
+    std::function<void()> run;
+  };
+
+  const ThreadPool pool_;
+  const size_t most_at_once_;
+  std::atomic<bool> is_cancelled_ = false;
+  // The pool's mutex guards the rest.
+  size_t admitted_ = 0;     // Those that run, or are in the pool's queue.
+  std::list<Job> backlog_;  // Those that wait for one of the admitted to end.
+  std::condition_variable drained_;
+};
+
+}  // namespace stfs
