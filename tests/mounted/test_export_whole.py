@@ -242,3 +242,9 @@ def test_what_no_loader_would_find_in_shards_stays_whole(folder):
     assert [
         name for name in files_in(export(folder, "shard=1", format="pytorch")) if "bin" in name
     ] == [*["2_Dense/pytorch_model.bin", "pytorch_model.bin", "unet/diffusion_pytorch_model.bin"]]
+
+
+def test_the_config_still_names_a_file_that_keeps_its_name(folder):
+    write(folder / "config.json", b'{"transformers_weights": "tuned.safetensors"}')
+    write_model(folder / "tuned.safetensors", {"w": W})
+    assert "tuned.safetensors" in (export(folder) / "config.json").read_text()

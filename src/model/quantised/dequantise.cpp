@@ -61,8 +61,8 @@ class Dequantiser {
       is_dropped_[position_of(entries[i])] =
           fate != Fate::kept && !(fate == Fate::unused && is_unasked);
       if (fate == Fate::refused && plan->refuses_all) {
-        findings_.omit("{}: tensor {} is left out: it cannot be dequantised",
-                       entries[i].source().path(), quote(entries[i].name()));
+        findings_.note_unused("{}: tensor {} is left out: it cannot be dequantised",
+                              entries[i].source().path(), quote(entries[i].name()));
       }
     }
     for (DecodedWeight& decoded : plan->weights) show(decoded, dtype);

@@ -50,11 +50,13 @@ std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& 
       needs_dtype = false;
       return replacement(old, dtype);
     }
-    if (!facts.weights || !old || keys.size() != 1 || keys[0] != "transformers_weights")
-      return std::nullopt;
+    if (!old || keys.size() != 1 || keys[0] != "transformers_weights") return std::nullopt;
+    const auto own = facts.own_names.find(*old);
+    const OldValue name =
+        own != facts.own_names.end() ? OldValue(own->second) : OldValue(facts.weights);
+    if (!name) return std::nullopt;
     // transformers refuses any other format under this key, and finds its usual name without it.
-    const bool may_be_named = facts.weights->find(".safetensors") != std::string::npos;
-    return replacement(old, may_be_named ? OldValue(*facts.weights) : std::nullopt);
+    return replacement(old, name->find(".safetensors") != name->npos ? name : std::nullopt);
   };
   const auto removes = [&](Keys keys) {
     return facts.is_dequantised && describes_quantisation(keys);

@@ -108,8 +108,11 @@ class Export {
         names.size() == 1 ? names[0]
                           : add(folder / weights->index_name(),
                                 made_once([weights, names] { return weights->make_index(names); }));
-    if (part->own_stem.empty())
+    if (part->own_stem.empty()) {
       (part->library == Library::peft ? adapters_ : models_)[folder] = first_to_open;
+    } else {
+      own_names_[folder][fs::path(part->files.front()->source->path()).filename()] = first_to_open;
+    }
     for (const std::string& omission : weights->omissions()) {
       omissions_[folder] += printable(omission) + '\n';
       note_fault("it would lack " + omission);
@@ -163,6 +166,8 @@ class Export {
     ConfigFacts facts{asked ? asked : config.dequantised_to, config.dequantised_to.has_value()};
     const auto weights = models_.find(fs::path(config.path).parent_path());
     if (weights != models_.end()) facts.weights = weights->second;
+    const auto own = own_names_.find(fs::path(config.path).parent_path());
+    if (own != own_names_.end()) facts.own_names = own->second;
     facts.is_params = fs::path(config.path).filename() == "params.json";
     return facts;
   }
@@ -190,6 +195,7 @@ class Export {
   // By folder. The first two have the file that a loader opens first.
   std::map<fs::path, std::string> models_;
   std::map<fs::path, std::string> adapters_;
+  std::map<fs::path, decltype(ConfigFacts::own_names)> own_names_;
   std::map<fs::path, std::string> omissions_;
 };
 
