@@ -14,21 +14,9 @@ std::string Totals::summary() const {
                      human_bytes(bytes));
 }
 
-void Catalog::derive(Entry& entry, Tensor tensor, std::string quantisation) {
-  tensor.size();  // Fails here if it overflows, so that `Entry::bytes` never does.
-  entry = Entry(entry.name(), entry.component(),
-                derived.emplace_back(Derived{std::move(tensor), std::move(quantisation)}));
-}
-
-void Catalog::derive_final(Entry& entry, Derived made) {
-  Tensor before = made.tensor;
-  const Dtype dtype = before.dtype();
-  before.size();
-  if (!before.conversions.empty()) before.conversions.pop_back();
-  if (!is_packed(before.dtype())) made.tensor = std::move(before);
-  made.has_final_dtype = true;
+void Catalog::derive(Entry& entry, Derived made) {
+  made.tensor.size();  // Fails here if it overflows, so that `Entry::bytes` never does.
   entry = Entry(entry.name(), entry.component(), derived.emplace_back(std::move(made)));
-  entry.show_as(dtype);
 }
 
 std::vector<const WeightFile*> Catalog::files_and_patches() const {

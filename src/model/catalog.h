@@ -56,12 +56,8 @@ struct Catalog {
   uint32_t size() const { return entries.size(); }
   const Entry& operator[](uint32_t position) const { return entries[position]; }
 
-  // Makes `entry` show `tensor`, under the same name.
-  void derive(Entry& entry, Tensor tensor, std::string quantisation = "");
-
-  // The same for a tensor whose dtype is final. Its last conversion stays apart, as that of dtype=
-  // does, so that an export can tell which values it made infinite.
-  void derive_final(Entry& entry, Derived made);
+  // Makes `entry` show what an edit has made, under the same name.
+  void derive(Entry& entry, Derived made);
 
   std::vector<const WeightFile*> files_and_patches() const;
 

@@ -1,5 +1,4 @@
-// The values of a tensor of a block type. They are presented as a Storage that decodes whatever is
-// read from it, so slices and transpositions gather from them as from any file that is not mapped.
+// The values of a tensor of a block type, decoded as they are read.
 #pragma once
 
 #include "view/elements.h"

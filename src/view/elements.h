@@ -54,7 +54,7 @@ class Elements {
     for (const Source* source : sources()) source->verify();
   }
 
-  // The one tensor that these were rounded or reduced from, if there is one.
+  // The tensor that these were rounded or reduced from, or null.
   virtual const Tensor* origin() const { return nullptr; }
 
   // Whether each element takes a pass over many others.

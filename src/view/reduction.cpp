@@ -1,4 +1,5 @@
 #include "view/reduction.h"
+#include "view/computed_elements.h"
 
 #include <cmath>
 
@@ -18,20 +19,22 @@ constexpr uint64_t values_for_a_thread = 1 * MiB;
 
 // A total depends on its run alone, and never on which others were asked for with it: the order of
 // the additions is chosen once, and threads share out whole runs.
-class ReducedElements final : public Elements {
+class ReducedElements final : public ComputedElements {
  public:
   // `input` gives doubles. Each of its values stands for `repeats` equal ones.
   ReducedElements(const Tensor& input, Fold fold, uint64_t repeats)
-      : Elements(Dtype::f32),
+      : ComputedElements(Dtype::f32),
         input_(input),
         run_(input.layout.axes().back()),
         fold_(fold),
         repeats_(static_cast<double>(repeats)),
         is_by_columns_(std::ranges::any_of(input.layout.axes(), [&](const Axis& axis) {
           return axis.pace() > 0 && axis.pace() < run_.pace();
-        })) {}
+        })) {
+    draw_on(input);
+  }
 
-  std::span<const Source* const> sources() const override { return input_.elements->sources(); }
+  uint64_t fetch_length() const override { return 1; }
   const Tensor* origin() const override { return &input_; }
   bool is_reduction() const override { return true; }
 
@@ -48,6 +51,11 @@ class ReducedElements final : public Elements {
   }
 
  private:
+  void compute(uint64_t first, uint64_t count, std::byte* out) const override {
+    for_each_box(Layout::row_major(Shape{first + count}), first, count,
+                 [&](const Box& run) { reduce(run, out); });
+  }
+
   void reduce(Box box, std::byte* out) const {
     const std::span sides = std::span(box.sides).first(box.rank);
     const auto pace = [](const Side& side) -> uint64_t { return std::abs(side.source_step); };

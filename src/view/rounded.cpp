@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tensor/kernels/convert.h"
+#include "view/computed_elements.h"
 #include "view/scan.h"
-#include "view/stored_elements.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -78,59 +78,54 @@ Tensor as_doubles(Tensor tensor) {
   return tensor;
 }
 
-// Every read is of whole elements.
-class RoundedBytes final : public Storage {
+class RoundedElements final : public ComputedElements {
  public:
-  RoundedBytes(const Tensor& tensor, Dtype dtype)
-      : tensor_(tensor), doubles_(as_doubles(tensor)), dtype_(dtype) {
-    if (kind_of(dtype) == DtypeKind::floating) small_float_.emplace(dtype);
+  // With `as_bytes`, each element is a byte that holds two of a 4-bit `target`.
+  RoundedElements(const Tensor& tensor, Dtype target, bool as_bytes = false)
+      : ComputedElements(as_bytes ? Dtype::u8 : target),
+        tensor_(tensor),
+        doubles_(as_doubles(tensor)),
+        dtype_(target),
+        values_in_each_(as_bytes ? 2 : 1) {
+    draw_on(tensor);
+    if (kind_of(target) == DtypeKind::floating) small_float_.emplace(target);
   }
 
-  const Tensor& tensor() const { return tensor_; }
-  const Source& source() const override { return tensor_.source(); }
-  uint64_t size() const override { return tensor_.layout.count() / block_.elements * block_.bytes; }
-
-  void read(uint64_t offset, MutableBytes out) const override {
-    uint64_t index = offset / block_.bytes * block_.elements;
-    const uint64_t count = out.size() / block_.bytes * block_.elements;
-    scan(doubles_, index * sizeof(double), count * sizeof(double), [&](Bytes piece) {
-      for (size_t at = 0; at < piece.size(); out = out.subspan(block_.bytes)) {
-        uint64_t bits = 0;
-        for (unsigned i = 0; i < block_.elements; ++i, at += sizeof(double))
-          bits |= encode(load<double>(&piece[at]), index++) << (i * bits_of(dtype_));
-        std::memcpy(out.data(), &bits, block_.bytes);
-      }
-    });
+  const Tensor* origin() const override { return &tensor_; }
+  ElementsPtr packed_bytes() const override {
+    return std::make_shared<RoundedElements>(tensor_, dtype_, true);
   }
 
  private:
+  void compute(uint64_t first, uint64_t count, std::byte* out) const override {
+    uint64_t index = first * values_in_each_;
+    scan(doubles_, index * sizeof(double), count * values_in_each_ * sizeof(double),
+         [&](Bytes piece) {
+           for (size_t at = 0; at < piece.size(); out += width()) {
+             uint64_t bits = 0;
+             for (unsigned i = 0; i < values_in_each_; ++i, at += sizeof(double))
+               bits |= encode(load<double>(&piece[at]), index++) << (i * bits_of(dtype_));
+             std::memcpy(out, &bits, width());
+           }
+         });
+  }
+
   uint64_t encode(double value, uint64_t index) const {
     const bool has_lost_digits =
         kind_of(tensor_.dtype()) != DtypeKind::floating && std::abs(value) >= 0x1p53;
     const auto bits = small_float_ ? small_float_->encode(value) : encode_integer(value, dtype_);
     if (bits && !has_lost_digits) return *bits;
     throw Damage(
-        fmt::format("{}: the value {} at {} cannot be rounded to {}", source().path(), value,
-                    bracketed(position_of(index, tensor_.layout.shape())), code_of(dtype_)),
+        fmt::format("{}: the value {} at {} cannot be rounded to {}", tensor_.source().path(),
+                    value, bracketed(position_of(index, tensor_.layout.shape())), code_of(dtype_)),
         EIO);
   }
 
   Tensor tensor_;
   TensorContent doubles_;
   Dtype dtype_;
-  Block block_ = block_of(dtype_);
+  unsigned values_in_each_;
   std::optional<SmallFloat> small_float_;
-};
-
-class RoundedElements final : public StoredElements {
- public:
-  RoundedElements(std::unique_ptr<RoundedBytes> bytes, Dtype dtype)
-      : StoredElements(*bytes, 0, dtype), bytes_(std::move(bytes)) {}
-
-  const Tensor* origin() const override { return &bytes_->tensor(); }
-
- private:
-  std::unique_ptr<RoundedBytes> bytes_;
 };
 
 }  // namespace
@@ -142,7 +137,7 @@ Tensor rounded_to(Tensor tensor, Dtype dtype) {
     tensor.convert_to(dtype);
     return tensor;
   }
-  return {std::make_shared<RoundedElements>(std::make_unique<RoundedBytes>(tensor, dtype), dtype),
+  return {std::make_shared<RoundedElements>(tensor, dtype),
           Layout::row_major(tensor.layout.shape())};
 }
 

@@ -4,10 +4,11 @@
 
 #include "tensor/kernels/encoding.h"
 #include "view/elements.h"
+#include "view/runs.h"
 
 namespace stfs {
 
-class StoredElements : public Elements {
+class StoredElements final : public Elements {
  public:
   // `origin` is the byte of `storage` at which element 0 starts.
   StoredElements(const Storage& storage, uint64_t origin, Dtype dtype, Encoding encoding = {})
@@ -28,23 +29,11 @@ class StoredElements : public Elements {
   ElementsPtr packed_bytes() const override;
 
  private:
-  struct ByteRange {
-    uint64_t offset;
-    uint64_t length;
-  };
-
-  bool is_nibbles() const { return dtype() == Dtype::f4; }
-  ByteRange bytes_under(const Box& box) const;
-  bool is_dense(const Box& box, uint64_t gap) const;
-  void copy(const Box& box, const std::byte* source, std::byte* out) const;
-  void read_unmapped(const Box& box, std::byte* out) const;
-
-  void read_tile(const Box& box, std::byte* out) const;
-
   const Storage& storage_;
   const Source* source_;
   uint64_t origin_;
   Encoding encoding_;
+  Runs runs_{dtype()};
 };
 
 }  // namespace stfs

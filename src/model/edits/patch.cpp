@@ -137,7 +137,8 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
       entry = made[*tensor.tied_to];
       entry.rename(name);
     } else {
-      catalog.derive_final(entry, std::move(tensor.value));
+      tensor.value.has_final_dtype = true;
+      catalog.derive(entry, std::move(tensor.value));
     }
     refuse_codes_beside_values(catalog, position ? &catalog[*position] : nullptr, entry);
     made.push_back(entry);

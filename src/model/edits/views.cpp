@@ -34,10 +34,10 @@ void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader&
   if (is_packed(tensor.dtype()) && !is_packed(dtype)) tensor.convert_to(Dtype::f32);
   tensor = apply_steps(std::move(tensor), spec.steps, &lists);
   if (spec.has<Index>()) catalog.replaced.push_back(entry);
-  std::string quantisation(entry.quantisation());
-  if (converts) return catalog.derive_final(entry, {std::move(tensor), std::move(quantisation)});
-  catalog.derive(entry, std::move(tensor), std::move(quantisation));
-  entry.show_as(dtype);
+  catalog.derive(entry, {.tensor = std::move(tensor),
+                         .quantisation = std::string(entry.quantisation()),
+                         .has_final_dtype = converts});
+  if (!converts) entry.show_as(dtype);
 }
 
 }  // namespace

@@ -104,12 +104,12 @@ class Dequantiser {
     Weight& weight = decoded.weight;
     if (weight.scales) {
       Entry scales = *weight.recipe.scales.tensor;
-      catalog_.derive(scales, tensor_of(*weight.scales, {scales.count()}, false));
+      catalog_.derive(scales, {tensor_of(*weight.scales, {scales.count()}, false)});
       weight.recipe.scales.tensor = catalog_.arena.keep<Entry>({&scales, 1}).data();
     }
     Entry& entry = shown(*decoded.codes);
-    catalog_.derive(entry, tensor_of(weight.recipe, weight.shape, weight.is_transposed),
-                    std::move(weight.scheme));
+    catalog_.derive(entry, Derived{tensor_of(weight.recipe, weight.shape, weight.is_transposed),
+                                   std::move(weight.scheme)});
     entry.show_as(dtype);
     if (const std::string name = decoded.name(); name != entry.name())
       entry.rename(catalog_.arena.keep(name));

@@ -60,21 +60,29 @@ Rectangle tile_at_start(Interval run, uint64_t columns) {
   return {{run.first / columns, 1}, {column, std::min(count, columns - column)}};
 }
 
+void decode_run(TileDecoder& decoder, uint64_t columns, uint64_t first, uint64_t count,
+                size_t width, std::byte* out) {
+  for (uint64_t done = 0; done < count;) {
+    const Rectangle tile = tile_at_start({first + done, count - done}, columns);
+    decoder.decode(tile, out + done * width);
+    done += tile.area();
+  }
+}
+
 }  // namespace
 
-RealValues::RealValues(const Recipe& recipe, Dtype dtype) : Elements(dtype), recipe_(recipe) {
-  const auto add = [&](const Source* source) {
-    if (std::ranges::find(sources_, source) == sources_.end()) sources_.push_back(source);
-  };
+RealValues::RealValues(const Recipe& recipe, Dtype dtype)
+    : ComputedElements(dtype), recipe_(recipe) {
   for (const Entry* entry :
        {recipe.codes.tensor, recipe.codes.codebook, recipe.scales.tensor, recipe.zeros.tensor,
         recipe.biases.tensor, recipe.groups, recipe.global_scale, recipe.row_divisors}) {
-    if (entry != nullptr) entry->for_each_source(add);
+    if (entry != nullptr) entry->for_each_source([&](const Source* source) { draw_on(source); });
   }
 }
 
 void RealValues::gather(const Box& box, std::byte* out) const {
   const uint64_t columns = recipe_.columns;
+  if (box.is_one_run()) return compute(box.source, box.count(), out + box.target * width());
   TileDecoder decoder(recipe_, dtype());
   const auto is_small = [&](const Box& piece) {
     const uint64_t area = tile_around(piece, columns).area();
@@ -88,12 +96,14 @@ void RealValues::gather(const Box& box, std::byte* out) const {
       decoder.decode(tile, values.data());
       return stfs::gather(inside_tile(piece, tile, columns), width(), values.data(), out);
     }
-    for (uint64_t done = 0; done < piece.count();) {
-      const Rectangle tile = tile_at_start({piece.source + done, piece.count() - done}, columns);
-      decoder.decode(tile, out + (piece.target + done) * width());
-      done += tile.area();
-    }
+    decode_run(decoder, recipe_.columns, piece.source, piece.count(), width(),
+               out + piece.target * width());
   });
+}
+
+void RealValues::compute(uint64_t first, uint64_t count, std::byte* out) const {
+  TileDecoder decoder(recipe_, dtype());
+  decode_run(decoder, recipe_.columns, first, count, width(), out);
 }
 
 void RealValues::prefetch(const Box& box) const {

@@ -3,23 +3,24 @@
 #pragma once
 
 #include "model/quantised/recipe.h"
+#include "view/computed_elements.h"
 
 namespace stfs::quantised {
 
-class RealValues final : public Elements {
+class RealValues final : public ComputedElements {
  public:
   // They are computed as F32, and rounded once to any other `dtype`.
   explicit RealValues(const Recipe& recipe, Dtype dtype = Dtype::f32);
 
   void gather(const Box& box, std::byte* out) const override;
-  std::span<const Source* const> sources() const override { return sources_; }
   void prefetch(const Box& box) const override;
   uint64_t fetch_length() const override;
   ElementsPtr converted_to(Dtype dtype) const override;
 
  private:
+  void compute(uint64_t first, uint64_t count, std::byte* out) const override;
+
   Recipe recipe_;
-  std::vector<const Source*> sources_;
 };
 
 }  // namespace stfs::quantised
