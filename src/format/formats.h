@@ -45,7 +45,7 @@ struct WeightFormat {
   Reader (*recognise)(std::string_view start);
   std::optional<FormatWriter> writer;
   // Each file or numbered set is a whole model, and needs no config and no index.
-  bool is_self_contained = false;
+  bool is_whole_model = false;
   // Settles what depends on all the files of a component. It may be null.
   void (*join)(std::span<WeightFile> files) = nullptr;
 };

@@ -46,11 +46,6 @@ std::string Catalog::full_name(const Entry& entry) const {
   return (component.empty() ? "" : component + '/').append(entry.name());
 }
 
-bool Catalog::is_self_contained(const Component& component) const {
-  return std::ranges::all_of(files_of(component),
-                             [](const WeightFile& file) { return file.format->is_self_contained; });
-}
-
 std::vector<std::string> Catalog::unknown_values() const {
   struct Group {
     const Entry* first;

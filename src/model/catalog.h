@@ -5,22 +5,11 @@
 #include <list>
 #include <set>
 
-#include "io/folder.h"
 #include "model/entry.h"
+#include "model/folder_rules.h"
 #include "model/options.h"
 
 namespace stfs {
-
-// Tensors whose names are apart from the rest, such as a pipeline's "unet".
-struct Component {
-  std::string path;  // In the mount; empty for the top.
-  FolderPtr folder;  // Where its files were found.
-  size_t first_file = 0;
-  size_t file_count = 0;
-  std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
-  bool has_index = false;
-  bool is_named_for_its_file = false;  // It is apart only because names clash between files.
-};
 
 struct Totals {
   uint64_t tensors = 0;
@@ -78,9 +67,6 @@ struct Catalog {
     return std::ranges::any_of(
         components, [](const Component& each) { return each.dequantised_to.has_value(); });
   }
-
-  // Whether all its files are of a format that needs no config.
-  bool is_self_contained(const Component& component) const;
 
   // A sentence for each reason why some tensors have bytes but no values.
   std::vector<std::string> unknown_values() const;

@@ -112,7 +112,7 @@ bool has_name_of_a_model(const FileName& file) {
   const std::string_view first_word = split(file.stem, '.')[0];
   return file.numbering || file.is_index || is_consolidated(file.stem) || first_word == "model" ||
          first_word.ends_with("_model") || first_word.starts_with("openvino_model") ||
-         (file.format != nullptr && file.format->is_self_contained);
+         (file.format != nullptr && file.format->is_whole_model);
 }
 
 bool is_distcp(std::string_view name) {

@@ -77,18 +77,16 @@ class FolderRules {
   std::vector<Selection> select(const FolderPtr& folder) {
     const Listing top = list_folder(folder, "");
     require_readable(top);
-    gather_gguf(top);
-    if (top.weights.empty() || folder->has("model_index.json")) {
-      // One that cannot be listed is reported with the other files that are left out.
-      for (const std::string& name : top.subfolders) {
-        const Listing listing = list_folder(folder->subfolder(name), name);
-        add(listing);
-        gather_gguf(listing);
-      }
+    struct Convention {
+      void (FolderRules::*select)(const Listing& top);
+      bool adds_to_others;  // Otherwise it counts only if those before it found nothing.
+    };
+    for (const auto& [select, adds_to_others] : {Convention{&FolderRules::select_subfolders, false},
+                                                 {&FolderRules::select_top, false},
+                                                 {&FolderRules::select_modules, true},
+                                                 {&FolderRules::select_gguf, false}}) {
+      if (adds_to_others || selections_.empty()) (this->*select)(top);
     }
-    if (selections_.empty()) add(top);
-    add_modules(*folder);
-    if (selections_.empty()) add_gguf();
     if (!options_.variant.empty() && !found_variant_) {
       findings_.warn("{} has no weights of the variant {}; using the others", folder->path(),
                      quote(options_.variant));
@@ -111,7 +109,7 @@ class FolderRules {
         if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
       } else if (std::optional<FileName> file = classify(item.name, options_.variant)) {
         if (ignored_.contains(listing.folder->path_of(item.name))) continue;
-        if (!file->format->is_self_contained) {
+        if (!file->format->is_whole_model) {
           listing.weights.push_back(std::move(*file));
         } else if (!file->is_index) {
           listing.gguf.push_back(std::move(*file));
@@ -125,7 +123,25 @@ class FolderRules {
     return listing;
   }
 
-  void add_modules(const Folder& folder) {
+  // One that cannot be listed is reported with the other files that are left out.
+  std::vector<Listing> subfolders_with_components(const Listing& top) const {
+    std::vector<Listing> listings;
+    if (!top.weights.empty() && !top.folder->has("model_index.json")) return listings;
+    for (const std::string& name : top.subfolders)
+      listings.push_back(list_folder(top.folder->subfolder(name), name));
+    return listings;
+  }
+
+  // A diffusers pipeline, or a folder of models.
+  void select_subfolders(const Listing& top) {
+    for (const Listing& listing : subfolders_with_components(top)) add(listing);
+  }
+
+  void select_top(const Listing& top) { add(top); }
+
+  // sentence-transformers.
+  void select_modules(const Listing& top) {
+    const Folder& folder = *top.folder;
     if (!folder.has("modules.json")) return;
     std::vector<std::string> named;
     try {
@@ -156,15 +172,18 @@ class FolderRules {
     selections_.push_back(std::move(selection));
   }
 
-  void gather_gguf(const Listing& listing) {
-    for (FileSet& set : group_into_sets(listing.gguf))
-      gguf_.push_back({Component{listing.name, listing.folder}, std::nullopt, {std::move(set)}});
-  }
-
-  void add_gguf() {
-    found_variant_ |= keep_quantisation(gguf_, options_.variant);
-    name_quantisations(gguf_, found_variant_);
-    for (Selection& selection : gguf_) {
+  // Each file or numbered set is a whole model, in one of several quantisations.
+  void select_gguf(const Listing& top) {
+    std::vector<Listing> listings = subfolders_with_components(top);
+    listings.insert(listings.begin(), top);
+    std::vector<Selection> models;
+    for (const Listing& listing : listings) {
+      for (FileSet& set : group_into_sets(listing.gguf))
+        models.push_back({Component{listing.name, listing.folder}, std::nullopt, {std::move(set)}});
+    }
+    found_variant_ |= keep_quantisation(models, options_.variant);
+    name_quantisations(models, found_variant_);
+    for (Selection& selection : models) {
       check_numbering(*selection.component.folder, selection.sets[0], findings_);
       add(std::move(selection));
     }
@@ -245,7 +264,6 @@ class FolderRules {
   const std::set<std::string>& ignored_;
   Findings& findings_;
   std::vector<Selection> selections_;
-  std::vector<Selection> gguf_;  // They count only if there are no others.
   uint64_t shard_count_ = 0;
   bool found_variant_ = false;
 };

@@ -7,12 +7,25 @@
 #include <vector>
 
 #include "format/findings.h"
-#include "model/catalog.h"
 #include "model/file_sets.h"
 #include "model/options.h"
 #include "model/shard_index.h"
+#include "tensor/dtype.h"
 
 namespace stfs {
+
+// Tensors whose names are apart from the rest, such as a pipeline's "unet".
+struct Component {
+  std::string path;  // In the mount; empty for the top.
+  FolderPtr folder;  // Where its files were found.
+  size_t first_file = 0;
+  size_t file_count = 0;
+  std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
+  // Its tensors hold their own scales, as GGUF's blocks do, so no config speaks of them.
+  bool needs_no_config = false;
+  bool has_index = false;
+  bool is_named_for_its_file = false;  // It is apart only because names clash between files.
+};
 
 // The chosen weights of one folder. With an index there is one set, in the order of its shards.
 struct Selection {

@@ -245,6 +245,7 @@ void add_component(Catalog& catalog, Component component, std::span<WeightFile> 
     reserve_in_huge_pages(catalog.entries, count);
   }
   component.first_file = catalog.files.size();
+  component.needs_no_config |= first->format->is_whole_model;
   for (WeightFile& file : files) {
     if (!file.source) continue;
     for (const StoredTensor& tensor : std::exchange(file.tensors, {})) {

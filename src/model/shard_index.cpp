@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "format/json/encoding.h"
 #include "format/json/reader.h"
 #include "format/limits.h"
+#include "io/config.h"
 
 namespace stfs {
 namespace {
@@ -13,14 +13,7 @@ using json::Type;
 using json::Value;
 
 void parse_file(const Source& source, std::string_view what, FunctionRef<void(Value)> read) {
-  check_header_size(source.path(), what, source.size());
-  std::string text = json::read_text(source, 0, source.size());
-  source.verify();
-  if (text.starts_with("version https://git-lfs")) {
-    fail_damaged("{} is a Git LFS pointer, not the {}; run 'git lfs pull' in its repository",
-                 source.path(), what);
-  }
-  text = json::to_utf8(std::move(text));
+  std::string text = read_text_file(source, what);
   try {
     json::parse(text, source.path(), what, read);
   } catch (const Damage&) {
@@ -129,65 +122,35 @@ namespace {
 
 // A Router keeps each of its modules in a subfolder, and names those under "types". Its forerunner,
 // Asym, did the same in config.json.
-std::vector<std::string> read_route_folders(const Folder& router) {
+void add_routes(const Folder& router, const std::string& prefix,
+                std::vector<std::string>& folders) {
   const char* name = router.has("router_config.json") ? "router_config.json" : "config.json";
-  const SourcePtr source = router.open(name);
-  const std::string& path = source->path();
-  std::vector<std::string> folders;
-  parse_file(*source, "list of routes", [&](Value top) {
-    if (top.type() != Type::object) return json::skip(top, path, 0);
-    json::for_each_field(top, [&](std::string_view key, Value types) {
-      if (key != "types" || types.type() != Type::object) return json::skip(types, path, 1);
-      json::for_each_field(types, [&](std::string_view folder, Value type) {
-        folders.push_back(clean_relative_path(folder, path));
-        check_shard_count(path, folders.size());
-        json::skip(type, path, 2);
-      });
-    });
-  });
-  std::erase(folders, "");
-  return folders;
-}
-
-void add_routes(const Folder& top, const std::string& module, std::vector<std::string>& folders) {
-  const FolderPtr router = top.subfolder(module);
-  if (!router->has("router_config.json") && !router->has("config.json")) return;
-  for (const std::string& route : read_route_folders(*router))
-    folders.push_back(module + '/' + route);
-  check_shard_count(top.path(), folders.size());
+  if (!router.has(name)) return;
+  const json::Document config = read_config(*router.open(name));
+  for (const auto& [route, type] : config.top()["types"].members()) {
+    const std::string folder = clean_relative_path(route, router.path_of(name));
+    if (!folder.empty()) folders.push_back(prefix + folder);
+    check_shard_count(router.path_of(name), folders.size());
+  }
 }
 
 }  // namespace
 
 std::vector<std::string> read_module_folders(const Folder& folder) {
-  const SourcePtr source = folder.open("modules.json");
-  const std::string& path = source->path();
+  const std::string path = folder.path_of("modules.json");
+  const json::Document modules = read_config(*folder.open("modules.json"));
   std::vector<std::string> folders;
-  std::vector<std::string> routers;
-  parse_file(*source, "list of modules", [&](Value top) {
-    if (top.type() != Type::array) return json::skip(top, path, 0);
-    for (Value entry : top.get_array()) {
-      if (entry.type() != Type::object) {
-        json::skip(entry, path, 1);
-        continue;
-      }
-      std::string name;
-      bool is_router = false;
-      json::for_each_field(entry, [&](std::string_view key, Value value) {
-        if (value.type() != Type::string) return json::skip(value, path, 2);
-        const std::string_view text = value.get_string();
-        if (key == "path") name = local_spelling(folder, clean_relative_path(text, path), path);
-        if (key == "type") is_router = text.ends_with(".Router") || text.ends_with(".Asym");
-      });
-      if (name.empty()) continue;
-      if (is_router) routers.push_back(name);
-      folders.push_back(std::move(name));
-      check_shard_count(path, folders.size());
-    }
-  });
-  for (const std::string& router : routers) add_routes(folder, router, folders);
-  if (folder.has("router_config.json"))
-    std::ranges::move(read_route_folders(folder), std::back_inserter(folders));
+  for (const json::Node module : modules.top().items()) {
+    const std::string name =
+        local_spelling(folder, clean_relative_path(module["path"].string(), path), path);
+    if (name.empty()) continue;
+    folders.push_back(name);
+    check_shard_count(path, folders.size());
+    const std::string_view type = module["type"].string();
+    if (type.ends_with(".Router") || type.ends_with(".Asym"))
+      add_routes(*folder.subfolder(name), name + '/', folders);
+  }
+  if (folder.has("router_config.json")) add_routes(folder, "", folders);
   return folders;
 }
 

@@ -87,7 +87,7 @@ class Collector {
   // Codes mean nothing without the config that describes them.
   SideFiles take_config_of_lone_file() {
     const Component& component = catalog_.components.front();
-    if (catalog_.is_self_contained(component) || catalog_.is_dequantised() ||
+    if (component.needs_no_config || catalog_.is_dequantised() ||
         decodability_of(catalog_) == Decodability::not_quantised)
       return {};
     std::vector<std::string_view> names{"config.json", "params.json"};

@@ -33,7 +33,7 @@ class Twins {
   // be small enough to be the same weights in a wider dtype.
   // A GGUF file never has the same weights as another format: even their names differ.
   bool includes(const FoundFile& file) const {
-    if (file.name.format != nullptr && file.name.format->is_self_contained) return false;
+    if (file.name.format != nullptr && file.name.format->is_whole_model) return false;
     const auto forms = chosen_forms_.find(family_of(file.name.stem));
     return forms != chosen_forms_.end() &&
            !forms->second.contains({file.name.format, file.name.variant}) &&

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import time
 import zipfile
 
@@ -43,6 +44,13 @@ def cached_copy(folder, cache, repository="models--org--name"):
     return snapshot
 
 
+def cached_without_links(folder, cache):
+    snapshot = shutil.copytree(folder, cache / "models--org--name/snapshots" / COMMIT)
+    files = {p.name: {"lfs_sha256": hashlib.sha256(p.read_bytes()).hexdigest()} for p in folder.iterdir()}
+    write(snapshot.parents[1] / f"trees/{COMMIT}.json", json.dumps({"files": files}).encode())
+    return snapshot
+
+
 def local_dir_copy(folder, top):
     for path in folder.iterdir():
         digest = hashlib.sha256(write(top / "sub" / path.name, path.read_bytes()).read_bytes())
@@ -55,7 +63,7 @@ def spoil(path):
     path.write_bytes(spoiled(path.read_bytes()))
 
 
-@pytest.fixture(params=[cached_copy, local_dir_copy])
+@pytest.fixture(params=[cached_copy, cached_without_links, local_dir_copy])
 def download(request, tmp_path):
     folder = write_shards(tmp_path / "original", [{"x": X, "y": Y}, {"z": X}])
     return request.param(folder, tmp_path / "download")

@@ -32,12 +32,11 @@ std::string explain(const simdjson::simdjson_error& error, std::string_view text
 
 }  // namespace
 
-std::string read_text(const Storage& storage, uint64_t offset, size_t length) {
+std::string padded_text(size_t length) {
   std::string text;
   reserve_in_huge_pages(text, length + padding);
   text.resize(length + padding);
   text.resize(length);
-  storage.read(offset, mutable_bytes_of(text));
   return text;
 }
 

@@ -1,4 +1,5 @@
-// Strict JSON over simdjson's On-Demand parser, which by itself checks only what is touched.
+// Strict JSON for headers and indexes, which can have hundreds of MiB. It uses simdjson's On-Demand
+// parser, which by itself checks only what is touched. Configs are read as a Document instead.
 #pragma once
 
 #include <simdjson.h>
@@ -7,15 +8,14 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "io/storage.h"
 
 namespace stfs::json {
 
 using Value = simdjson::ondemand::value;
 using Type = simdjson::ondemand::json_type;
 
-// With the spare capacity that saves `parse` from copying it.
-std::string read_text(const Storage& storage, uint64_t offset, size_t length);
+// Room for a text, with the spare capacity that saves `parse` from copying it.
+std::string padded_text(size_t length);
 
 // Passes the top object or array to `read`, which must consume all of it. Strings live until that
 // returns. Invalid JSON throws Damage, as "PATH: its WHAT is not valid JSON".

@@ -59,7 +59,8 @@ class HeaderReader {
           "copy it again",
           path_, data_start_, source.size());
     }
-    std::string text = json::read_text(source, length_field_size, size);
+    std::string text = json::padded_text(size);
+    source.read(length_field_size, mutable_bytes_of(text));
 
     const size_t end = text.find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1;
     if (text.find('\0', end) != text.npos) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "io/config.h"
 #include "io/local/local_source.h"
 
 namespace stfs {
@@ -26,6 +27,25 @@ std::string hash_in_cache(const fs::path& path) {
   const bool is_blob = is_sha256(path.filename().native()) && folder.filename() == "blobs" &&
                        fs::is_directory(folder.parent_path() / "snapshots", ignored);
   return is_blob ? path.filename().string() : "";
+}
+
+// A cache without symlinks has no blobs. REPOSITORY/trees/COMMIT.json lists the hashes all the
+// same.
+std::string hash_in_listing(const fs::path& path) {
+  for (fs::path snapshot = path.parent_path(); snapshot.has_relative_path();
+       snapshot = snapshot.parent_path()) {
+    if (snapshot.parent_path().filename() != "snapshots") continue;
+    fs::path listing = snapshot.parent_path().parent_path() / "trees" / snapshot.filename();
+    try {
+      const json::Document tree = read_config(LocalSource(listing += ".json", IoMode::pread));
+      const std::string_view hash =
+          tree.top()["files"][path.lexically_relative(snapshot).native()]["lfs_sha256"].string();
+      if (is_sha256(hash)) return std::string(hash);
+    } catch (const Error&) {
+      // Older clients write no listing, and the official one ignores a listing that is damaged.
+    }
+  }
+  return "";
 }
 
 // A record has three lines: the commit, the ETag, and the time of the download.
@@ -66,6 +86,7 @@ std::string recorded_sha256(const fs::path& path, timespec modified) {
   for (int links = 0; links <= most_links && !is_no_link; ++links) {
     place = fs::weakly_canonical(place.parent_path(), is_no_link) / place.filename();
     if (std::string hash = hash_in_cache(place); !hash.empty()) return hash;
+    if (std::string hash = hash_in_listing(place); !hash.empty()) return hash;
     if (std::string hash = hash_in_local_dir(place, modified); !hash.empty()) return hash;
     place = place.parent_path() / fs::read_symlink(place, is_no_link);
   }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "format/formats.h"
+#include "format/gguf/reader.h"
 #include "format/limits.h"
 #include "model/loose/files.h"
 #include "model/side_file_rules.h"
@@ -76,19 +77,16 @@ class LooseLoader {
 
   void finish() {
     for (auto& [folder, files] : by_folder_) {
-      if (std::ranges::any_of(files, has_blocks)) {
-        for (WeightFile& file : files) file.format = format_with_extension("gguf");
-      }
+      Component component{folder.empty() ? "" : unescaped(folder),
+                          folder.empty() ? catalog_.folder : top_.subfolder(folder)};
+      component.needs_no_config = std::ranges::any_of(files, has_blocks);
+      if (component.needs_no_config) mark_outer_scales(files);
       restore_metadata(files[0]);
-      add_component(catalog_,
-                    {folder.empty() ? "" : unescaped(folder),
-                     folder.empty() ? catalog_.folder : top_.subfolder(folder)},
-                    files);
+      add_component(catalog_, std::move(component), files);
     }
   }
 
  private:
-  // Blocks come from GGUF, and its rules hold for them.
   static bool has_blocks(const WeightFile& file) {
     return std::ranges::any_of(file.tensors, is_block_type, &StoredTensor::dtype);
   }

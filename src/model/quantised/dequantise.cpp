@@ -42,7 +42,7 @@ class Dequantiser {
  private:
   void run_on(Component& component, std::span<const Entry> entries) {
     const bool is_unasked = options_.decodes_unasked();
-    if (catalog_.is_self_contained(component)) {
+    if (component.needs_no_config) {
       // Whoever judges values gets those of blocks as they are.
       if (!is_unasked) convert_blocks(component, entries);
       return;
@@ -132,7 +132,7 @@ Decodability try_component(const Catalog& catalog, size_t number) {
   const Component& component = catalog.components[number];
   const std::span<const Entry> entries = entries_of(catalog.stored, number);
   if (!may_be_quantised(catalog, component, entries)) return Decodability::not_quantised;
-  if (catalog.is_self_contained(component)) {
+  if (component.needs_no_config) {
     const auto blocks = [](const Entry& entry) { return is_block_type(entry.dtype()); };
     const auto unknown = [&](const Entry& e) { return blocks(e) && !e.why_no_values().empty(); };
     if (std::ranges::any_of(entries, unknown)) return Decodability::refused;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/limits.h"
 #include "format/pytorch/torch_dtype.h"
+#include "io/config.h"
 #include "model/quantised/methods.h"
 
 namespace stfs::quantised {
@@ -20,10 +21,7 @@ Node read_file(Settings& settings, const Folder& folder, std::string_view name) 
                                ? folder.open(name)
                                : folder.open_if_shareable(name, settings.shown_beside);
   if (!source) fail(EACCES, "not every reader of this mount could read {}", folder.path_of(name));
-  check_header_size(source->path(), "text", source->size());
-  std::string text = source->read_string(0, source->size());
-  source->verify();
-  return settings.documents.emplace_back(std::move(text), source->path()).top();
+  return settings.documents.emplace_back(stfs::read_config(*source)).top();
 }
 
 std::optional<Dtype> dtype_in(Node config) {
@@ -158,8 +156,7 @@ Settings::Settings(const Catalog& catalog, const Component& component, const Pur
   if (const Catalog* model = purpose.model) {
     const auto same = std::ranges::find(model->components, component.path, &Component::path);
     const Component& patched = same != model->components.end() ? *same : model->components[0];
-    if (!is_declared() && !model->is_self_contained(patched))
-      read_component(*this, *model, patched);
+    if (!is_declared() && !patched.needs_no_config) read_component(*this, *model, patched);
   }
   choose_method(*this);
   refusal = find_refusal(*this);
