@@ -49,4 +49,8 @@ class Content {
 
 using ContentPtr = std::shared_ptr<const Content>;
 
+// Visits a range of a content in order, in pieces that stay in the cache and hold whole elements.
+// It can be cancelled.
+void scan(const Content& content, uint64_t offset, uint64_t length, FunctionRef<void(Bytes)> visit);
+
 }  // namespace stfs

@@ -12,6 +12,7 @@ inline constexpr uint64_t max_tensors = 4'000'000;
 inline constexpr uint64_t max_keys = 1'000'000;  // Of a GGUF file.
 inline constexpr uint64_t max_shards = 10'000;
 inline constexpr uint64_t max_loose_files = 200'000;
+inline constexpr size_t max_rank = 64;
 inline constexpr size_t max_nesting = 256;
 
 // `what` is a word such as "header".

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "base/text.h"
 #include "format/formats.h"
@@ -113,6 +114,20 @@ bool has_name_of_a_model(const FileName& file) {
   return file.numbering || file.is_index || is_consolidated(file.stem) || first_word == "model" ||
          first_word.ends_with("_model") || first_word.starts_with("openvino_model") ||
          (file.format != nullptr && file.format->is_whole_model);
+}
+
+bool is_index_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  return lower.ends_with(".json") && lower.find(".index.") != lower.npos;
+}
+
+bool is_side_file_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  if (lower.starts_with('.') || is_index_name(name) || classify(name, "")) return false;
+  const std::string extension = std::filesystem::path(lower).extension();
+  return lower.starts_with("tokenizer.model") ||
+         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
+                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
 }
 
 bool is_distcp(std::string_view name) {

@@ -49,6 +49,11 @@ bool is_consolidated(std::string_view stem);
 // Some library looks for a whole model under such a name, in whatever format.
 bool has_name_of_a_model(const FileName& file);
 
+bool is_index_name(const std::string& name);
+
+// Of a config or a tokenizer's file.
+bool is_side_file_name(const std::string& name);
+
 // A part of a checkpoint that torch.distributed.checkpoint wrote.
 bool is_distcp(std::string_view name);
 

@@ -8,7 +8,7 @@
 
 #include "format/findings.h"
 #include "model/file_sets.h"
-#include "model/options.h"
+#include "model/location.h"
 #include "model/shard_index.h"
 #include "tensor/dtype.h"
 

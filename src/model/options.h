@@ -1,28 +1,14 @@
-// The options that decide what a catalog holds. options/table.cpp spells them.
+// The options that edit a catalog. options/table.cpp spells them.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "io/opener.h"
-#include "remote/options.h"
+#include "model/location.h"
 #include "view/grammar.h"
 
 namespace stfs {
-
-struct ReadOptions {
-  IoMode io = IoMode::automatic;
-  bool partial = false;
-  std::string variant;
-  CacheOptions cache;
-  // If it is set, a download stands in for the Hub's file only once its hash is right. It is told
-  // of each download that is passed over, from any thread.
-  std::function<void(const std::string& warning)> on_wrong_download;
-  // Loading a model makes it. The patches and other models that the model draws on share it.
-  std::shared_ptr<Opener> opener;
-};
 
 struct RenameRule {
   std::string from;

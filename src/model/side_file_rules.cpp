@@ -9,11 +9,6 @@
 namespace stfs {
 namespace {
 
-bool is_index_name(const std::string& name) {
-  const std::string lower = lower_case(name);
-  return lower.ends_with(".json") && lower.find(".index.") != lower.npos;
-}
-
 // Such as checkpoint-500, DeepSpeed's global_step500, or accelerate's optimizer_0.
 bool is_trainers_folder(std::string_view name) {
   const std::string_view word = name.substr(0, name.find_last_not_of("0123456789") + 1);
@@ -45,15 +40,6 @@ bool is_models_own(const Folder& folder) {
   return std::ranges::any_of(
       std::array{"config.json", "params.json", "modules.json", "model_index.json"},
       [&](const char* name) { return folder.kind_of(name) == Folder::Kind::file; });
-}
-
-bool is_side_file_name(const std::string& name) {
-  const std::string lower = lower_case(name);
-  if (lower.starts_with('.') || is_index_name(name) || classify(name, "")) return false;
-  const std::string extension = std::filesystem::path(lower).extension();
-  return lower.starts_with("tokenizer.model") ||
-         is_one_of(extension, {".json", ".yaml", ".yml", ".txt", ".jinja", ".model", ".tiktoken",
-                               ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
 }
 
 bool is_never_exported(const Folder::Item& item) {

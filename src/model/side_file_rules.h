@@ -8,9 +8,6 @@ namespace stfs {
 // Whether a config says that all of the folder belongs to one model.
 bool is_models_own(const Folder& folder);
 
-// In any other folder, only such files come along: configs and tokenizers.
-bool is_side_file_name(const std::string& name);
-
 // Dot files, indexes, and a trainer's state and logs. A model loads without them.
 bool is_never_exported(const Folder::Item& item);
 

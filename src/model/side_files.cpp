@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "model/file_name.h"
 #include "model/quantised/dequantise.h"
 #include "model/quantised/settings.h"
 #include "model/shard_index.h"

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/limits.h"
+
 namespace stfs {
 
 enum class Dtype : uint8_t {
@@ -116,7 +118,6 @@ inline bool is_conversion_target(Dtype dtype) {
 std::optional<Dtype> conversion_target(std::string_view name);
 
 using Shape = std::vector<uint64_t>;
-inline constexpr size_t max_rank = 64;
 
 // These give nothing if the result passes `max_size`, or is not a whole number of blocks.
 std::optional<uint64_t> element_count(std::span<const uint64_t> shape);

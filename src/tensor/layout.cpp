@@ -223,4 +223,24 @@ std::optional<Layout> Layout::in_bytes(Block block) const {
   return whole ? std::optional(std::move(result)) : std::nullopt;
 }
 
+bool is_broadcast(const Axis& axis) {
+  return axis.size() > 1 && axis.run_count() == 1 && axis.run(0).step == 0;
+}
+
+uint64_t collapse_axis(Layout& layout, size_t axis) {
+  const uint64_t length = layout.axes()[axis].size();
+  const Run first{0, 1, 1};
+  layout.select(axis, {&first, 1});
+  return length;
+}
+
+Shape position_of(uint64_t index, Shape shape) {
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const uint64_t length = shape[axis];
+    shape[axis] = index % length;
+    index /= length;
+  }
+  return shape;
+}
+
 }  // namespace stfs

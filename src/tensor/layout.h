@@ -99,4 +99,13 @@ class Layout {
   std::vector<Axis> axes_;
 };
 
+// Whether every position of the axis shows the same elements.
+bool is_broadcast(const Axis& axis);
+
+// Cuts a broadcast axis down to its first position, and returns how long it was.
+uint64_t collapse_axis(Layout& layout, size_t axis);
+
+// The position, such as {5, 7}, of the element with this row-major index.
+Shape position_of(uint64_t index, Shape shape);
+
 }  // namespace stfs

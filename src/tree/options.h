@@ -1,18 +1,9 @@
 // All that decides what a Tree shows. options/table.cpp spells it.
 #pragma once
 
-#include "model/options.h"
+#include "tree/generated/exports.h"
 
 namespace stfs {
-
-struct ExportOptions {
-  std::optional<uint64_t> shard_size;
-  bool tied_once = false;
-  std::vector<std::pair<std::string, std::string>> metadata;  // An empty value removes the key.
-  bool force = false;  // Allows an export that would be refused. It changes no byte of one.
-
-  bool is_empty() const { return !shard_size && !tied_once && metadata.empty(); }
-};
 
 struct TreeOptions {
   ReadOptions read;

@@ -44,7 +44,8 @@ Tree::Tree(Catalog catalog, TreeOptions options)
       root_attributes_([this] { return metadata_attributes(catalog_); }) {
   add_model_files(model_, generated_);
   add_reports(model_, generated_);
-  add_exports(model_, generated_);
+  add_exports({catalog_, totals_, ties_, side_, options_.exports, options_.edit.dtype},
+              ".virtual/export", generated_);
   for (uint32_t i = 0; i < generated_.size(); ++i) {
     hierarchy_.add(generated_[i].path, NodeKind::generated, i);
   }

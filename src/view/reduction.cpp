@@ -7,7 +7,6 @@
 #include "base/scratch.h"
 #include "runtime/cancellation.h"
 #include "runtime/parallel.h"
-#include "view/repeats.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

@@ -59,17 +59,6 @@ uint64_t first_showing(const Layout& layout, std::vector<bool> marked) {
 
 }  // namespace
 
-bool is_broadcast(const Axis& axis) {
-  return axis.size() > 1 && axis.run_count() == 1 && axis.run(0).step == 0;
-}
-
-uint64_t collapse_axis(Layout& layout, size_t axis) {
-  const uint64_t length = layout.axes()[axis].size();
-  const Run first{0, 1, 1};
-  layout.select(axis, {&first, 1});
-  return length;
-}
-
 Tensor without_broadcasts(Tensor tensor) {
   for (size_t axis = 0; axis < tensor.layout.rank(); ++axis) {
     if (is_broadcast(tensor.layout.axes()[axis])) collapse_axis(tensor.layout, axis);

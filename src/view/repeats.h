@@ -8,12 +8,6 @@
 
 namespace stfs {
 
-// Whether every position of the axis shows the same elements.
-bool is_broadcast(const Axis& axis);
-
-// Cuts a broadcast axis down to its first position, and returns how long it was.
-uint64_t collapse_axis(Layout& layout, size_t axis);
-
 Tensor without_broadcasts(Tensor tensor);
 
 // The stored elements from the first that `tensor` shows to the last, as a vector. Gives nothing

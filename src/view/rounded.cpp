@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "tensor/kernels/convert.h"
 #include "view/computed_elements.h"
-#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

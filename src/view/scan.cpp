@@ -30,19 +30,6 @@ Statistics measure_all(const Tensor& tensor) {
 
 }  // namespace
 
-void scan(const Content& content, uint64_t offset, uint64_t length,
-          FunctionRef<void(Bytes)> visit) {
-  const Scratch buffer(std::min(length, 256 * KiB));
-  while (length > 0) {
-    Cancellation::check();
-    const MutableBytes piece = buffer.bytes().first(std::min(length, buffer.bytes().size()));
-    content.read(offset, piece);
-    visit(piece);
-    offset += piece.size();
-    length -= piece.size();
-  }
-}
-
 std::string sha256_of(const Tensor& tensor) {
   const TensorContent content(tensor);
   Sha256 hash;
@@ -69,15 +56,6 @@ Statistics statistics_of(const Tensor& tensor) {
     total.first_nonfinite = number_at(position_of_number(*total.first_nonfinite, distinct), tensor);
   }
   return total;
-}
-
-Shape position_of(uint64_t index, Shape shape) {
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    const uint64_t length = shape[axis];
-    shape[axis] = index % length;
-    index /= length;
-  }
-  return shape;
 }
 
 }  // namespace stfs

@@ -10,9 +10,6 @@
 
 namespace stfs {
 
-// Visits a range of a content in order, in pieces that stay in the cache and hold whole elements.
-void scan(const Content& content, uint64_t offset, uint64_t length, FunctionRef<void(Bytes)> visit);
-
 std::string sha256_of(const Tensor& tensor);
 
 // The same numbers, in the order that is cheapest to read.
@@ -25,8 +22,5 @@ bool repeats_elements(const Tensor& tensor);
 // Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
 // threads. The sightings count in storage order; places.h makes positions of them.
 Statistics statistics_of(const Tensor& tensor);
-
-// The position, such as {5, 7}, of the element with this row-major index.
-Shape position_of(uint64_t index, Shape shape);
 
 }  // namespace stfs

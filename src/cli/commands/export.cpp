@@ -1,9 +1,11 @@
+#include "base/checked.h"
 #include "base/text.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/lost_values.h"
 #include "cli/commands/paths.h"
 #include "cli/commands/write_files.h"
+#include "cli/terminal/progress_bar.h"
 #include "format/formats.h"
 #include "model/file_name.h"
 #include "tree/generated/exports.h"
@@ -88,7 +90,13 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   for (const Catalog* catalog : catalogs_of(tree.model())) verifier.add_what_is_read(*catalog);
   for (const SideFile& file : side.files) verifier.add_side_file(*file.source);
   verifier.start();
-  const uint64_t bytes = write_files(files, staged, mode, streams.messages);
+  uint64_t bytes = 0;
+  for (const FileToWrite& file : files)
+    bytes = checked_add(bytes, file.content->size()).value_or(max_size);
+  {
+    ProgressBar progress(streams.messages, bytes);
+    write_files(files, staged, mode, [&](uint64_t written) { progress.advance(written); });
+  }
   for (const Catalog* catalog : catalogs_of(tree.model()))
     streams.warn_about(find_lost_values(*catalog, streams.messages));
   refuse_damage(streams, verifier.finish(streams.messages).damage, options.force);

@@ -7,7 +7,6 @@
 
 #include "base/checked.h"
 #include "base/scratch.h"
-#include "cli/terminal/progress_bar.h"
 #include "runtime/parallel.h"
 
 namespace stfs {
@@ -32,7 +31,7 @@ void write_at(int fd, Bytes bytes, uint64_t offset, const fs::path& name) {
 }
 
 void write_stripe(const FileToWrite& file, uint64_t start, const StagedFolder& folder,
-                  ProgressBar& progress) {
+                  FunctionRef<void(uint64_t)> on_progress) {
   const fs::path name = folder.destination() / file.path;
   Descriptor fd(open((folder.path() / file.path).c_str(), O_WRONLY | O_CLOEXEC));
   if (!fd) fail_errno("cannot write {}", name.string());
@@ -42,7 +41,7 @@ void write_stripe(const FileToWrite& file, uint64_t start, const StagedFolder& f
     const MutableBytes piece = buffer.bytes().first(std::min(piece_size, end - offset));
     file.content->read(offset, piece);
     write_at(fd.get(), piece, offset, name);
-    progress.advance(piece.size());
+    on_progress(piece.size());
   }
   // The disk starts on this stripe while the next is made. Any error shows again at the flush.
   sync_file_range(fd.get(), static_cast<off_t>(start), static_cast<off_t>(end - start),
@@ -75,24 +74,20 @@ std::vector<fs::path> create_empty(std::span<const FileToWrite> files, const Sta
 
 }  // namespace
 
-uint64_t write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
-                     int progress_fd) {
+void write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
+                 FunctionRef<void(uint64_t)> on_progress) {
   const std::vector<fs::path> made = create_empty(files, folder, mode);
   std::vector<uint64_t> stripes_before{0};
-  uint64_t bytes = 0;
   for (const FileToWrite& file : files) {
     stripes_before.push_back(stripes_before.back() + divide_up(file.content->size(), stripe_size));
-    bytes = checked_add(bytes, file.content->size()).value_or(max_size);
   }
-  ProgressBar progress(progress_fd, bytes);
   parallel_for(stripes_before.back(), [&](size_t stripe) {
     const size_t i = std::ranges::upper_bound(stripes_before, stripe) - stripes_before.begin() - 1;
-    write_stripe(files[i], (stripe - stripes_before[i]) * stripe_size, folder, progress);
+    write_stripe(files[i], (stripe - stripes_before[i]) * stripe_size, folder, on_progress);
   });
   parallel_for_blocking(made.size(), flushing_threads, [&](size_t i) {
     flush(folder.path() / made[i], folder.destination() / made[i]);
   });
-  return bytes;
 }
 
 }  // namespace stfs

@@ -11,8 +11,8 @@ struct FileToWrite {
   ContentPtr content;
 };
 
-// Returns how many bytes it wrote. `mode` is that of the subfolders.
-uint64_t write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
-                     int progress_fd);
+// `mode` is that of the subfolders. `on_progress` gets each piece's size, from any thread.
+void write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
+                 FunctionRef<void(uint64_t)> on_progress);
 
 }  // namespace stfs

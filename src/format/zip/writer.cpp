@@ -8,7 +8,6 @@
 #include "content/joined.h"
 #include "content/offsets.h"
 #include "format/zip/records.h"
-#include "view/scan.h"
 
 namespace stfs {
 namespace {

@@ -6,8 +6,8 @@
 #include "format/formats.h"
 #include "format/gguf/reader.h"
 #include "format/limits.h"
+#include "model/file_name.h"
 #include "model/loose/files.h"
-#include "model/side_file_rules.h"
 
 namespace stfs {
 namespace {

@@ -14,9 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string stem_of(const WeightFile& file, const Model& model) {
+std::string stem_of(const WeightFile& file, const Exportable& model) {
   const std::string name = fs::path(file.source->path()).filename();
-  const std::optional<FileName> known = classify(name, model.options.read.variant);
+  const std::optional<FileName> known = classify(name, model.catalog.options.variant);
   return known ? known->stem : "";
 }
 
@@ -31,7 +31,7 @@ std::optional<Library> library_that_loads(std::string_view stem) {
 
 // The stem of the part that a file belongs to; empty for its component's main part.
 std::string stem_of_part(const WeightFile& file, const Component& component, bool has_loaders_file,
-                         const Model& model) {
+                         const Exportable& model) {
   std::string stem = stem_of(file, model);
   // Speech models have an adapter.LANGUAGE.safetensors for each language.
   const bool is_adapter = stem == adapter_stem || stem.starts_with("adapter.");
@@ -42,7 +42,7 @@ std::string stem_of_part(const WeightFile& file, const Component& component, boo
 }
 
 // A folder's own file names tell which library it is for, if they agree.
-void choose_name(ExportPart& part, const Model& model) {
+void choose_name(ExportPart& part, const Exportable& model) {
   std::set<std::string> stems;
   for (const WeightFile* file : part.files) stems.insert(stem_of(*file, model));
   if (!model.catalog.folder || stems.size() != 1) return;
@@ -58,7 +58,7 @@ bool is_small_module(const Component& component, const Catalog& catalog) {
          !component.folder->has("sentence_bert_config.json");
 }
 
-std::vector<ExportPart> divide(const Model& model) {
+std::vector<ExportPart> divide(const Exportable& model) {
   const Catalog& catalog = model.catalog;
   const std::shared_ptr<const Catalog> borrowed(std::shared_ptr<void>(), &catalog);
   std::vector<ExportPart> parts;
@@ -116,7 +116,7 @@ bool ExportPart::may_be_sharded(const WeightFormat& format) const {
   return library == Library::transformers && !is_small_module && !own_stem.starts_with("adapter");
 }
 
-std::vector<ExportPartPtr> export_parts(const Model& model) {
+std::vector<ExportPartPtr> export_parts(const Exportable& model) {
   std::vector<ExportPart> parts = divide(model);
   if (model.catalog.size() == 0) {
     parts.resize(1);
@@ -136,7 +136,7 @@ std::vector<ExportPartPtr> export_parts(const Model& model) {
     const bool is_mounted = part.catalog.get() == &model.catalog;
     part.most_bytes = is_mounted ? model.totals.bytes : part.catalog->add_up().bytes;
     part.tensors.shrink_to_fit();
-    if (model.options.exports.tied_once) {
+    if (model.options.tied_once) {
       const Ties own = is_mounted ? Ties() : find_ties(*part.catalog);
       const Ties& all = is_mounted ? model.ties.get() : own;
       for (const uint32_t tensor : part.tensors) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/formats.h"
-#include "tree/generated/generated.h"
+#include "tree/generated/exports.h"
 
 namespace stfs {
 
@@ -29,6 +29,6 @@ struct ExportPart {
 using ExportPartPtr = std::shared_ptr<const ExportPart>;
 
 // A part that filters have emptied is left out, unless the model has no tensors at all.
-std::vector<ExportPartPtr> export_parts(const Model& model);
+std::vector<ExportPartPtr> export_parts(const Exportable& model);
 
 }  // namespace stfs

@@ -68,11 +68,9 @@ bool makes_export_wrong(const Finding& finding) {
 // The files of one format.
 class Export {
  public:
-  Export(const Model& model, const WeightFormat& format, GeneratedFiles& files)
-      : model_(model),
-        format_(format),
-        root_(fs::path(".virtual/export") / format.name),
-        files_(files) {}
+  Export(const Exportable& model, const WeightFormat& format, const fs::path& root,
+         GeneratedFiles& files)
+      : model_(model), format_(format), root_(root / format.name), files_(files) {}
 
   void add_all(const std::vector<ExportPartPtr>& parts, std::span<const Finding> findings) {
     const SideFiles& side = model_.side;
@@ -83,7 +81,7 @@ class Export {
     }
     for (const ExportPartPtr& part : parts) add_weights(part);
     omissions_[""] += common_omissions(model_.catalog, side, findings);
-    if (fault_count_ > 0 && !model_.options.exports.force) refuse_weights();
+    if (fault_count_ > 0 && !model_.options.force) refuse_weights();
     std::vector<SideFile> kept = side.files;
     std::erase_if(kept, [&](const SideFile& file) { return omit_if_orphaned(file.path); });
     for (auto& [folder, lines] : omissions_) {
@@ -96,8 +94,7 @@ class Export {
  private:
   void add_weights(const ExportPartPtr& part) {
     const fs::path folder = part->folder;
-    const auto weights =
-        std::make_shared<const ExportWeights>(part, format_, model_.options.exports);
+    const auto weights = std::make_shared<const ExportWeights>(part, format_, model_.options);
     std::vector<std::string> names;
     for (size_t i = 0; i < weights->file_count(); ++i) {
       weight_files_.push_back(files_.size());
@@ -162,7 +159,7 @@ class Export {
   }
 
   ConfigFacts facts_for(const SideFile& config) const {
-    const std::optional<Dtype>& asked = model_.options.edit.dtype;
+    const std::optional<Dtype>& asked = model_.dtype;
     ConfigFacts facts{asked ? asked : config.dequantised_to, config.dequantised_to.has_value()};
     const auto weights = models_.find(fs::path(config.path).parent_path());
     if (weights != models_.end()) facts.weights = weights->second;
@@ -184,7 +181,7 @@ class Export {
     return path.filename();
   }
 
-  const Model& model_;
+  const Exportable& model_;
   const WeightFormat& format_;
   fs::path root_;
   GeneratedFiles& files_;
@@ -201,11 +198,11 @@ class Export {
 
 }  // namespace
 
-void add_exports(const Model& model, GeneratedFiles& files) {
+void add_exports(const Exportable& model, const std::string& root, GeneratedFiles& files) {
   const std::vector<ExportPartPtr> parts = export_parts(model);
   const std::vector<Finding> findings = model.side.findings_with(model.catalog);
   for (const WeightFormat& format : weight_formats()) {
-    if (format.writer) Export(model, format, files).add_all(parts, findings);
+    if (format.writer) Export(model, format, root, files).add_all(parts, findings);
   }
 }
 

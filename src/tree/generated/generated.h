@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/unicode.h"
-#include "content/content.h"
+#include "content/generated_file.h"
 #include "model/catalog.h"
 #include "model/quantised/dequantise.h"
 #include "model/side_files.h"
@@ -49,20 +49,5 @@ struct Model {
     return found == all.end() ? std::nullopt : std::optional(catalog[found->second].name());
   }
 };
-
-struct GeneratedFile {
-  std::string path;
-  // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
-  // time.
-  std::function<ContentPtr()> open;
-  std::string refusal;  // If it is not empty, the file has a size but cannot be opened.
-};
-
-using GeneratedFiles = std::vector<GeneratedFile>;
-
-// For a content that all readers can share: it is made on first use, and kept.
-inline std::function<ContentPtr()> made_once(std::function<ContentPtr()> make) {
-  return [lazy = std::make_shared<Lazy<ContentPtr>>(std::move(make))] { return lazy->get(); };
-}
 
 }  // namespace stfs
