@@ -10,6 +10,7 @@
 #include "base/unicode.h"
 #include "gpu/worker/worker.h"
 #include "io/local/local_source.h"
+#include "io/remote/progress.h"
 #include "mount/command_line.h"
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
@@ -17,7 +18,6 @@
 #include "mount/log.h"
 #include "mount/operations/ioctls.h"
 #include "mount/serve.h"
-#include "remote/progress.h"
 #include "tree/generated/readme.h"
 
 namespace stfs {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 
 namespace stfs {
 

@@ -1,4 +1,3 @@
-add_subdirectory(gpu_check)
 stfs_library(cli stfs_options SUBFOLDERS commands diff layers terminal)
 stfs_program(safetensors-fs main.cpp stfs_cli stfs_gpu_check CLI11::CLI11)
 

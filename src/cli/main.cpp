@@ -9,8 +9,8 @@
 #include "base/redaction.h"
 #include "base/unicode.h"
 #include "cli/commands/commands.h"
-#include "cli/gpu_check/command.h"
 #include "cli/help.h"
+#include "client/gpu_check/command.h"
 #include "io/local/local_source.h"
 
 namespace stfs {

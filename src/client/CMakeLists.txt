@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 
 stfs_library(client stfs_gpu_service stfs_options)
 target_include_directories(stfs_client PUBLIC ../ioctl)
+add_subdirectory(gpu_check)
 
 if(NOT TARGET stfs_cuda_headers)
   if(SKBUILD)

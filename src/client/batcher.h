@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "client/folder.h"
+#include "client/model_access.h"
 
 namespace stfs::client {
 
@@ -20,7 +20,8 @@ struct Item {
 
 class Batcher {
  public:
-  Batcher(const Folder& folder, const stfs_gpu_uuid& gpu) : folder_(folder), batch_{.gpu = gpu} {}
+  Batcher(const ModelAccess& folder, const stfs_gpu_uuid& gpu)
+      : folder_(folder), batch_{.gpu = gpu} {}
 
   void add(const Item& item);
 
@@ -31,7 +32,7 @@ class Batcher {
   size_t handle_index(const Item& item) const;  // The count of handles, if it is new.
   bool has_room_for(const Item& item) const;
 
-  const Folder& folder_;
+  const ModelAccess& folder_;
   stfs_gpu_batch batch_;
   std::vector<size_t> targets_;
   size_t names_size_ = 0;

@@ -25,7 +25,7 @@ void check_form(const stfs_target& target) {
   }
 }
 
-void check_in_batches(const Folder& folder, std::span<const stfs_target> targets) {
+void check_in_batches(const ModelAccess& folder, std::span<const stfs_target> targets) {
   Batcher batcher(folder, {});
   for (size_t i = 0; i < targets.size(); ++i) {
     batcher.add({.target = i,
@@ -37,7 +37,7 @@ void check_in_batches(const Folder& folder, std::span<const stfs_target> targets
   batcher.flush();
 }
 
-void check_alone(const Folder& folder, const stfs_target& target) {
+void check_alone(const ModelAccess& folder, const stfs_target& target) {
   const stfs_info info = folder.describe(target.path);
   gpu::expect_dtype(target.path, gpu::field_text(info.dtype), dtype_of(target));
   gpu::expect_size(target.path, info.size, target.size);
@@ -45,7 +45,7 @@ void check_alone(const Folder& folder, const stfs_target& target) {
 
 }  // namespace
 
-std::optional<Error> check_files(const Folder& folder, std::span<const stfs_target> targets) {
+std::optional<Error> check_files(const ModelAccess& folder, std::span<const stfs_target> targets) {
   for (size_t i = 0; i < targets.size(); ++i) gpu::for_item(i, [&] { check_form(targets[i]); });
   try {
     check_in_batches(folder, targets);

@@ -10,9 +10,9 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "catalog/loose/files.h"
 #include "gpu/failure.h"
 #include "gpu/service/request.h"
-#include "model/loose/files.h"
 
 namespace stfs::client {
 namespace {
@@ -100,7 +100,7 @@ bool MountedFolder::gets_ioctls() const {
 
 stfs_info MountedFolder::describe(const std::string& path) const {
   try {
-    return Folder::describe(path);
+    return ModelAccess::describe(path);
   } catch (const Error& error) {
     if (error.code() != EOPNOTSUPP) throw;
   }

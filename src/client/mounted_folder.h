@@ -2,13 +2,13 @@
 #pragma once
 
 #include "base/descriptor.h"
-#include "client/folder.h"
+#include "client/model_access.h"
 #include "runtime/lazy.h"
 
 namespace stfs::client {
 
 // For `ask` and `describe` alone, it may be a file.
-class MountedFolder final : public Folder {
+class MountedFolder final : public ModelAccess {
  public:
   explicit MountedFolder(std::string path);
 

@@ -20,7 +20,7 @@ void SourceFolder::ioctl(const std::string& /*path*/, unsigned /*command*/,
   fail(EOPNOTSUPP, "the model is not mounted, so there is no daemon");
 }
 
-std::unique_ptr<Folder> open_folder(const std::string& source, const std::string& options) {
+std::unique_ptr<ModelAccess> open_folder(const std::string& source, const std::string& options) {
   if (!MountedFolder::is_at(source))
     return std::make_unique<SourceFolder>(source, parse_tree_options({&options, 1}));
   if (!options.empty())

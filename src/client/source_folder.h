@@ -1,12 +1,12 @@
 // A SOURCE with no mount: the tree that the daemon would serve, in this process.
 #pragma once
 
-#include "client/folder.h"
+#include "client/model_access.h"
 #include "tree/tree.h"
 
 namespace stfs::client {
 
-class SourceFolder : public Folder {
+class SourceFolder : public ModelAccess {
  public:
   SourceFolder(const std::string& source, const TreeOptions& options) : tree_(source, options) {}
 
@@ -20,6 +20,6 @@ class SourceFolder : public Folder {
 };
 
 // A mounted folder, which takes no options, or else any SOURCE.
-std::unique_ptr<Folder> open_folder(const std::string& source, const std::string& options);
+std::unique_ptr<ModelAccess> open_folder(const std::string& source, const std::string& options);
 
 }  // namespace stfs::client

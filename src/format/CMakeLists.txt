@@ -1,1 +1,1 @@
-stfs_library(format stfs_view simdjson::simdjson ZLIB::ZLIB SUBFOLDERS *)
+stfs_library(format stfs_view ZLIB::ZLIB SUBFOLDERS *)

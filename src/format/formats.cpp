@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "format/gguf/reader.h"
-#include "format/limits.h"
 #include "format/npy/reader.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/writer.h"

@@ -5,11 +5,11 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "format/json/encoding.h"
-#include "format/limits.h"
 #include "format/safetensors/reader.h"
+#include "json/encoding.h"
 
 namespace stfs {
 namespace {

@@ -1,1 +1,2 @@
-stfs_library(io stfs_runtime ZLIB::ZLIB SUBFOLDERS local)
+stfs_library(io stfs_json stfs_runtime ZLIB::ZLIB SUBFOLDERS local)
+add_subdirectory(remote)

@@ -1,9 +1,9 @@
 #include "io/config.h"
 
 #include "base/error.h"
-#include "format/json/encoding.h"
-#include "format/json/reader.h"
-#include "format/limits.h"
+#include "base/limits.h"
+#include "json/encoding.h"
+#include "json/reader.h"
 
 namespace stfs {
 

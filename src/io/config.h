@@ -1,8 +1,8 @@
 // The one reader of configs: small JSON files, as people and programs save them.
 #pragma once
 
-#include "format/json/document.h"
 #include "io/source.h"
+#include "json/document.h"
 
 namespace stfs {
 

@@ -6,14 +6,14 @@
 #include "base/sha256.h"
 #include "content/report.h"
 #include "format/fortran/writer.h"
-#include "format/json/writer.h"
 #include "format/npy/writer.h"
 #include "format/safetensors/writer.h"
+#include "json/writer.h"
+#include "measure/extreme_positions.h"
+#include "measure/passes.h"
 #include "render/figure/figure.h"
 #include "render/heat_map.h"
 #include "render/number_table.h"
-#include "view/places.h"
-#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "measure/passes.h"
 #include "render/palettes.h"
 #include "runtime/parallel.h"
-#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

@@ -9,7 +9,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "content/joined.h"
-#include "view/scan.h"
+#include "measure/passes.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

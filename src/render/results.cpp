@@ -1,8 +1,8 @@
 #include "render/results.h"
 
 #include "base/sha256.h"
+#include "measure/passes.h"
 #include "runtime/cache.h"
-#include "view/scan.h"
 
 namespace stfs {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "format/limits.h"
+#include "base/limits.h"
 
 namespace stfs {
 

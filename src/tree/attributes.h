@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 #include "render/formats.h"
 
 namespace stfs {

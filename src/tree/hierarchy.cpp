@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/file_names.h"
+#include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "format/limits.h"
 
 namespace stfs {
 namespace {

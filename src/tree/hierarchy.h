@@ -9,7 +9,7 @@
 
 #include "base/arena.h"
 #include "base/hash_index.h"
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 #include "runtime/lazy.h"
 
 namespace stfs {

@@ -1,7 +1,7 @@
 // All that decides what a Tree shows. options/table.cpp spells it.
 #pragma once
 
-#include "tree/generated/exports.h"
+#include "export/exports.h"
 
 namespace stfs {
 

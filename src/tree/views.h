@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 #include "render/formats.h"
 #include "tree/hierarchy.h"
 #include "view/steps.h"

@@ -1,6 +1,6 @@
 // An index of shards, and a list of modules.
+#include "discover/shard_index.h"
 #include "fuzz/fuzzer.h"
-#include "model/shard_index.h"
 #include "support/memory_folder.h"
 
 namespace stfs::test {

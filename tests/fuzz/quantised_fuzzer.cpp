@@ -3,11 +3,11 @@
 #include <charconv>
 
 #include "base/text.h"
-#include "format/json/writer.h"
+#include "catalog/edits.h"
+#include "export/config.h"
 #include "fuzz/fuzzer.h"
-#include "model/edits.h"
+#include "json/writer.h"
 #include "support/memory_models.h"
-#include "tree/generated/export_config.h"
 #include "view/tensor_content.h"
 
 namespace stfs::test {

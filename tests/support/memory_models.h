@@ -1,7 +1,7 @@
 // Small models in a MemoryFolder, and what loading them shows.
 #pragma once
 
-#include "model/load.h"
+#include "catalog/load.h"
 #include "support/memory_folder.h"
 
 namespace stfs::test {

@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "catalog/edits/position_lists.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/copy.h"
 #include "cli/commands/paths.h"
-#include "model/edits/position_lists.h"
 
 namespace stfs {
 namespace {

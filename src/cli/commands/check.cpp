@@ -5,17 +5,17 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "catalog/edits.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
-#include "format/json/writer.h"
-#include "model/edits.h"
-#include "remote/progress.h"
+#include "io/remote/progress.h"
+#include "json/writer.h"
+#include "measure/numbers.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
-#include "view/numbers.h"
 
 namespace stfs {
 namespace {

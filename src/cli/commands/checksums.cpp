@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
+#include "discover/weight_search.h"
 #include "format/zip/members.h"
-#include "model/weight_search.h"
 #include "runtime/parallel.h"
 
 namespace stfs {
@@ -189,8 +189,9 @@ Verification Verifier::finish(int progress_fd, std::span<const Entry> reported) 
         what += fmt::format(", which holds tensor {},", quote(job.catalog->full_name(*held)));
     }
     findings.damage("{} {}; {}", what, job.fault,
-                    job.source->is_remote() ? "the server sent wrong bytes, and none of them is kept"
-                    : job.member         ? "download or copy the file again"
+                    job.source->is_remote()
+                        ? "the server sent wrong bytes, and none of them is kept"
+                    : job.member ? "download or copy the file again"
                                  : "unless you put another file in its place, download it again");
   }
   Verification result;

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 #include "runtime/thread_pool.h"
 
 namespace stfs {

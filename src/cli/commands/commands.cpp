@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "base/unicode.h"
+#include "io/remote/progress.h"
 #include "options/table.h"
-#include "remote/progress.h"
 
 namespace stfs {
 

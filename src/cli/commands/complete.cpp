@@ -1,7 +1,7 @@
 #include "base/unicode.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/paths.h"
-#include "remote/hub/local_cache.h"
+#include "io/remote/hub/local_cache.h"
 
 namespace stfs {
 namespace {

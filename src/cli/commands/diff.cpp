@@ -11,9 +11,9 @@
 #include "cli/diff/where.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
-#include "format/json/writer.h"
+#include "json/writer.h"
+#include "measure/numbers.h"
 #include "tree/tree.h"
-#include "view/numbers.h"
 
 namespace stfs {
 namespace {

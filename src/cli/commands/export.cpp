@@ -4,11 +4,11 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/lost_values.h"
 #include "cli/commands/paths.h"
-#include "cli/commands/write_files.h"
 #include "cli/terminal/progress_bar.h"
+#include "discover/file_name.h"
+#include "export/exports.h"
+#include "export/write_files.h"
 #include "format/formats.h"
-#include "model/file_name.h"
-#include "tree/generated/exports.h"
 
 namespace stfs {
 namespace {

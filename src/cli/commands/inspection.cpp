@@ -5,13 +5,13 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "catalog/load.h"
 #include "cli/terminal/progress_bar.h"
-#include "model/load.h"
+#include "measure/extreme_positions.h"
+#include "measure/numbers.h"
+#include "measure/passes.h"
+#include "measure/survey.h"
 #include "tensor/kernels/statistics.h"
-#include "view/numbers.h"
-#include "view/places.h"
-#include "view/scan.h"
-#include "view/survey.h"
 
 namespace stfs {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "model/catalog.h"
-#include "model/options.h"
+#include "catalog/catalog.h"
+#include "catalog/options.h"
 
 namespace stfs {
 

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/commands/inspection.h"
-#include "view/scan.h"
+#include "measure/passes.h"
 
 namespace stfs {
 namespace {

@@ -1,7 +1,7 @@
 // Finds what the edits' conversions have done to values, beyond rounding them.
 #pragma once
 
-#include "model/catalog.h"
+#include "catalog/catalog.h"
 
 namespace stfs {
 

@@ -6,11 +6,11 @@
 #include "base/hash_index.h"
 #include "base/scratch.h"
 #include "cli/terminal/progress_bar.h"
+#include "measure/numbers.h"
+#include "measure/passes.h"
+#include "measure/repeats.h"
+#include "measure/survey.h"
 #include "tensor/kernels/difference.h"
-#include "view/numbers.h"
-#include "view/repeats.h"
-#include "view/scan.h"
-#include "view/survey.h"
 
 namespace stfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "cli/diff/lines.h"
+#include "measure/differing_lines.h"
 #include "tree/generated/generated.h"
 
 namespace stfs {

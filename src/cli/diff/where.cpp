@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "view/numbers.h"
+#include "measure/numbers.h"
 
 namespace stfs {
 namespace {

@@ -9,7 +9,7 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct stfs_model {
-  std::unique_ptr<stfs::client::Folder> folder;
+  std::unique_ptr<stfs::client::ModelAccess> folder;
 };
 
 namespace {
@@ -51,8 +51,8 @@ T* required(T* pointer, const char* what = "path") {
   return pointer;
 }
 
-stfs_report copy_checked(const client::Folder& folder, const stfs_target* targets, size_t count,
-                         const stfs_route& route) {
+stfs_report copy_checked(const client::ModelAccess& folder, const stfs_target* targets,
+                         size_t count, const stfs_route& route) {
   if (targets == nullptr && count > 0) fail(EINVAL, "the targets are null");
   if (count > INT_MAX) fail(E2BIG, "{} targets are too many for one call", count);
   if (const auto number = load<unsigned>(&route); number > STFS_ROUTE_LOCAL)

@@ -36,7 +36,7 @@ void require_exportable(const Destinations& destinations) {
 
 class Router {
  public:
-  Router(const Folder& folder, stfs_route route) : folder_(folder), asked_(route) {}
+  Router(const ModelAccess& folder, stfs_route route) : folder_(folder), asked_(route) {}
 
   void copy_in_context(CUcontext context, std::span<const Destination> destinations) {
     const gpu::ContextScope scope(context);
@@ -82,14 +82,15 @@ class Router {
     }
   }
 
-  const Folder& folder_;
+  const ModelAccess& folder_;
   stfs_route asked_;
   stfs_report report_{.head = gpu::success_head()};
 };
 
 }  // namespace
 
-stfs_report copy(const Folder& folder, std::span<const stfs_target> targets, stfs_route route) {
+stfs_report copy(const ModelAccess& folder, std::span<const stfs_target> targets,
+                 stfs_route route) {
   const std::optional<Error> refusal = check_files(folder, targets);
   const Destinations destinations(targets);
   if (route == STFS_ROUTE_DIRECT) require_exportable(destinations);

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "client/cuda/destinations.h"
-#include "client/folder.h"
+#include "client/model_access.h"
 
 namespace stfs::client {
 
 struct Job {
-  const Folder& folder;
+  const ModelAccess& folder;
   std::span<const Destination> destinations;  // Not empty.
 
   const Allocation& first_allocation() const { return *destinations.front().allocation; }

@@ -1,7 +1,7 @@
 #include "format/gguf/fields.h"
 
 #include "base/error.h"
-#include "format/limits.h"
+#include "base/limits.h"
 
 namespace stfs::gguf {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/json/writer.h"
-#include "format/limits.h"
+#include "json/writer.h"
 
 namespace stfs::gguf {
 namespace {

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "base/checked.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "format/gguf/keys.h"
 #include "format/gguf/types.h"
-#include "format/limits.h"
 #include "format/repeated_names.h"
 
 namespace stfs {

@@ -1,8 +1,8 @@
 #include "format/npy/reader.h"
 
 #include "base/file_names.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/npy/dtypes.h"
 #include "format/npy/header.h"
 #include "format/repeated_names.h"

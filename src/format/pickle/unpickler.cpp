@@ -7,8 +7,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pickle/opcode.h"
 
 namespace stfs::pickle {

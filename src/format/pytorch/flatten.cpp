@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/hash_index.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/modules.h"
 #include "format/pytorch/quantiser.h"

@@ -4,8 +4,8 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/saved_object.h"
 #include "format/tar/reader.h"

@@ -6,10 +6,10 @@
 #include <array>
 
 #include "base/checked.h"
+#include "base/limits.h"
 #include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
-#include "format/limits.h"
 #include "format/pickle/opcode.h"
 #include "format/pytorch/torch_dtype.h"
 #include "format/tensor_contents.h"

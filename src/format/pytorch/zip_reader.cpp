@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/saved_object.h"
 #include "format/zip/members.h"

@@ -5,11 +5,11 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/hash_index.h"
+#include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "format/json/reader.h"
-#include "format/limits.h"
 #include "format/repeated_names.h"
+#include "json/reader.h"
 
 namespace stfs {
 namespace {

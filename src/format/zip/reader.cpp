@@ -4,9 +4,9 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "format/formats.h"
-#include "format/limits.h"
 #include "io/cursor.h"
 #include "io/inflated.h"
 

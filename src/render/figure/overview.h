@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/checked.h"
-#include "view/places.h"
+#include "measure/extreme_positions.h"
 
 namespace stfs::figure {
 

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "base/unicode.h"
+#include "catalog/catalog.h"
+#include "catalog/quantised/dequantise.h"
+#include "catalog/ties.h"
 #include "content/generated_file.h"
-#include "model/catalog.h"
-#include "model/quantised/dequantise.h"
-#include "model/side_files.h"
-#include "model/ties.h"
+#include "export/side_files.h"
 #include "render/results.h"
 #include "runtime/lazy.h"
 #include "tree/hierarchy.h"

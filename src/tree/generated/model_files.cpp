@@ -8,7 +8,7 @@
 #include "base/unicode.h"
 #include "content/joined.h"
 #include "content/lines.h"
-#include "format/json/writer.h"
+#include "json/writer.h"
 #include "tree/generated/readme.h"
 
 namespace stfs {

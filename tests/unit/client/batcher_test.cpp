@@ -9,7 +9,7 @@
 namespace stfs::client {
 namespace {
 
-class RecordingFolder final : public Folder {
+class RecordingFolder final : public ModelAccess {
  public:
   ContentPtr open(const std::string& /*path*/, std::optional<uint64_t> /*size*/) const override {
     return nullptr;
@@ -33,7 +33,7 @@ class RecordingFolder final : public Folder {
 };
 
 // `count` items, of which `sharing` in a row have the same handle.
-void send(const Folder& folder, size_t count, std::string_view path, uint64_t length,
+void send(const ModelAccess& folder, size_t count, std::string_view path, uint64_t length,
           size_t sharing) {
   Batcher batcher(folder, {});
   for (size_t i = 0; i < count; ++i) {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "model/load.h"
+#include "catalog/load.h"
 #include "support/failure.h"
 #include "support/temporary_folder.h"
 

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <random>
 
+#include "measure/passes.h"
 #include "runtime/parallel.h"
 #include "support/stored_array.h"
-#include "view/scan.h"
 #include "view/tensor_content.h"
 
 namespace stfs::test {

@@ -1,0 +1,1 @@
+stfs_library(catalog stfs_discover PkgConfig::pcre2 SUBFOLDERS edits loose quantised)

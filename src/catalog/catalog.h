@@ -1,0 +1,87 @@
+// A model as a list of named tensors. Loading makes one from files, each edit (catalog/edits.h)
+// makes one from another, and a Tree shows one. Past this point, nothing knows a file format.
+#pragma once
+
+#include <list>
+#include <set>
+
+#include "catalog/entry.h"
+#include "catalog/options.h"
+#include "discover/folder_rules.h"
+
+namespace stfs {
+
+struct Totals {
+  uint64_t tensors = 0;
+  uint64_t elements = 0;  // These two saturate at `max_size`.
+  uint64_t bytes = 0;
+
+  std::string summary() const;  // "76 tensors, 81.9M parameters, 312.5 MiB"
+};
+
+struct Catalog {
+  std::string path;  // The file, index or folder that was asked for.
+  FolderPtr folder;  // Null unless a folder was asked for.
+  ReadOptions options;
+  std::vector<WeightFile> files;
+  std::vector<Component> components;
+  std::vector<Entry> entries;     // No name is repeated within a component.
+  std::span<const Entry> stored;  // The entries before any edit; empty unless some may be codes.
+  std::list<Derived> derived;     // For the entries that point to one.
+  Arena arena;                    // For new names, and the entries that derived ones are made from.
+  std::vector<Catalog> patches;   // They own what patched entries point to.
+  std::vector<Finding> findings;
+  // The paths of the weight files that it stands for: those chosen, their twins, and links to them.
+  std::set<std::string> weight_paths;
+  // What the edits took out, so that checksums of data that is never read are not insisted on.
+  std::vector<Entry> filtered_out;
+  std::vector<Entry> replaced;  // By a patch, or by a view of only some elements.
+  timespec edited_at{};
+
+  // Whether everyone could read every file that it was made from.
+  bool is_public() const { return options.opener->is_public(); }
+
+  // A tensor is known by its position.
+  uint32_t size() const { return entries.size(); }
+  const Entry& operator[](uint32_t position) const { return entries[position]; }
+
+  // Makes `entry` show what an edit has made, under the same name.
+  void derive(Entry& entry, Derived made);
+
+  std::vector<const WeightFile*> files_and_patches() const;
+
+  std::span<const WeightFile> files_of(const Component& component) const {
+    return std::span(files).subspan(component.first_file, component.file_count);
+  }
+
+  uint16_t component_of(const WeightFile& file) const;  // One of `files`.
+
+  const std::string& component_path(const Entry& entry) const {
+    return components[entry.component()].path;
+  }
+
+  // The name, after "COMPONENT/" if it has one.
+  std::string full_name(const Entry& entry) const;
+
+  bool is_dequantised() const {
+    return std::ranges::any_of(
+        components, [](const Component& each) { return each.dequantised_to.has_value(); });
+  }
+
+  // A sentence for each reason why some tensors have bytes but no values.
+  std::vector<std::string> unknown_values() const;
+
+  // "; did you mean 'a'?" with the nearest full names, or nothing.
+  std::string suggest_name(std::string_view typed) const;
+
+  Totals add_up() const;
+  std::vector<const Source*> sources() const;
+  timespec modified() const;  // Of the newest file.
+
+  // An edited or renamed tensor is new, so that rsync does not keep an older copy of the same size.
+  timespec modified(const Entry& entry) const {
+    return entry.is_edited() || entry.is_renamed() ? edited_at : entry.source().modified();
+  }
+};
+
+}  // namespace stfs

@@ -1,0 +1,114 @@
+#include "catalog/edits.h"
+
+#include <algorithm>
+
+#include "base/hash_index.h"
+#include "base/text.h"
+#include "catalog/edits/filter.h"
+#include "catalog/edits/patch.h"
+#include "catalog/edits/rename.h"
+#include "catalog/edits/stored_codes.h"
+#include "catalog/edits/views.h"
+#include "catalog/quantised/dequantise.h"
+
+namespace stfs {
+namespace {
+
+bool looks_quantised(const Entry& entry) {
+  const DtypeKind kind = kind_of(entry.dtype());
+  if (kind == DtypeKind::blocks || entry.role() == Role::codes) return true;
+  if (bits_of(entry.dtype()) <= 8 && (kind == DtypeKind::floating || kind == DtypeKind::opaque))
+    return true;
+  if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
+  // Integers alone mean nothing: position ids, masks and step counters are integers too.
+  const std::string_view last = entry.name().substr(entry.name().rfind('.') + 1);
+  return last.find("weight") != last.npos || last.ends_with("blocks") || last == "qzeros" ||
+         (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
+}
+
+// Other schemes keep their scales in tensors that are shown; PyTorch keeps them in the pickle.
+void warn_of_unapplied_scales(Catalog& catalog) {
+  Findings findings(catalog.findings, false);
+  std::optional<std::string_view> advice;
+  for (const WeightFile& file : catalog.files) {
+    if (file.quantisations.empty() || catalog.components[catalog.component_of(file)].dequantised_to)
+      continue;
+    if (!advice) advice = dequantise_advice(catalog);
+    const size_t first_new = catalog.findings.size();
+    for (const TorchQuantisation& each : file.quantisations) {
+      findings.omit_tensor(
+          std::string(each.name),
+          "{}: tensor {} is quantised; its stored integers are shown, without their scale and zero "
+          "point{}",
+          file.source->path(), quote(each.name), *advice);
+    }
+    for (Finding& finding : std::span(catalog.findings).subspan(first_new))
+      finding.component = catalog.component_of(file);
+  }
+}
+
+Catalog strip(Catalog catalog, const std::string& prefix) {
+  HashIndex seen(catalog.size());
+  bool found_prefix = false;
+  for (uint32_t i = 0; i < catalog.size(); ++i) {
+    Entry& entry = catalog.entries[i];
+    if (entry.name().starts_with(prefix)) {
+      entry.rename(entry.name().substr(prefix.size()));
+      found_prefix = true;
+    }
+    const auto same_name = [&](uint32_t other) {
+      return catalog[other].name() == entry.name() &&
+             catalog[other].component() == entry.component();
+    };
+    if (seen.insert(random_hash(entry.name(), entry.component()), i, same_name)) {
+      fail(EINVAL, "{}: strip= would give {} the name of tensor {}; exclude= one of them",
+           catalog.path, quote(prefix + std::string(entry.name())),
+           quote(catalog.full_name(entry)));
+    }
+  }
+  if (!found_prefix) {
+    Findings(catalog.findings, false)
+        .warn("{}: strip= changes nothing, as no name starts with {}", catalog.path, quote(prefix));
+  }
+  return catalog;
+}
+
+Catalog cast(Catalog catalog, Dtype dtype) {
+  const auto quantised = std::ranges::find_if(catalog.entries, looks_quantised);
+  if (quantised != catalog.entries.end()) {
+    Findings(catalog.findings, false)
+        .warn("{} is quantised ({} is {}): dtype= leaves such weights alone{}{}", catalog.path,
+              quote(catalog.full_name(*quantised)), code_of(quantised->dtype()),
+              quantised->role() == Role::codes ? ", and their helpers too" : "",
+              dequantise_advice(catalog));
+  }
+  for (Entry& entry : catalog.entries) {
+    if (is_conversion_target(entry.dtype()) && !entry.has_final_dtype()) entry.show_as(dtype);
+  }
+  return catalog;
+}
+
+}  // namespace
+
+Catalog apply_edits(Catalog catalog, const EditOptions& options) {
+  std::timespec_get(&catalog.edited_at, TIME_UTC);
+  if (options.dequantise || options.decodes_unasked())
+    catalog = dequantise(std::move(catalog), options);
+  std::optional<StoredCodes> codes;
+  if (!options.dequantise) {
+    codes.emplace(catalog);
+    warn_of_unapplied_scales(catalog);
+  }
+  if (options.filters()) catalog = filter(std::move(catalog), options);
+  if (codes) codes->follow_filter(catalog);
+  if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
+  if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
+  if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
+  if (codes) codes->note_inconsistencies(catalog);
+  if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
+  for (const std::string& source : options.patches)
+    catalog = apply_patch(std::move(catalog), source, options);
+  return catalog;
+}
+
+}  // namespace stfs

@@ -1,0 +1,111 @@
+#include "catalog/load.h"
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "catalog/loose/folder.h"
+#include "catalog/merge.h"
+#include "discover/folder_rules.h"
+#include "format/formats.h"
+
+namespace stfs {
+namespace {
+
+[[noreturn]] void refuse_distributed(const std::string& part, const Folder& folder) {
+  fail(ENOTSUP,
+       "{} is a part of a distributed checkpoint, whose tensors are cut up between files; make one "
+       "file of it with: python -m torch.distributed.checkpoint.format_utils dcp_to_torch {} "
+       "model.pt",
+       part, shell_word(folder.path()));
+}
+
+void load_file(Catalog& catalog, Location location, Loading& loading) {
+  if (is_distcp(catalog.path)) refuse_distributed(catalog.path, *location.folder);
+  if (is_json_text(*location.file)) {
+    if (std::optional<ShardIndex> index = ShardIndex::read(*location.file)) {
+      return merge_selection(catalog, select_by_index(location.folder, std::move(*index)), loading);
+    }
+  }
+  WeightFile file = read_weight_file(std::move(location.file), loading.partial, loading.reserve);
+  if (!file.part) return add_component(catalog, {"", location.folder}, {&file, 1});
+
+  const FileSet set = set_around(*location.folder, std::filesystem::path(catalog.path).filename());
+  check_numbering(*location.folder, set, loading.findings);
+  merge_selection(catalog, {Component{"", location.folder}, std::nullopt, {set}}, loading);
+}
+
+// For a folder that gave no tensors. Returns if there is nothing better to say than that.
+void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const FileUse& use) {
+  std::string example;
+  for (const SearchedFolder& searched : search.folders) {
+    for (const FoundFile& file : searched.files) {
+      const std::string path = searched.folder->path_of(file.item.name);
+      if (is_distcp(path)) refuse_distributed(path, *searched.folder);
+      if (!example.empty()) continue;
+      example = file.foreign_format.empty()
+                    ? ", such as " + path
+                    : fmt::format(" ({} is there, but {} files cannot be mounted)", path,
+                                  file.foreign_format);
+    }
+  }
+  if (!use.foreign.empty()) throw Damage(use.foreign.begin()->second.what());
+  if (!use.chosen.empty()) return;
+  if (catalog.folder->has("data.pkl")) {
+    fail(ENOENT, "{} is a PyTorch checkpoint that was unpacked; use the file that it came from",
+         catalog.path);
+  }
+  fail(ENOENT,
+       "{} holds no weights: no .safetensors, .sft, .bin, .pt, .pth, .ckpt or .gguf file is in it "
+       "or in its direct subfolders, nor a loose tensor (NAME.npy, or raw bytes with user.shape "
+       "and user.dtype, which cp -a keeps); name the model's own folder, or the file itself{}",
+       catalog.path, example);
+}
+
+void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading) {
+  // If all that was chosen proves foreign, the rules get another try without it.
+  std::set<std::string> ignored;
+  do {
+    for (const auto& [path, foreign] : loading.use.foreign) ignored.insert(path);
+    for (const Selection& selection :
+         select_weights(catalog.folder, options, ignored, loading.findings)) {
+      merge_selection(catalog, selection, loading);
+    }
+  } while (loading.use.chosen.empty() && loading.use.foreign.size() > ignored.size());
+
+  const WeightSearch search = search_for_weights(catalog.folder, options.variant);
+  if (loading.use.chosen.empty()) load_loose_folder(catalog, search, loading);
+  if (catalog.entries.empty()) explain_emptiness(catalog, search, loading.use);
+  report_unused_files(catalog, search, loading.use);
+}
+
+}  // namespace
+
+Catalog load_catalog(Location location, const ReadOptions& options) {
+  Catalog catalog;
+  catalog.options = options;
+  if (!options.opener) {
+    catalog.options.opener = std::make_shared<Opener>();
+    location = catalog.options.opener->watch(std::move(location));
+  }
+  Findings findings(catalog.findings, options.partial);
+  Loading loading{options.partial, findings};
+  if (location.file) {
+    catalog.path = location.file->path();
+    load_file(catalog, std::move(location), loading);
+  } else {
+    catalog.path = location.folder->path();
+    catalog.folder = location.folder;
+    load_folder(catalog, options, loading);
+  }
+
+  if (catalog.entries.empty() && findings.saw_damage()) {
+    const auto first = std::ranges::find(catalog.findings, Severity::damage, &Finding::severity);
+    fail_damaged("no tensor of {} is intact: {}", catalog.path, first->text);
+  }
+  if (catalog.files.empty()) {
+    fail_damaged("{}: the index names no files; download it again", catalog.path);
+  }
+  return catalog;
+}
+
+}  // namespace stfs

@@ -1,0 +1,12 @@
+// A folder of loose tensors as a model, such as `cp -a` makes of a mount. Subfolders are
+// components.
+#pragma once
+
+#include "catalog/merge.h"
+
+namespace stfs {
+
+// Adds nothing if the folder has no loose tensors, or if `search` found other weights in it.
+void load_loose_folder(Catalog& catalog, const WeightSearch& search, Loading& loading);
+
+}  // namespace stfs

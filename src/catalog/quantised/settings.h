@@ -1,0 +1,69 @@
+// What a component's configs, side files and headers say about its quantisation. They never decide
+// which layers are quantised: a layer's own tensors do.
+#pragma once
+
+#include <map>
+
+#include "catalog/catalog.h"
+#include "catalog/quantised/targets.h"
+#include "json/document.h"
+
+namespace stfs::quantised {
+
+// The files beside config.json that only describe a quantisation.
+inline constexpr std::array<std::string_view, 5> settings_files = {
+    "quantize_config.json", "quant_config.json", "hf_quant_config.json", "quantization_config.json",
+    "quanto_qmap.json"};
+
+// The key of a safetensors header in which ComfyUI lists its layers' formats.
+inline constexpr std::string_view comfyui_metadata_key = "_quantization_metadata";
+
+// The keys of a header that only describe a quantisation.
+inline constexpr std::array<std::string_view, 2> settings_keys = {comfyui_metadata_key,
+                                                                  "quantization_config"};
+
+// One place that says that the model is quantised.
+struct Declaration {
+  enum class Place : uint8_t { config, inner_config, side_file, header };
+
+  std::string path;  // Of the file.
+  Place place;
+  std::string method;  // In lower case; empty if nothing tells.
+  json::Node config;
+};
+
+struct Purpose {
+  // If the catalog is a patch: the model that it is for, whose settings stand in for missing ones.
+  const Catalog* model = nullptr;
+  // Nothing will be decoded. So a private config is an error, since reading it would make the mount
+  // private; and most layers that need a read are passed over.
+  bool is_trial = false;
+};
+
+struct Settings {
+  // Fails with Damage if a file is not JSON.
+  Settings(const Catalog& catalog, const Component& component, const Purpose& purpose);
+
+  // A key of the first declaration that has it.
+  json::Node operator[](std::string_view key) const;
+
+  bool is_declared() const { return !declarations.empty(); }
+  bool declares(std::string_view wanted) const {
+    return std::ranges::count(declarations, wanted, &Declaration::method) > 0;
+  }
+
+  std::vector<Declaration> declarations;  // Those in force, the most binding first.
+  std::string method;                     // Of the first.
+  std::string refusal;  // Empty unless no layer can be trusted to mean what it seems to.
+  std::optional<Dtype> dtype;
+  bool has_conv1d = false;  // It is of GPT-2's family, whose matrices are [in,out].
+
+  std::vector<const Source*> shown_beside;  // In a trial: the weights, which limit what is read.
+  std::vector<json::Document> documents;    // Which the nodes point into.
+  json::Node mlx;
+  std::map<std::string_view, json::Node> layers;  // By name: MLX's overrides, or ComfyUI's formats.
+  Targets targets;
+  std::map<std::pair<const Source*, std::string_view>, const TorchQuantisation*> torch_tensors;
+};
+
+}  // namespace stfs::quantised

@@ -1,0 +1,1 @@
+stfs_library(discover stfs_format stfs_remote)

@@ -1,0 +1,44 @@
+// The rules that decide which files of a folder make up the model. Only names and indexes are read.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "discover/file_sets.h"
+#include "discover/location.h"
+#include "discover/shard_index.h"
+#include "format/findings.h"
+#include "tensor/dtype.h"
+
+namespace stfs {
+
+// Tensors whose names are apart from the rest, such as a pipeline's "unet".
+struct Component {
+  std::string path;  // In the mount; empty for the top.
+  FolderPtr folder;  // Where its files were found.
+  size_t first_file = 0;
+  size_t file_count = 0;
+  std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
+  // Its tensors hold their own scales, as GGUF's blocks do, so no config speaks of them.
+  bool needs_no_config = false;
+  bool has_index = false;
+  bool is_named_for_its_file = false;  // It is apart only because names clash between files.
+};
+
+// The chosen weights of one folder. With an index there is one set, in the order of its shards.
+struct Selection {
+  Component component;
+  std::optional<ShardIndex> index;
+  std::vector<FileSet> sets;
+  std::vector<std::string> twins;  // The paths of its other quantisations, which are left out.
+};
+
+// Gives none if the folder holds no weights. `ignored` has paths that are known not to be any.
+std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
+                                      const std::set<std::string>& ignored, Findings& findings);
+
+Selection select_by_index(FolderPtr folder, ShardIndex index);
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(export stfs_catalog)

@@ -1,0 +1,42 @@
+// One part of an export in one format: which tensors it holds, and in which shards.
+#pragma once
+
+#include "export/parts.h"
+
+namespace stfs {
+
+// Making one takes a pass over the names. The files' headers are made only when they are asked for.
+class ExportWeights {
+ public:
+  // `options` outlives it. Fails with EINVAL if shard= would make too many files.
+  ExportWeights(ExportPartPtr part, const WeightFormat& format, const ExportOptions& options);
+
+  size_t file_count() const { return starts_.size() - 1; }
+  std::string file_name(size_t file) const;
+  ContentPtr make_file(size_t file) const;
+
+  // For more than one file, whose names are given.
+  std::string index_name() const;
+  ContentPtr make_index(const std::vector<std::string>& file_names) const;
+
+  // A sentence for each tensor that the format cannot hold.
+  const std::vector<std::string>& omissions() const { return omissions_; }
+
+ private:
+  const Entry& entry(uint32_t tensor) const { return (*part_->catalog)[tensor]; }
+  std::string_view unsupported_reason(uint32_t tensor) const;
+  void collect_metadata(const ExportOptions& options);
+  void cut_into_shards(const ExportOptions& options, bool may_cut);
+  std::vector<uint32_t> tensors_in(size_t file) const;
+
+  ExportPartPtr part_;
+  const FormatWriter& writer_;
+  std::string whole_name_;
+  MetadataView metadata_;
+  std::set<uint32_t> aliases_;  // The later names of tensors that are held once.
+  std::multimap<uint32_t, uint32_t> aliases_in_file_;  // By first name, if the format has aliases.
+  std::vector<size_t> starts_;  // Of each file among the part's tensors, and the end.
+  std::vector<std::string> omissions_;
+};
+
+}  // namespace stfs

@@ -1,0 +1,62 @@
+// Requests with their redirects, retries and credentials.
+#pragma once
+
+#include <functional>
+
+#include "io/remote/http/connections.h"
+#include "io/remote/http/secrets.h"
+
+namespace stfs::http {
+
+struct Credentials {
+  std::string origin;                  // Of the Hub or its mirror. Empty for a plain address.
+  std::function<std::string()> token;  // Asked each time, since a login renews it. It may be empty.
+
+  // Whether this server may be given the token. A mirror may redirect to the Hub itself.
+  bool are_for(const Url& url) const;
+};
+
+struct Attempt {
+  Seconds timeout;
+  bool has_made_progress = false;  // Which renews the retries.
+  Secrets secrets;                 // Those that were sent, which a server may repeat.
+};
+
+class Client {
+ public:
+  explicit Client(Credentials credentials = {}) : credentials_(std::move(credentials)) {}
+
+  // Runs `work` until it throws no Transient, with growing waits, up to five times. Any Error that
+  // is left becomes Unavailable, with "cannot read SUBJECT: " before its message, and
+  // without the attempt's secrets.
+  static void persist(const std::string& subject, FunctionRef<void(Attempt&)> work);
+
+  // Follows redirects for as long as `follows` agrees, which is given each one and its target.
+  Reply send(Request request, Attempt& attempt, Receiver receive,
+             FunctionRef<bool(const Reply&, const Url&)> follows);
+  Reply send(Request request, Attempt& attempt, Receiver receive) {
+    return send(std::move(request), attempt, receive,
+                [](const Reply&, const Url&) { return true; });
+  }
+
+  // Throws what a reply that is no success means to a user.
+  [[noreturn]] void refuse(const Reply& reply) const;
+
+ private:
+  Reply send_one_hop(const Request& request, Attempt& attempt, Receiver receive);
+  std::string token_for(const Url& url) const;
+  std::string advice_on_access(const Url& url) const;
+
+  Credentials credentials_;
+  Connections connections_;
+  std::mutex mutex_;
+  std::string rejected_token_;  // A token that got a 401 where a request without it did not.
+};
+
+// Where a redirect leads. Fails unless that is HTTP or HTTPS, and as secure as where it came from.
+Url target_of(const Reply& redirect);
+
+// Nothing unless all of `text` is a decimal number.
+std::optional<uint64_t> parse_count(std::string_view text);
+
+}  // namespace stfs::http

@@ -1,0 +1,55 @@
+// A Source that is a file on a server. It notices sequential readers, and reads ahead of each by a
+// quarter of what it has read. So a long read soon has many requests in flight, and a slice costs
+// little more than itself.
+#pragma once
+
+#include <array>
+
+#include "io/remote/fetcher.h"
+#include "io/source.h"
+
+namespace stfs {
+
+class RemoteSource final : public Source {
+ public:
+  struct Facts {
+    // The same text only for the same bytes. It has no password. Empty if nothing is to be cached.
+    std::string identity;
+    time_t modified;
+    bool is_public;
+    // For a command that hashes a file and reads it too: a block that is fetched twice must be the
+    // same both times, or the hash would vouch for other bytes than were read.
+    bool compares_refetches = false;
+  };
+
+  // `start` is what a probe has fetched.
+  RemoteSource(std::shared_ptr<http::RangedFile> remote, std::shared_ptr<BlockCache> cache,
+               const Facts& facts, Bytes start = {});
+
+  uint64_t size() const override { return fetcher_.remote().size(); }
+  timespec modified() const override { return {modified_, 0}; }
+  bool is_public() const override { return is_public_; }
+  bool is_remote() const override { return true; }
+  void verify() const override { fetcher_.remote().verify(); }
+  std::string published_sha256() const override { return fetcher_.remote().published_sha256(); }
+  void drop_cached_bytes() const override { fetcher_.forget(); }
+  void prefetch(uint64_t offset, uint64_t length) const override;
+
+ private:
+  struct Stream {
+    uint64_t end = 0;       // Of its furthest read.
+    uint64_t length = 0;    // How much it has read.
+    uint64_t frontier = 0;  // The end of what was asked for ahead of it.
+  };
+
+  void fetch(uint64_t offset, MutableBytes out) const override;
+  void follow_stream(uint64_t offset, uint64_t end) const;
+
+  mutable Fetcher fetcher_;
+  time_t modified_;
+  bool is_public_;
+  mutable std::mutex mutex_;
+  mutable std::array<Stream, 16> streams_;  // The most recent first.
+};
+
+}  // namespace stfs

@@ -1,0 +1,1 @@
+stfs_library(json stfs_base simdjson::simdjson)

@@ -1,0 +1,1 @@
+stfs_library(measure stfs_view)
