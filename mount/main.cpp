@@ -18,7 +18,7 @@
 #include "mount/log.h"
 #include "mount/operations/ioctls.h"
 #include "mount/serve.h"
-#include "tree/generated/readme.h"
+#include "tree/generated/generated.h"
 
 namespace stfs {
 namespace {

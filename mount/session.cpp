@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "mount/diagnosis.h"
 #include "mount/log.h"
-#include "mount/operations/operations.h"
+#include "mount/operations/filesystem.h"
 
 namespace stfs {
 namespace {

@@ -1,7 +1,6 @@
 // Extended attributes.
 #include "mount/dispatch/reply.h"
 #include "mount/operations/filesystem.h"
-#include "mount/operations/operations.h"
 
 namespace stfs {
 namespace {

@@ -9,7 +9,6 @@
 #include "content/read_ahead.h"
 #include "mount/dispatch/reply.h"
 #include "mount/operations/filesystem.h"
-#include "mount/operations/operations.h"
 #include "mount/requester.h"
 
 namespace stfs {

@@ -2,15 +2,79 @@
 #pragma once
 
 #include <fuse_lowlevel.h>
-
+#include <map>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+#include "content/content.h"
 #include "mount/access.h"
 #include "mount/dispatch/slow_reads.h"
 #include "mount/heap.h"
 #include "mount/operations/ioctls.h"
-#include "mount/operations/open_files.h"
 #include "tree/tree.h"
+#include "tree/view_table.h"
 
 namespace stfs {
+
+// The contents behind the kernel's file handles. They are owned here, not by the handle, because
+// a mount that ends abruptly releases none of them.
+struct Handle {
+  explicit Handle(ContentPtr opened) : content(std::move(opened)) {}
+
+  const ContentPtr content;
+  const Cost cost = content->cost();
+  // Held shared from the start of a lent reply until it is known whether its bytes were right.
+  std::shared_mutex lending;
+};
+
+class OpenFiles {
+ public:
+  uint64_t add(ContentPtr content) {
+    auto handle = std::make_shared<Handle>(std::move(content));
+    const std::lock_guard lock(mutex_);
+    handles_.emplace(++last_number_, std::move(handle));
+    return last_number_;
+  }
+
+  std::shared_ptr<Handle> find(uint64_t number) const {
+    const std::lock_guard lock(mutex_);
+    return handles_.at(number);
+  }
+
+  // The handle ends after the lock is released, since it may wait for what it was making ahead.
+  void remove(uint64_t number) {
+    decltype(handles_)::node_type closed;
+    const std::lock_guard lock(mutex_);
+    closed = handles_.extract(number);
+  }
+
+  // A file is spoilt, for good, once it may have given wrong bytes.
+  void spoil(Inode inode) noexcept {
+    const std::lock_guard lock(mutex_);
+    try {
+      spoilt_.insert(inode);
+    } catch (const std::bad_alloc&) {
+      is_all_spoilt_ = true;
+    }
+  }
+
+  bool is_spoilt(Inode inode) const {
+    const std::lock_guard lock(mutex_);
+    return is_all_spoilt_ || spoilt_.contains(inode);
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    handles_.clear();
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<uint64_t, std::shared_ptr<Handle>> handles_;
+  uint64_t last_number_ = 0;
+  std::set<Inode> spoilt_;
+  bool is_all_spoilt_ = false;
+};
 
 struct Filesystem {
   const Tree& tree;
@@ -33,5 +97,13 @@ struct Filesystem {
 inline Filesystem& filesystem_of(fuse_req_t request) {
   return *static_cast<Filesystem*>(fuse_req_userdata(request));
 }
+
+// The FUSE callbacks, by family. They translate, and leave every decision to the tree.
+fuse_lowlevel_ops operations();
+
+void add_name_operations(fuse_lowlevel_ops& operations);
+void add_file_operations(fuse_lowlevel_ops& operations);
+void add_attribute_operations(fuse_lowlevel_ops& operations);
+void add_ioctl_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace stfs

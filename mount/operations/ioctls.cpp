@@ -2,7 +2,6 @@
 
 #include "mount/log.h"
 #include "mount/operations/filesystem.h"
-#include "mount/operations/operations.h"
 #include "runtime/cancellation.h"
 
 namespace stfs {

@@ -3,7 +3,6 @@
 #include "base/scratch.h"
 #include "mount/dispatch/reply.h"
 #include "mount/operations/filesystem.h"
-#include "mount/operations/operations.h"
 
 namespace stfs {
 namespace {

@@ -1,4 +1,4 @@
-#include "mount/operations/operations.h"
+#include "mount/operations/filesystem.h"
 
 #include <sys/statvfs.h>
 

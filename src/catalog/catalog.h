@@ -3,8 +3,8 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <set>
-
 #include "catalog/entry.h"
 #include "catalog/options.h"
 #include "discover/folder_rules.h"
@@ -83,5 +83,13 @@ struct Catalog {
     return entry.is_edited() || entry.is_renamed() ? edited_at : entry.source().modified();
   }
 };
+
+// Tensors that have several names, as a language model's embedding and its head often do.
+//
+// From the position of each later name to that of the first, in the order of the source.
+using Ties = std::map<uint32_t, uint32_t>;
+
+// It reads no data: equal values that are stored twice are not tied.
+Ties find_ties(const Catalog& catalog);
 
 }  // namespace stfs

@@ -4,11 +4,9 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
-#include "catalog/edits/filter.h"
+#include "catalog/edits.h"
 #include "catalog/edits/patch.h"
-#include "catalog/edits/rename.h"
 #include "catalog/edits/stored_codes.h"
-#include "catalog/edits/views.h"
 #include "catalog/quantised/dequantise.h"
 
 namespace stfs {

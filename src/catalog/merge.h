@@ -5,8 +5,14 @@
 #include "catalog/unused_files.h"
 #include "discover/folder_rules.h"
 #include "format/budget.h"
+#include "format/weight_file.h"
 
 namespace stfs {
+
+// Files that say which part of a set they are, as GGUF's do, must agree with each other.
+//
+// A file without a source was found damaged already.
+void check_parts(std::span<const WeightFile> files, Findings& findings);
 
 // What the files of one model share while they are read.
 struct Loading {

@@ -3,7 +3,8 @@
 
 #include <optional>
 #include <string>
-
+#include "base/error.h"
+#include "client/safetensors_fs.h"
 #include "content/content.h"
 #include "ioctl/safetensors_fs_ioctl.h"
 
@@ -31,5 +32,11 @@ class ModelAccess {
   // EOPNOTSUPP means that no daemon can be reached.
   virtual void ioctl(const std::string& path, unsigned command, stfs_head& head) const = 0;
 };
+
+// Whether each target's file exists, and has the size and dtype that the target expects.
+//
+// Fails for the first target that is wrong. It needs no GPU. Returns why the daemon takes no GPU
+// commands from us, if it said so.
+std::optional<Error> check_files(const ModelAccess& folder, std::span<const stfs_target> targets);
 
 }  // namespace stfs::client

@@ -1,8 +1,8 @@
 #include "content/joined.h"
-
 #include <algorithm>
-
-#include "content/offsets.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "content/joined.h"
 
 namespace stfs {
 namespace {
@@ -44,7 +44,48 @@ class Joined final : public Content {
   Offsets offsets_;
 };
 
+class Lines final : public Content {
+ public:
+  Lines(size_t count, std::function<std::string(size_t)> line)
+      : line_(std::move(line)), offsets_(count, [&](size_t i) { return line_(i).size(); }) {}
+
+  uint64_t size() const override { return offsets_.total(); }
+
+  void read(uint64_t offset, MutableBytes out) const override {
+    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
+      copy_piece(line_(i), skipped, piece);
+    });
+  }
+
+ private:
+  std::function<std::string(size_t)> line_;
+  Offsets offsets_;
+};
+
 }  // namespace
+
+Offsets::Offsets(size_t count, FunctionRef<uint64_t(size_t)> length_of) : starts_(count + 1) {
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<uint64_t> end = checked_add(starts_[i], length_of(i));
+    if (!end) fail(EFBIG, "the file's size overflows");
+    starts_[i + 1] = *end;
+  }
+}
+
+size_t Offsets::piece_at(uint64_t offset) const {
+  return std::upper_bound(starts_.begin(), starts_.end(), offset) - starts_.begin() - 1;
+}
+
+void Offsets::for_each_piece(uint64_t offset, MutableBytes out,
+                             FunctionRef<void(size_t, uint64_t, MutableBytes)> read) const {
+  while (!out.empty()) {
+    const size_t piece = piece_at(offset);
+    const size_t length = std::min<uint64_t>(out.size(), starts_[piece + 1] - offset);
+    read(piece, offset - starts_[piece], out.first(length));
+    offset += length;
+    out = out.subspan(length);
+  }
+}
 
 ContentPtr make_literal(std::string bytes) {
   return std::make_shared<Literal>(std::move(bytes));
@@ -58,6 +99,10 @@ MutableBytes copy_piece(std::string_view piece, uint64_t skipped, MutableBytes o
   const size_t length = std::min<uint64_t>(piece.size() - skipped, out.size());
   std::copy_n(bytes_of(piece).data() + skipped, length, out.data());
   return out.subspan(length);
+}
+
+ContentPtr make_lines(size_t count, std::function<std::string(size_t)> line) {
+  return std::make_shared<Lines>(count, std::move(line));
 }
 
 }  // namespace stfs

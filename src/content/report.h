@@ -6,7 +6,7 @@
 #include <string>
 
 #include "content/content.h"
-#include "content/offsets.h"
+#include "content/joined.h"
 
 namespace stfs {
 

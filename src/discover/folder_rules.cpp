@@ -9,7 +9,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "discover/file_name.h"
-#include "discover/gguf_variants.h"
+#include "discover/folder_rules.h"
 #include "format/formats.h"
 
 namespace stfs {

@@ -1,4 +1,4 @@
-#include "discover/gguf_variants.h"
+#include "discover/folder_rules.h"
 
 #include <algorithm>
 #include <array>

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "format/formats.h"
 #include "io/local/local_folder.h"
 #include "io/local/local_source.h"
 #include "io/remote/hub/hub_folder.h"
@@ -54,7 +55,10 @@ Location locate_anywhere(const std::string& source, const ReadOptions& options) 
     // The address is not repeated, since it may hold a password.
     const std::optional<http::Url> url = http::Url::parse(source);
     if (!url) fail(EINVAL, "the address of the model is malformed");
-    address = hub::address_of_page(*url);
+    address = hub::address_of_page(*url, [](std::string_view name) {
+      return name.ends_with(".json") ||
+             format_with_extension(name.substr(name.rfind('.') + 1)) != nullptr;
+    });
     if (!address) return locate_url(*url, options.cache, bool(options.on_wrong_download));
   }
   if (!address) return locate_locally(source, options.io);

@@ -8,7 +8,7 @@
 // The result is virtual files. A mount shows them, and write_files.h puts them on a disk.
 #pragma once
 
-#include "catalog/ties.h"
+#include "catalog/catalog.h"
 #include "content/generated_file.h"
 #include "export/side_files.h"
 

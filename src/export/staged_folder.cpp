@@ -69,7 +69,7 @@ bool move_without_replacing(const fs::path& from, const fs::path& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return true;
   if (errno != EINVAL) return false;
   if (link(from.c_str(), to.c_str()) == 0) return unlink(from.c_str()) == 0;
-  return errno != EEXIST && rename(from.c_str(), to.c_str()) == 0;
+  return errno != EEXIST && ::rename(from.c_str(), to.c_str()) == 0;
 }
 
 }  // namespace
@@ -175,7 +175,7 @@ bool StagedFolder::try_staging_beside(mode_t mode) {
 void StagedFolder::publish() {
   if (is_inside_) return move_names_up();
   flush(beside_, destination_);
-  if (rename(beside_.c_str(), destination_.c_str()) != 0) {
+  if (::rename(beside_.c_str(), destination_.c_str()) != 0) {
     if (errno != ENOTEMPTY && errno != EEXIST)
       fail_errno("cannot create {}", destination_.string());
     fail(ENOTEMPTY, "{} is not empty any more, so nothing was exported", destination_.string());

@@ -9,11 +9,10 @@
 #pragma once
 
 #include <sys/types.h>
-
 #include <filesystem>
 #include <vector>
-
 #include "base/descriptor.h"
+#include "content/content.h"
 
 namespace stfs {
 
@@ -58,5 +57,15 @@ class StagedFolder {
   Descriptor lifeline_;
   pid_t cleaner_ = -1;
 };
+
+// Writes contents into a folder on every core, and flushes them to the disk.
+struct FileToWrite {
+  std::filesystem::path path;  // Below the folder.
+  ContentPtr content;
+};
+
+// `mode` is that of the subfolders. `on_progress` gets each piece's size, from any thread.
+void write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
+                 FunctionRef<void(uint64_t)> on_progress);
 
 }  // namespace stfs

@@ -1,4 +1,4 @@
-#include "export/write_files.h"
+#include "export/staged_folder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -3,11 +3,11 @@
 
 #include <array>
 #include <optional>
-
 #include "content/content.h"
 #include "format/budget.h"
 #include "format/tensor_list.h"
 #include "format/weight_file.h"
+#include "io/source.h"
 
 namespace stfs {
 
@@ -65,5 +65,10 @@ WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
 // it joins shards, is an omission. Any other bytes are only odd.
 void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
                            Findings& findings);
+
+// Says what a file is instead, when no format recognises it. `start` is the file's first bytes.
+bool starts_like_json(std::string_view start);
+
+[[noreturn]] void refuse_unrecognised(const Source& source, std::string_view start);
 
 }  // namespace stfs

@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 #include <vector>
-
 #include "base/arena.h"
 #include "format/findings.h"
 #include "io/source.h"
@@ -76,5 +75,10 @@ struct WeightFile {
   std::vector<StoredTensor> tensors;
   std::vector<Finding> findings;
 };
+
+// A header that gives one name to two tensors does not say which of them counts.
+//
+// Reports them as damage, and takes the storage from both.
+void reject_repeated_names(WeightFile& file, Findings& findings);
 
 }  // namespace stfs

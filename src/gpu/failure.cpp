@@ -1,7 +1,5 @@
 #include "gpu/failure.h"
-
 #include <algorithm>
-
 #include "base/unicode.h"
 
 namespace stfs::gpu {

@@ -3,8 +3,8 @@
 
 #include <span>
 #include <string_view>
-
 #include "base/error.h"
+#include "base/text.h"
 #include "ioctl/safetensors_fs_ioctl.h"
 
 namespace stfs::gpu {
@@ -56,5 +56,17 @@ stfs_head failure_head(const std::exception& error) noexcept;
 // Fixed-size text fields. Writing cuts the text if it must, and pads with at least one zero byte.
 void set_field(std::span<char> field, std::string_view text);
 std::string_view field_text(std::span<const char> field);
+
+// What a caller may ask of a file before it is copied. The daemon and the client check it alike.
+inline void expect_size(std::string_view path, uint64_t size, uint64_t expected) {
+  if (size == expected) return;
+  fail(error_other_size, "{} has {} bytes, but {} were expected", quote(path), size, expected);
+}
+
+// An empty `expected` takes any dtype.
+inline void expect_dtype(std::string_view path, std::string_view dtype, std::string_view expected) {
+  if (expected.empty() || dtype == expected) return;
+  fail(error_other_dtype, "{} is {}, but {} was expected", quote(path), dtype, expected);
+}
 
 }  // namespace stfs::gpu

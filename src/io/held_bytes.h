@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string>
 
-#include "io/storage.h"
+#include "io/source.h"
 
 namespace stfs {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/function_ref.h"
-#include "io/storage.h"
+#include "io/source.h"
 
 namespace stfs {
 

@@ -2,12 +2,29 @@
 #pragma once
 
 #include <string>
-
+#include "base/function_ref.h"
 #include "content/content.h"
-#include "render/results.h"
+#include "tensor/kernels/statistics.h"
 #include "view/grammar.h"
+#include "view/tensor.h"
 
 namespace stfs {
+
+// Digests, statistics and pictures, each computed once. `key` must name the tensor uniquely.
+class Results {
+ public:
+  using Text = std::shared_ptr<const std::string>;
+
+  ~Results();
+
+  Text sha256(const std::string& key, const Tensor& tensor);
+  Text picture(const std::string& key, uint64_t size, FunctionRef<std::string()> draw);
+  Statistics statistics(const std::string& key, const Tensor& tensor);
+};
+
+// A real tensor as text: a line for each run of the last axis. All cells have one width, so any
+// offset leads straight to its element.
+ContentPtr make_number_table(Tensor tensor, char separator);
 
 struct View {
   Tensor tensor;

@@ -1,4 +1,4 @@
-#include "render/heat_map.h"
+#include "render/png.h"
 
 #include <algorithm>
 #include <cmath>

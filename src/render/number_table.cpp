@@ -1,4 +1,4 @@
-#include "render/number_table.h"
+#include "render/formats.h"
 
 #include <algorithm>
 #include <array>

@@ -1,13 +1,15 @@
-// PNG files with a palette, stored uncompressed so that their size is arithmetic.
+// Heat maps as PNG files.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
+#include "view/tensor.h"
 
 namespace stfs {
 
+// PNG files with a palette, stored uncompressed so that their size is arithmetic.
 struct Colour {
   uint8_t red, green, blue;
 };
@@ -22,5 +24,10 @@ struct Picture {
 
 uint64_t png_size(uint32_t width, uint32_t height);
 std::string encode_png(const Picture& picture, const Palette& palette);
+
+// A picture of a real tensor, with the last axis across: blue below zero, white at it, red above,
+// and green for NaN and infinity.
+uint64_t heat_map_size(const Tensor& tensor);
+std::string heat_map_png(Tensor tensor);
 
 }  // namespace stfs

@@ -1,4 +1,4 @@
-#include "render/results.h"
+#include "render/formats.h"
 
 #include "base/sha256.h"
 #include "measure/passes.h"

@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
-#include "format/npy/writer.h"
+#include "format/npy/npy.h"
 
 namespace stfs {
 

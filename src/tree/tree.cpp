@@ -10,8 +10,7 @@
 #include "catalog/edits.h"
 #include "catalog/load.h"
 #include "export/exports.h"
-#include "tree/generated/model_files.h"
-#include "tree/generated/reports.h"
+#include "tree/generated/generated.h"
 #include "tree/views.h"
 
 namespace stfs {

@@ -1,4 +1,4 @@
-#include "view/block_values.h"
+#include "view/computed_elements.h"
 
 #include <array>
 

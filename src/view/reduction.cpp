@@ -1,5 +1,5 @@
-#include "view/reduction.h"
 #include "view/computed_elements.h"
+#include "view/steps.h"
 
 #include <cmath>
 

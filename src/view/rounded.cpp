@@ -1,4 +1,4 @@
-#include "view/rounded.h"
+#include "view/computed_elements.h"
 
 #include <bit>
 #include <cmath>

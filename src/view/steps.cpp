@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "view/reduction.h"
+#include "view/steps.h"
 
 namespace stfs {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "io/touch_mapping.h"
 #include "tensor/kernels/blocks.h"
-#include "view/block_values.h"
+#include "view/computed_elements.h"
 
 namespace stfs {
 namespace {

@@ -1,4 +1,4 @@
-#include "catalog/edits/filter.h"
+#include "catalog/edits.h"
 
 #include "base/text.h"
 #include "catalog/edits/globs.h"

@@ -4,11 +4,11 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "catalog/catalog.h"
 #include "catalog/edits/patch_files.h"
 #include "catalog/edits/stored_codes.h"
 #include "catalog/load.h"
 #include "catalog/quantised/dequantise.h"
-#include "catalog/ties.h"
 #include "discover/file_name.h"
 #include "format/formats.h"
 

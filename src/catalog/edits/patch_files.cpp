@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "catalog/edits/stored_codes.h"
 #include "discover/file_name.h"
-#include "format/fortran/reader.h"
-#include "format/npy/reader.h"
-#include "view/rounded.h"
+#include "format/fortran/record.h"
+#include "format/npy/npy.h"
+#include "view/computed_elements.h"
 #include "view/steps.h"
 #include "view/stored_elements.h"
 

@@ -1,4 +1,4 @@
-#include "catalog/edits/rename.h"
+#include "catalog/edits.h"
 
 #include <cstring>
 

@@ -1,9 +1,9 @@
-#include "catalog/edits/views.h"
+#include "catalog/edits.h"
 
 #include "base/text.h"
+#include "catalog/catalog.h"
 #include "catalog/edits/globs.h"
 #include "catalog/edits/position_lists.h"
-#include "catalog/ties.h"
 
 namespace stfs {
 namespace {

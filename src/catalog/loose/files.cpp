@@ -7,7 +7,7 @@
 #include "base/file_names.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "format/npy/reader.h"
+#include "format/npy/npy.h"
 #include "view/grammar.h"
 
 namespace stfs {

@@ -7,7 +7,7 @@
 //   recipe.h       ...which says how to compute any value, and which
 //   real_values.h  follows, tile by tile, whenever the weight is read
 //
-// GGUF's blocks need none of that: a conversion gives their values (view/block_values.h).
+// GGUF's blocks need none of that: a conversion gives their values (view/computed_elements.h).
 //
 // Mounting reads no data, except for the few small tensors that hold a scheme's settings.
 #pragma once

@@ -3,10 +3,66 @@
 #pragma once
 
 #include <vector>
-
-#include "catalog/quantised/operand_reader.h"
+#include "base/scratch.h"
+#include "catalog/quantised/recipe.h"
+#include "tensor/kernels/dequantise.h"
 
 namespace stfs::quantised {
+
+// Reads any rectangle of an Operand as floats, however it is packed and wherever it is stored.
+struct Interval {
+  uint64_t first;
+  uint64_t count;
+
+  uint64_t end() const { return first + count; }
+};
+
+struct Rectangle {
+  Interval rows;
+  Interval columns;
+
+  uint64_t area() const { return rows.count * columns.count; }
+};
+
+class OperandReader {
+ public:
+  explicit OperandReader(const Operand& operand);
+
+  // The stored elements under a rectangle. They are a copy, so decoding touches no mapping.
+  class Tile {
+   public:
+    Tile(const OperandReader& reader, const Rectangle& numbers);
+
+    // From a row and a column of the whole matrix, which lie in the rectangle.
+    void decode(uint64_t row, uint64_t column, std::span<float> out) const;
+
+   private:
+    const std::byte* stored_row(uint64_t row) const;
+
+    const OperandReader& reader_;
+    Rectangle stored_;
+    Scratch bytes_;
+  };
+
+  void read(const Rectangle& numbers, std::span<float> out) const;
+  void prefetch(const Rectangle& numbers) const;
+
+ private:
+  Rectangle stored_under(const Rectangle& numbers) const;
+  std::optional<Box> box_of(const Rectangle& stored) const;
+  void fetch(const Rectangle& stored, MutableBytes out) const;
+
+  Operand operand_;
+  Tensor tensor_;
+  Dtype number_dtype_;
+  std::optional<std::pair<int64_t, int64_t>>
+      steps_;  // To the next row and column, if they are even.
+  std::optional<StreamDecoder> stream_;
+  std::array<float, 16> half_bytes_{};  // The values of codes that lie down columns of bytes.
+};
+
+// A run of a tensor's numbers, in row-major order.
+void read_numbers(const Entry& tensor, std::span<float> out, uint64_t first = 0);
 
 class TileDecoder {
  public:

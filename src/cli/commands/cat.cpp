@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "catalog/edits/position_lists.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/copy.h"
 #include "cli/commands/paths.h"
 
 namespace stfs {

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/terminal/progress_bar.h"
 #include "discover/weight_search.h"
-#include "format/zip/members.h"
+#include "format/zip/reader.h"
 #include "runtime/parallel.h"
 
 namespace stfs {

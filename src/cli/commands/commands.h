@@ -4,8 +4,9 @@
 #include <span>
 #include <string>
 #include <vector>
-
 #include "cli/terminal/output.h"
+#include "cli/terminal/progress_bar.h"
+#include "content/content.h"
 #include "tree/tree.h"
 
 namespace stfs {
@@ -49,5 +50,10 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
 int run_complete(const Streams& streams, const Operand& model, std::string_view start);
 // The same for the models in the local Hugging Face cache.
 int run_list_cached(const Streams& streams);
+
+// From a file of the tree to a stream.
+//
+// Exact, except that a terminal gets it as printable text. A slow content comes out as it is made.
+void copy(const Content& content, Output& out, ProgressBar* progress = nullptr);
 
 }  // namespace stfs

@@ -2,12 +2,12 @@
 #include "base/text.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/lost_values.h"
+#include "cli/commands/inspection.h"
 #include "cli/commands/paths.h"
 #include "cli/terminal/progress_bar.h"
 #include "discover/file_name.h"
 #include "export/exports.h"
-#include "export/write_files.h"
+#include "export/staged_folder.h"
 #include "format/formats.h"
 
 namespace stfs {

@@ -1,15 +1,16 @@
-// What `check` finds.
+// Passes over the values of a whole model, for `check` and `export`.
 #pragma once
 
 #include <deque>
 #include <string>
 #include <vector>
-
 #include "catalog/catalog.h"
 #include "catalog/options.h"
 
 namespace stfs {
 
+// What `check` finds.
+//
 // A model, as far as it is intact.
 struct Salvage {
   std::optional<Catalog> catalog;
@@ -39,5 +40,11 @@ struct Inspection {
 
 // Reads these tensors, and shows its progress on `progress_fd`.
 Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, int progress_fd);
+
+// Finds what the edits' conversions have done to values, beyond rounding them.
+//
+// Warnings of values that became infinite, and of tensors that became all zeros. It reads each
+// tensor that was narrowed or decoded.
+std::vector<Finding> find_lost_values(const Catalog& catalog, int progress_fd);
 
 }  // namespace stfs

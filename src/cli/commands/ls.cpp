@@ -3,7 +3,6 @@
 #include "base/checked.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/copy.h"
 #include "cli/layers/folding.h"
 #include "cli/terminal/table.h"
 #include "tree/tree.h"

@@ -4,7 +4,7 @@
 #include "client/cuda/copy.h"
 #include "client/mounted_folder.h"
 #include "client/source_folder.h"
-#include "gpu/cuda/device.h"
+#include "gpu/cuda/driver.h"
 #include "runtime/cancellation.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -1,7 +1,7 @@
 #include "client/cuda/copy.h"
 
-#include "client/check_files.h"
 #include "client/cuda/routes.h"
+#include "client/model_access.h"
 
 namespace stfs::client {
 namespace {

@@ -1,9 +1,19 @@
 // The `gpu-check` command.
 #pragma once
 
-#include "client/gpu_check/check.h"
+#include "client/gpu_check/findings.h"
 
 namespace stfs::gpu_check {
+
+// The check itself: it writes a checkpoint, serves it, and copies it to a GPU in every way.
+struct Settings {
+  int device = 0;
+  uint64_t mebibytes = 512;  // Of the largest tensor, which is also the one that is timed.
+  bool may_mount = true;
+};
+
+// If it fails, `findings` keeps what was found until then.
+void run_check(const Settings& settings, Findings& findings);
 
 // The flags that make this program play the other processes, where there is no mount.
 inline constexpr const char* relay_flag = "--relay";

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "format/gguf/keys.h"
 #include "format/gguf/types.h"
-#include "format/repeated_names.h"
+#include "format/weight_file.h"
 
 namespace stfs {
 namespace gguf {

@@ -1,4 +1,4 @@
-#include "format/npy/dtypes.h"
+#include "format/npy/npy.h"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "io/storage.h"
+#include "io/source.h"
 #include "tensor/dtype.h"
 
 namespace stfs {

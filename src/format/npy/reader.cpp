@@ -1,12 +1,12 @@
-#include "format/npy/reader.h"
+#include "format/npy/npy.h"
 
 #include "base/file_names.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "format/npy/dtypes.h"
 #include "format/npy/header.h"
-#include "format/repeated_names.h"
-#include "format/zip/members.h"
+#include "format/npy/npy.h"
+#include "format/weight_file.h"
+#include "format/zip/reader.h"
 
 namespace stfs {
 namespace {

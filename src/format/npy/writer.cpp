@@ -1,4 +1,4 @@
-#include "format/npy/writer.h"
+#include "format/npy/npy.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 
 #include "base/checked.h"
 #include "base/unicode.h"
-#include "format/npy/dtypes.h"
+#include "format/npy/npy.h"
 #include "tensor/kernels/convert.h"
 #include "tensor/kernels/encoding.h"
 

@@ -1,4 +1,4 @@
-#include "format/pytorch/flatten.h"
+#include "format/pytorch/saved_object.h"
 
 #include <set>
 #include <unordered_map>
@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/modules.h"
-#include "format/pytorch/quantiser.h"
+#include "format/pytorch/torch_tensor.h"
 #include "format/pytorch/unshown.h"
 
 namespace stfs {

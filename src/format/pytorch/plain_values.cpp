@@ -1,4 +1,4 @@
-#include "format/pytorch/plain_values.h"
+#include "format/pytorch/saved_object.h"
 
 #include <algorithm>
 #include <deque>

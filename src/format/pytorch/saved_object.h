@@ -2,10 +2,23 @@
 #pragma once
 
 #include "format/findings.h"
-#include "format/pytorch/flatten.h"
-#include "format/pytorch/plain_values.h"
+#include "format/pytorch/rebuilder.h"
 
 namespace stfs {
+
+// Names the tensors in a pickled object, by joining keys and positions with dots.
+//
+// Fills in the file's tensors. Each container is examined once however often it is referred to,
+// and the limits are checked before any name is made.
+void flatten(pickle::Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
+             Findings& findings);
+
+// The numbers and strings in a pickled object, such as its epoch, named as its tensors are.
+//
+// Fills in the file's metadata. The shallowest come first, and are the ones kept if there are too
+// many.
+void collect_plain_values(pickle::Value top, const Rebuilder& rebuilder, WeightFile& file,
+                          Findings& findings, Pool& pool);
 
 // Fills in the file's tensors and metadata.
 inline void read_saved_object(pickle::Value saved, pickle::Unpickler& unpickler,

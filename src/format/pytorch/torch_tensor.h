@@ -6,6 +6,7 @@
 
 #include "format/findings.h"
 #include "format/pickle/value.h"
+#include "format/pytorch/rebuilder.h"
 #include "format/pytorch/torch_dtype.h"
 #include "format/weight_file.h"
 
@@ -58,5 +59,12 @@ TorchTensor whole_storage(const TorchStorage& storage);
 // Proves every element to be inside the storage. The rank is within the limit, and the result has
 // no name yet.
 StoredTensor place(TorchTensor tensor, Arena& axes);
+
+class Rebuilder;
+
+// Reads the scale and the zero point that `_rebuild_qtensor` is given.
+//
+// It never fails: the stored integers can be shown even if the result is not understood.
+TorchQuantisation read_quantiser(pickle::Value quantiser, Rebuilder& rebuilder, Arena& arena);
 
 }  // namespace stfs

@@ -9,10 +9,9 @@
 #include "base/limits.h"
 #include "base/unicode.h"
 #include "content/joined.h"
-#include "content/lines.h"
 #include "format/pickle/opcode.h"
 #include "format/pytorch/torch_dtype.h"
-#include "format/tensor_contents.h"
+#include "format/tensor_list.h"
 #include "format/zip/writer.h"
 
 namespace stfs {

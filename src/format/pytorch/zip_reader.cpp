@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/saved_object.h"
-#include "format/zip/members.h"
+#include "format/zip/reader.h"
 
 namespace stfs {
 namespace {

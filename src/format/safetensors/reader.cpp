@@ -1,4 +1,4 @@
-#include "format/safetensors/reader.h"
+#include "format/safetensors/safetensors.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 #include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "format/repeated_names.h"
+#include "format/weight_file.h"
 #include "json/reader.h"
 
 namespace stfs {

@@ -1,4 +1,4 @@
-#include "format/safetensors/writer.h"
+#include "format/safetensors/safetensors.h"
 
 #include <algorithm>
 
@@ -7,9 +7,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "content/joined.h"
-#include "content/lines.h"
-#include "content/offsets.h"
-#include "format/tensor_contents.h"
+#include "format/tensor_list.h"
 
 namespace stfs {
 namespace {

@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 #include <vector>
-
 #include "base/arena.h"
 #include "base/function_ref.h"
 #include "base/hash_index.h"
 #include "format/findings.h"
+#include "format/weight_file.h"
 #include "format/zip/records.h"
 #include "io/source.h"
 
@@ -53,5 +53,19 @@ class ZipArchive {
   std::vector<ZipMember> members_;  // In the order of the file.
   HashIndex by_name_;
 };
+
+// The data of a zip's members, for the formats that are zips.
+struct MemberData {
+  const Storage* storage = nullptr;
+  uint64_t offset = 0;
+};
+
+// A deflated member gets a storage of its own, which `file` keeps. Fails as `data_offset` does.
+MemberData open_member(const ZipArchive& archive, const ZipMember& member, WeightFile& file);
+
+std::vector<Checksum> checksums_of(const ZipArchive& archive, const Source& source);
+
+// For a zip that has not been read as weights. A lost directory is Damage.
+std::vector<Checksum> checksums_of_archive(const Source& source);
 
 }  // namespace stfs

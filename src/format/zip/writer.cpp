@@ -6,7 +6,6 @@
 
 #include "base/checked.h"
 #include "content/joined.h"
-#include "content/offsets.h"
 #include "format/zip/records.h"
 
 namespace stfs {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gpu/cuda/resources.h"
-#include "gpu/drain.h"
+#include "gpu/pump.h"
 #include "gpu/ring.h"
 
 namespace stfs::gpu {

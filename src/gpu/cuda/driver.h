@@ -4,9 +4,7 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
-
 #include <string>
-
 #include "gpu/failure.h"
 
 namespace stfs::gpu {
@@ -91,5 +89,26 @@ struct Driver {
 
 // Loads and initialises it on first use. CUDA does not survive a fork after that.
 const Driver& driver();
+
+// A GPU. Asking about one makes no context on it.
+class Device {
+ public:
+  // Both fail with ENODEV if this process sees no such GPU.
+  explicit Device(int ordinal);
+  static Device with_uuid(const stfs_gpu_uuid& uuid);
+
+  CUdevice get() const { return device_; }
+  stfs_gpu_uuid uuid() const;
+  std::string name() const;
+  int attribute(CUdevice_attribute which) const;
+
+ private:
+  CUdevice device_ = 0;
+};
+
+int driver_version();
+
+// As nvidia-smi shows it.
+std::string to_string(const stfs_gpu_uuid& uuid);
 
 }  // namespace stfs::gpu

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "gpu/cuda/device.h"
+#include "gpu/cuda/driver.h"
 
 namespace stfs::gpu {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
-#include "gpu/expectation.h"
+#include "gpu/failure.h"
 
 namespace stfs::gpu {
 namespace {

@@ -15,7 +15,7 @@
 
 #include <array>
 
-#include "gpu/drain.h"
+#include "gpu/pump.h"
 #include "ioctl/safetensors_fs_ioctl.h"
 
 namespace stfs::gpu {

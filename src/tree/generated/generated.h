@@ -2,16 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
-
 #include "base/unicode.h"
 #include "catalog/catalog.h"
 #include "catalog/quantised/dequantise.h"
-#include "catalog/ties.h"
 #include "content/generated_file.h"
 #include "export/side_files.h"
-#include "render/results.h"
+#include "render/formats.h"
 #include "runtime/lazy.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
@@ -49,5 +48,19 @@ struct Model {
     return found == all.end() ? std::nullopt : std::optional(catalog[found->second].name());
   }
 };
+
+// The `.model` folder: what the headers say, as text and as JSON.
+void add_model_files(const Model& model, GeneratedFiles& files);
+
+// The `.reports` folder: a line about each tensor's values.
+void add_reports(const Model& model, GeneratedFiles& files);
+
+// Help that uses a model's own names.
+//
+// The path of a small slice, as text, that is sure to exist; nothing if no tensor will do.
+std::optional<std::string> example_slice(const Model& model);
+
+// One screen, whose commands all work in the mount's root.
+std::string readme_text(const Model& model, const GeneratedFiles& files);
 
 }  // namespace stfs

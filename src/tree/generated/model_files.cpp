@@ -1,4 +1,4 @@
-#include "tree/generated/model_files.h"
+#include "tree/generated/generated.h"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "content/joined.h"
-#include "content/lines.h"
 #include "json/writer.h"
-#include "tree/generated/readme.h"
+#include "tree/generated/generated.h"
 
 namespace stfs {
 namespace {

@@ -1,4 +1,4 @@
-#include "tree/generated/readme.h"
+#include "tree/generated/generated.h"
 
 #include <fmt/core.h>
 

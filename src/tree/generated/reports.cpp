@@ -1,4 +1,4 @@
-#include "tree/generated/reports.h"
+#include "tree/generated/generated.h"
 
 #include <fmt/core.h>
 

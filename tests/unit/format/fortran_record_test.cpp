@@ -1,4 +1,4 @@
-#include "format/fortran/writer.h"
+#include "format/fortran/record.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "client/gpu_check/check.h"
+#include "client/gpu_check/command.h"
 
 #include <cstdlib>
 #include <filesystem>
@@ -7,7 +7,7 @@
 #include "base/scope_guard.h"
 #include "client/gpu_check/own_mount.h"
 #include "client/gpu_check/relay.h"
-#include "client/gpu_check/with_cuda/timings.h"
+#include "client/gpu_check/with_cuda/trials.h"
 #include "client/mounted_folder.h"
 
 namespace stfs::gpu_check {

@@ -2,13 +2,34 @@
 #pragma once
 
 #include <memory>
-
 #include "client/gpu_check/sample.h"
-#include "client/gpu_check/with_cuda/expandable_memory.h"
 #include "client/safetensors_fs.h"
+#include "gpu/cuda/driver.h"
 #include "gpu/cuda/resources.h"
 
 namespace stfs::gpu_check {
+
+// Device memory as PyTorch makes it under expandable_segments:True: one range of addresses, into
+// which separate pieces are mapped side by side.
+class ExpandableMemory {
+ public:
+  static bool is_supported(const gpu::Device& device);
+
+  ExpandableMemory(const gpu::Device& device, size_t size);
+  ExpandableMemory(const ExpandableMemory&) = delete;
+  ExpandableMemory& operator=(const ExpandableMemory&) = delete;
+  ~ExpandableMemory() { release(); }
+
+  CUdeviceptr address() const { return address_; }
+
+ private:
+  void release() noexcept;
+
+  CUdeviceptr address_ = 0;
+  size_t piece_size_ = 0;
+  size_t reserved_ = 0;
+  size_t mapped_ = 0;
+};
 
 enum class MemoryKind { plain, managed, pooled, expandable };
 

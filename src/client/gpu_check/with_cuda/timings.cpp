@@ -1,4 +1,4 @@
-#include "client/gpu_check/with_cuda/timings.h"
+#include "client/gpu_check/with_cuda/trials.h"
 
 #include <algorithm>
 #include <chrono>

@@ -28,4 +28,10 @@ inline constexpr const char* unmounted_trial = "a source with no mount";
 
 std::vector<Trial> run_trials(const Bench& bench);
 
+// Times the large tensor's way to the GPU, beside the driver's own copies.
+//
+// Medians of interleaved rounds, for the ways whose trials were right. The first is the plain
+// pinned copy, which nothing can beat.
+std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trials);
+
 }  // namespace stfs::gpu_check

@@ -1,4 +1,4 @@
-#include "client/gpu_check/check.h"
+#include "client/gpu_check/command.h"
 
 #include "base/error.h"
 

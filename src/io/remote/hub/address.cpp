@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/file_names.h"
 #include "base/text.h"
-#include "format/formats.h"
 #include "io/remote/hub/settings.h"
 
 namespace stfs::hub {
@@ -73,7 +72,8 @@ Address parse_address(std::string_view text) {
   return address;
 }
 
-std::optional<Address> address_of_page(const http::Url& url) {
+std::optional<Address> address_of_page(const http::Url& url,
+                                       FunctionRef<bool(std::string_view)> is_name_of_a_file) {
   std::string_view rest = without_last_slash(url.path());
   if (!is_one_of(url.origin(),
                  {"https://huggingface.co", "https://www.huggingface.co", "https://hf.co"})) {
@@ -89,9 +89,7 @@ std::optional<Address> address_of_page(const http::Url& url) {
   address.repository.append("/").append(name);
   if (rest.empty()) {
     // A mirror may serve plain files too.
-    if (name.ends_with(".json") ||
-        format_with_extension(name.substr(name.rfind('.') + 1)) != nullptr)
-      return std::nullopt;
+    if (is_name_of_a_file(name)) return std::nullopt;
   } else if (const std::string_view page = take_part(rest);
              is_one_of(page, {"tree", "blob", "resolve"})) {
     address.is_written_as_folder = page == "tree";

@@ -1,6 +1,7 @@
 // A place on the Hugging Face Hub, as people write it.
 #pragma once
 
+#include "base/function_ref.h"
 #include "io/remote/http/url.h"
 
 namespace stfs::hub {
@@ -22,7 +23,8 @@ struct Address {
 Address parse_address(std::string_view text);
 
 // For a repository's page, and its /tree/, /blob/ and /resolve/ addresses. Nothing for any other.
-std::optional<Address> address_of_page(const http::Url& url);
+std::optional<Address> address_of_page(const http::Url& url,
+                                       FunctionRef<bool(std::string_view)> is_name_of_a_file);
 
 // Whether a relative path has no empty part, "." or "..".
 bool stays_inside(std::string_view path);

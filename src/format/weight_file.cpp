@@ -1,5 +1,4 @@
-#include "format/repeated_names.h"
-
+#include "format/weight_file.h"
 #include "base/hash_index.h"
 #include "base/text.h"
 

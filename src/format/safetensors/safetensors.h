@@ -1,13 +1,22 @@
-// Safetensors files, as the reference library writes them.
+// The safetensors format.
 #pragma once
 
 #include <string>
-
 #include "content/content.h"
+#include "format/formats.h"
 #include "format/tensor_list.h"
 
 namespace stfs {
 
+// The reader of safetensors files. It reads the header and nothing else.
+//
+// The length that a file's first eight bytes give, if a JSON object may follow them.
+std::optional<uint64_t> claimed_header_size(std::string_view start);
+
+Reader recognise_safetensors(std::string_view start);
+
+// Safetensors files, as the reference library writes them.
+//
 // Why the format cannot hold this tensor, or nothing if it can.
 std::string_view safetensors_unsupported_reason(std::string_view name, Dtype dtype,
                                                 std::span<const uint64_t> shape);
