@@ -10,6 +10,7 @@
 #include "base/unicode.h"
 #include "gpu/worker/worker.h"
 #include "io/local/local_source.h"
+#include "io/remote/progress.h"
 #include "mount/command_line.h"
 #include "mount/daemon.h"
 #include "mount/diagnosis.h"
@@ -17,8 +18,7 @@
 #include "mount/log.h"
 #include "mount/operations/ioctls.h"
 #include "mount/serve.h"
-#include "remote/progress.h"
-#include "tree/generated/readme.h"
+#include "tree/generated/generated.h"
 
 namespace stfs {
 namespace {
@@ -41,7 +41,7 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
     return print_lines(
         {fmt::format(
              "{} would mount: {}.",
-             tree.catalog().files[0].source->is_far() ? tree.catalog().path : command.source,
+             tree.catalog().files[0].source->is_remote() ? tree.catalog().path : command.source,
              tree.totals().summary()),
          tree.model().dequantise_hint(),
          "-f means fake, so nothing was mounted. To stay attached, use --foreground."});

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "client/folder.h"
+#include "client/model_access.h"
 
 namespace stfs::client {
 
@@ -20,8 +20,8 @@ struct Item {
 
 class Batcher {
  public:
-  Batcher(const Folder& folder, const stfs_gpu_uuid& gpu, const ShouldStop& should_stop)
-      : folder_(folder), batch_{.gpu = gpu}, should_stop_(should_stop) {}
+  Batcher(const ModelAccess& folder, const stfs_gpu_uuid& gpu)
+      : folder_(folder), batch_{.gpu = gpu} {}
 
   void add(const Item& item);
 
@@ -32,9 +32,8 @@ class Batcher {
   size_t handle_index(const Item& item) const;  // The count of handles, if it is new.
   bool has_room_for(const Item& item) const;
 
-  const Folder& folder_;
+  const ModelAccess& folder_;
   stfs_gpu_batch batch_;
-  ShouldStop should_stop_;
   std::vector<size_t> targets_;
   size_t names_size_ = 0;
   uint64_t bytes_ = 0;

@@ -3,11 +3,11 @@
 
 #include <array>
 #include <optional>
-
 #include "content/content.h"
 #include "format/budget.h"
 #include "format/tensor_list.h"
 #include "format/weight_file.h"
+#include "io/source.h"
 
 namespace stfs {
 
@@ -45,7 +45,7 @@ struct WeightFormat {
   Reader (*recognise)(std::string_view start);
   std::optional<FormatWriter> writer;
   // Each file or numbered set is a whole model, and needs no config and no index.
-  bool is_self_contained = false;
+  bool is_whole_model = false;
   // Settles what depends on all the files of a component. It may be null.
   void (*join)(std::span<WeightFile> files) = nullptr;
 };
@@ -65,5 +65,10 @@ WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
 // it joins shards, is an omission. Any other bytes are only odd.
 void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
                            Findings& findings);
+
+// Says what a file is instead, when no format recognises it. `start` is the file's first bytes.
+bool starts_like_json(std::string_view start);
+
+[[noreturn]] void refuse_unrecognised(const Source& source, std::string_view start);
 
 }  // namespace stfs

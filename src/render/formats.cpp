@@ -4,16 +4,16 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
-#include "content/slow.h"
-#include "format/fortran/writer.h"
-#include "format/json/writer.h"
-#include "format/npy/writer.h"
-#include "format/safetensors/writer.h"
+#include "content/report.h"
+#include "format/fortran/record.h"
+#include "format/npy/npy.h"
+#include "format/safetensors/safetensors.h"
+#include "json/writer.h"
+#include "measure/extreme_positions.h"
+#include "measure/passes.h"
 #include "render/figure/figure.h"
-#include "render/heat_map.h"
-#include "render/number_table.h"
-#include "view/places.h"
-#include "view/scan.h"
+#include "render/formats.h"
+#include "render/png.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -28,12 +28,12 @@ Tensor require_real(Tensor tensor) {
 }
 
 // Enough for the longest numbers, and for three positions.
-uint64_t statistics_size(const Tensor& tensor) {
-  return 432 + 3 * 21 * tensor.layout.rank();
+uint64_t statistics_size(const View& view) {
+  return 432 + (view.is_of_codes ? 20 : 0) + 3 * 21 * view.tensor.layout.rank();
 }
 
-std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
-                            const std::stop_token& stop) {
+std::string statistics_json(const Statistics& statistics, const View& view) {
+  const Tensor& tensor = view.tensor;
   const auto number = [&](long double value, bool is_element) -> std::optional<json::Raw> {
     if (statistics.finite() == 0) return std::nullopt;
     const bool is_integer = is_element && kind_of(tensor.dtype()) != DtypeKind::floating;
@@ -49,12 +49,13 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
   std::optional<Shape> min_at;
   std::optional<Shape> max_at;
   if (statistics.finite() > 0) {
-    const Extremes extremes = locate_extremes(statistics, tensor, stop);
+    const Extremes extremes = locate_extremes(statistics, tensor);
     std::tie(min_at, max_at) = std::tie(extremes.min_at, extremes.max_at);
   }
-  std::string text = json::IndentedWriter()
-                         .begin_object()
-                         .field("count", statistics.count)
+  json::IndentedWriter json;
+  json.begin_object();
+  if (view.is_of_codes) json.field("codes", true);
+  std::string text = json.field("count", statistics.count)
                          .field("nan", statistics.nan)
                          .field("inf", statistics.inf)
                          .field("zeros", statistics.zeros)
@@ -68,42 +69,53 @@ std::string statistics_json(const Statistics& statistics, const Tensor& tensor,
                          .field("max_at", max_at)
                          .end_object()
                          .take();
-  text.resize(statistics_size(tensor) - 1, ' ');
+  text.resize(statistics_size(view) - 1, ' ');
   return text + '\n';
 }
 
 ContentPtr make_statistics(View view, Results& results) {
   view.tensor = require_real(view.tensor);
-  return make_slow(statistics_size(view.tensor), [view, &results](const auto& stop) {
+  return make_on_first_read(statistics_size(view), [view, &results] {
     return std::make_shared<std::string>(
-        statistics_json(results.statistics(view.key, view.tensor, stop), view.tensor, stop));
+        statistics_json(results.statistics(view.key, view.tensor), view));
   });
 }
 
 ContentPtr make_digest(const View& view, Results& results) {
-  return make_slow(Sha256::hex_length + 1, [view, &results](const auto& stop) {
-    return std::make_shared<std::string>(*results.sha256(view.key, view.tensor, stop) + '\n');
+  return make_on_first_read(Sha256::hex_length + 1, [view, &results] {
+    return std::make_shared<std::string>(*results.sha256(view.key, view.tensor) + '\n');
   });
 }
 
 ContentPtr make_picture(const View& view, Results& results) {
-  return make_slow(heat_map_size(require_real(view.tensor)), [view, &results](const auto& stop) {
-    return results.picture(view.key + ".png", stop,
-                           [&] { return heat_map_png(view.tensor, stop); });
+  return make_on_first_read(heat_map_size(require_real(view.tensor)), [view, &results] {
+    return results.picture(view.key + ".png", heat_map_size(require_real(view.tensor)),
+                           [&] { return heat_map_png(view.tensor); });
   });
 }
 
 ContentPtr make_figure(const View& view, Results& results) {
-  const std::string title = std::string(view.name) + view.steps;
+  const std::string title =
+      std::string(view.is_of_codes ? "Quantised codes, not values: " : "").append(view.name) +
+      view.steps;
   const Tensor values = require_real(view.tensor);
-  return make_slow(figure::svg_size(title, values), [=, &results](const auto& stop) {
-    return results.picture(view.key + ".svg", stop, [&] {
-      return figure::svg_of(title, view.tensor.dtype(), values, stop);
-    });
+  return make_on_first_read(figure::svg_size(title, values), [=, &results] {
+    return results.picture(view.key + ".svg", figure::svg_size(title, values),
+                           [&] { return figure::svg_of(title, view.tensor.dtype(), values); });
   });
 }
 
 }  // namespace
+
+bool turns_codes_into_numbers(const View& view) {
+  if (!view.is_of_codes) return false;
+  const ViewSpec spec = parse_view(view.steps);
+  if (spec.has<Conversion>() || spec.has<Reduction>()) return view.format != Format::sha256;
+  if (view.format == Format::npy)
+    return widen_for_numpy(view.tensor).dtype() != view.tensor.dtype();
+  return view.format != Format::raw && view.format != Format::safetensors &&
+         view.format != Format::rec && view.format != Format::sha256;
+}
 
 ContentPtr render(const View& view, Results& results) {
   const Tensor& tensor = view.tensor;

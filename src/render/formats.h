@@ -2,12 +2,29 @@
 #pragma once
 
 #include <string>
-
+#include "base/function_ref.h"
 #include "content/content.h"
-#include "render/results.h"
+#include "tensor/kernels/statistics.h"
 #include "view/grammar.h"
+#include "view/tensor.h"
 
 namespace stfs {
+
+// Digests, statistics and pictures, each computed once. `key` must name the tensor uniquely.
+class Results {
+ public:
+  using Text = std::shared_ptr<const std::string>;
+
+  ~Results();
+
+  Text sha256(const std::string& key, const Tensor& tensor);
+  Text picture(const std::string& key, uint64_t size, FunctionRef<std::string()> draw);
+  Statistics statistics(const std::string& key, const Tensor& tensor);
+};
+
+// A real tensor as text: a line for each run of the last axis. All cells have one width, so any
+// offset leads straight to its element.
+ContentPtr make_number_table(Tensor tensor, char separator);
 
 struct View {
   Tensor tensor;
@@ -15,8 +32,12 @@ struct View {
   std::string_view name;  // Of the tensor that it was made from.
   std::string key;        // For `Results`.
   timespec modified{};
-  std::string steps;  // As they were written.
+  std::string steps;         // As they were written.
+  bool is_of_codes = false;  // The tensor holds a quantised weight's codes, and not its values.
 };
+
+// Whether the file has codes in another form than they are stored in, where they look like values.
+bool turns_codes_into_numbers(const View& view);
 
 // Reads no data. Fails with EINVAL if the dtype does not have the format, or with EFBIG.
 ContentPtr render(const View& view, Results& results);

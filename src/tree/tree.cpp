@@ -7,11 +7,10 @@
 #include "base/error.h"
 #include "base/file_names.h"
 #include "base/text.h"
-#include "model/edits.h"
-#include "model/load.h"
-#include "tree/generated/exports.h"
-#include "tree/generated/model_files.h"
-#include "tree/generated/reports.h"
+#include "catalog/edits.h"
+#include "catalog/load.h"
+#include "export/exports.h"
+#include "tree/generated/generated.h"
 #include "tree/views.h"
 
 namespace stfs {
@@ -44,7 +43,8 @@ Tree::Tree(Catalog catalog, TreeOptions options)
       root_attributes_([this] { return metadata_attributes(catalog_); }) {
   add_model_files(model_, generated_);
   add_reports(model_, generated_);
-  add_exports(model_, generated_);
+  add_exports({catalog_, totals_, ties_, side_, options_.exports, options_.edit.dtype},
+              ".virtual/export", generated_);
   for (uint32_t i = 0; i < generated_.size(); ++i) {
     hierarchy_.add(generated_[i].path, NodeKind::generated, i);
   }
@@ -228,7 +228,7 @@ OpenFile Tree::open_place(const Place& place) const {
     return {generated.open()};
   }
   View view = place.view ? *place.view : whole_view(catalog_, node.item);
-  OpenFile file{render(view, results_)};
+  OpenFile file{render(view, results_), std::nullopt, turns_codes_into_numbers(view)};
   if (view.format == Format::raw) file.array = std::move(view.tensor);
   return file;
 }

@@ -54,8 +54,11 @@ class Elements {
     for (const Source* source : sources()) source->verify();
   }
 
-  // The one tensor that these were rounded or reduced from, if there is one.
+  // The tensor that these were rounded or reduced from, or null.
   virtual const Tensor* origin() const { return nullptr; }
+
+  // Whether each element takes a pass over many others.
+  virtual bool is_reduction() const { return false; }
 
   // The calls below only make reading faster, or serve packed dtypes.
 

@@ -5,17 +5,17 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "catalog/edits.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
-#include "format/json/writer.h"
-#include "model/edits.h"
-#include "remote/progress.h"
+#include "io/remote/progress.h"
+#include "json/writer.h"
+#include "measure/numbers.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
-#include "view/numbers.h"
 
 namespace stfs {
 namespace {
@@ -180,6 +180,7 @@ int run_check(const Streams& streams, const Operand& model, Form form) {
   std::mutex mutex;
   std::set<std::string> wrong_downloads;
   TreeOptions options = model.options();
+  options.edit.judges_values = true;
   options.read.on_wrong_download = [&](const std::string& warning) {
     const std::lock_guard lock(mutex);
     wrong_downloads.insert(warning);

@@ -7,13 +7,12 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/diff/comparison.h"
-#include "cli/diff/prefix_hint.h"
-#include "cli/diff/where.h"
+#include "cli/diff/hints.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
-#include "format/json/writer.h"
+#include "json/writer.h"
+#include "measure/numbers.h"
 #include "tree/tree.h"
-#include "view/numbers.h"
 
 namespace stfs {
 namespace {
@@ -259,9 +258,9 @@ class DiffReport {
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
              bool worst_first) {
-  const Tree tree_a = a.load_verified(streams);
+  const Tree tree_a = a.load_verified(streams, /*judges_values=*/true);
   streams.warn_about(tree_a.catalog().findings);
-  const Tree tree_b = b.load_verified(streams);
+  const Tree tree_b = b.load_verified(streams, /*judges_values=*/true);
   streams.warn_about(tree_b.catalog().findings);
 
   DiffReport report(tree_a.model(), tree_b.model(), streams.messages);

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "base/checked.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "format/gguf/keys.h"
 #include "format/gguf/types.h"
-#include "format/limits.h"
-#include "format/repeated_names.h"
+#include "format/weight_file.h"
 
 namespace stfs {
 namespace gguf {

@@ -1,15 +1,15 @@
-#include "format/pytorch/flatten.h"
+#include "format/pytorch/saved_object.h"
 
 #include <set>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/hash_index.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/modules.h"
-#include "format/pytorch/quantiser.h"
+#include "format/pytorch/torch_tensor.h"
 #include "format/pytorch/unshown.h"
 
 namespace stfs {

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
-#include "format/limits.h"
 #include "format/pytorch/reader.h"
 #include "format/pytorch/saved_object.h"
-#include "format/zip/members.h"
+#include "format/zip/reader.h"
 
 namespace stfs {
 namespace {

@@ -2,17 +2,16 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
-
-#include "base/lazy.h"
 #include "base/unicode.h"
-#include "content/content.h"
-#include "model/catalog.h"
-#include "model/quantised/dequantise.h"
-#include "model/side_files.h"
-#include "model/ties.h"
-#include "render/results.h"
+#include "catalog/catalog.h"
+#include "catalog/quantised/dequantise.h"
+#include "content/generated_file.h"
+#include "export/side_files.h"
+#include "render/formats.h"
+#include "runtime/lazy.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
 
@@ -30,11 +29,15 @@ struct Model {
 
   // Empty unless the model is quantised, and is shown as it is stored.
   std::string dequantise_hint() const {
-    if (options.edit.dequantise || !seems_quantised(catalog)) return "";
-    std::string hint =
-        "The model is quantised, and is shown as it is stored; -o dequantize gives real values.";
+    const Decodability state =
+        options.edit.dequantise ? Decodability::not_quantised : decodability_of(catalog);
+    if (state == Decodability::not_quantised) return "";
+    std::string hint = "The model is quantised, and is shown as it is stored";
+    if (state == Decodability::refused)
+      hint += "; it cannot be decoded, and 'safetensors-fs check' says why";
+    hint += state == Decodability::decodable ? "; -o dequantize gives real values." : ".";
     for (const std::string& sentence : catalog.unknown_values())
-      hint += " But " + printable(sentence) + '.';
+      hint += " Here " + printable(sentence) + '.';
     return hint;
   }
 
@@ -46,19 +49,18 @@ struct Model {
   }
 };
 
-struct GeneratedFile {
-  std::string path;
-  // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
-  // time.
-  std::function<ContentPtr()> open;
-  std::string refusal;  // If it is not empty, the file has a size but cannot be opened.
-};
+// The `.model` folder: what the headers say, as text and as JSON.
+void add_model_files(const Model& model, GeneratedFiles& files);
 
-using GeneratedFiles = std::vector<GeneratedFile>;
+// The `.reports` folder: a line about each tensor's values.
+void add_reports(const Model& model, GeneratedFiles& files);
 
-// For a content that all readers can share: it is made on first use, and kept.
-inline std::function<ContentPtr()> made_once(std::function<ContentPtr()> make) {
-  return [lazy = std::make_shared<Lazy<ContentPtr>>(std::move(make))] { return lazy->get(); };
-}
+// Help that uses a model's own names.
+//
+// The path of a small slice, as text, that is sure to exist; nothing if no tensor will do.
+std::optional<std::string> example_slice(const Model& model);
+
+// One screen, whose commands all work in the mount's root.
+std::string readme_text(const Model& model, const GeneratedFiles& files);
 
 }  // namespace stfs

@@ -9,9 +9,7 @@
 namespace stfs::client {
 namespace {
 
-constexpr auto never = [] { return false; };
-
-class RecordingFolder final : public Folder {
+class RecordingFolder final : public ModelAccess {
  public:
   ContentPtr open(const std::string& /*path*/, std::optional<uint64_t> /*size*/) const override {
     return nullptr;
@@ -35,9 +33,9 @@ class RecordingFolder final : public Folder {
 };
 
 // `count` items, of which `sharing` in a row have the same handle.
-void send(const Folder& folder, size_t count, std::string_view path, uint64_t length,
+void send(const ModelAccess& folder, size_t count, std::string_view path, uint64_t length,
           size_t sharing) {
-  Batcher batcher(folder, {}, never);
+  Batcher batcher(folder, {});
   for (size_t i = 0; i < count; ++i) {
     const stfs_gpu_handle handle{{static_cast<uint8_t>(i / sharing)}};
     batcher.add({.target = 1000 + i, .path = path, .length = length, .handle = &handle});

@@ -1,0 +1,143 @@
+#include "cli/diff/hints.h"
+#include <fmt/core.h>
+#include <cmath>
+#include <unordered_set>
+#include "base/text.h"
+#include "cli/diff/hints.h"
+#include "measure/numbers.h"
+
+namespace stfs {
+namespace {
+
+std::string describe_lines(const LineSummary& lines, uint64_t length, std::string_view noun) {
+  if (!lines.is_known || length == 1) return "";
+  if (lines.count == length) {
+    // Among few lines, one is bound to have a large share.
+    if (lines.heaviest_share < std::max(0.1, std::min(0.9, 10 / static_cast<double>(length))))
+      return "";
+    return fmt::format("{:.0f}% in {} {}", 100 * lines.heaviest_share, noun, lines.heaviest);
+  }
+  std::string list;
+  for (const uint64_t line : lines.first_few())
+    list += fmt::format("{}{}", list.empty() ? "" : ", ", line);
+  if (lines.count == lines.first_few().size())
+    return fmt::format("only {}{} {}", noun, lines.count > 1 ? "s" : "", list);
+  return fmt::format("{} of {} ({}, ...)", lines.count, plural(length, noun), list);
+}
+
+using Names = std::vector<std::string_view>;
+
+struct Prefixes {
+  std::string_view a, b;
+};
+
+size_t common_end(std::string_view a, std::string_view b) {
+  return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+}
+
+// What is left of a name of A, and of the name of B that ends most like it.
+Prefixes guess_from(std::string_view a, const Names& names_of_b) {
+  const std::string_view b =
+      std::ranges::max(names_of_b, {}, [&](std::string_view name) { return common_end(a, name); });
+  size_t common = common_end(a, b);
+  const auto starts_a_part = [&](std::string_view name) {
+    return common == name.size() || name[name.size() - common - 1] == '.';
+  };
+  if (common < a.size() && common < b.size()) {
+    while (common > 0 && !(starts_a_part(a) && starts_a_part(b))) --common;
+  }
+  return {a.substr(0, a.size() - common), b.substr(0, b.size() - common)};
+}
+
+std::string_view stripped(std::string_view name, std::string_view prefix) {
+  return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+}
+
+size_t count_pairs(const Names& a, const Names& b, const Prefixes& prefixes) {
+  std::unordered_set<std::string_view> names;
+  for (const std::string_view name : a) names.insert(stripped(name, prefixes.a));
+  return std::ranges::count_if(
+      b, [&](std::string_view name) { return names.contains(stripped(name, prefixes.b)); });
+}
+
+Names names_of(const Catalog& catalog) {
+  Names names;
+  names.reserve(catalog.size());
+  for (const Entry& entry : catalog.entries) names.push_back(entry.name());
+  return names;
+}
+
+// A later strip= replaces an earlier one, so it must drop that prefix too.
+std::string option_for(const char* flag, const Model& model, std::string_view prefix) {
+  if (prefix.empty()) return "";
+  std::string option = "strip=";
+  for (const char c : model.options.edit.strip + std::string(prefix))
+    option.append(c == ',' ? "\\" : "").push_back(c);
+  return fmt::format(" {} {}", flag, shell_word(option));
+}
+
+}  // namespace
+
+std::string where_of(const Distance& distance, const Entry& entry) {
+  std::string text;
+  const auto add = [&](const std::string& clause) {
+    if (!clause.empty()) text += (text.empty() ? "" : "; ") + clause;
+  };
+  const auto position = [&](uint64_t index) {
+    return bracketed(position_of_number(index, entry.tensor()));
+  };
+  const std::span<const uint64_t> axes = entry.shape();
+  if (distance.nonfinite > 0) {
+    add(fmt::format("{} not finite, {}at {}", distance.nonfinite,
+                    distance.nonfinite > 1 ? "first " : "", position(distance.first_nonfinite)));
+  }
+  if (distance.differing == 0 || axes.empty() || distance.nonfinite * distance.differing == 1)
+    return text;
+  if (distance.differing == 1) return "only at " + position(distance.largest_index);
+  if (std::isinf(distance.relative)) add("A is all zeros");
+  if (!std::isnan(distance.factor)) {
+    // The largest values then have the largest differences, which says nothing more.
+    add(distance.factor == 0 ? "B is all zeros"
+                             : fmt::format("B is about A times {:.{}g}", distance.factor,
+                                           std::abs(distance.factor - 1) < 0.01 ? 7 : 3));
+    return text;
+  }
+  const bool is_mostly_one = distance.largest_share > 0.5 && distance.differing > 16;
+  if (is_mostly_one) {
+    add(fmt::format("{:.0f}% at {}", 100 * distance.largest_share,
+                    position(distance.largest_index)));
+    return text;
+  }
+  add(describe_lines(distance.rows, axes[0], axes.size() == 1 ? "position" : "row"));
+  if (axes.size() > 1) add(describe_lines(distance.columns, axes.back(), "column"));
+  return text;
+}
+
+std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  Names removed;
+  Names added;
+  for (const Pair& pair : pairs) {
+    if (!pair.b) removed.push_back(a.catalog[*pair.a].name());
+    if (!pair.a) added.push_back(b.catalog[*pair.b].name());
+  }
+  if (removed.empty() || added.empty()) return "";
+
+  // Pairs are counted among all names, since a prefix that parts others is no help.
+  const Names all_of_a = names_of(a.catalog);
+  const Names all_of_b = names_of(b.catalog);
+  const size_t now = count_pairs(all_of_a, all_of_b, {});
+  size_t most = now;
+  Prefixes best;
+  for (const size_t i : {removed.size() / 2, size_t{0}, removed.size() - 1}) {
+    const Prefixes guess = guess_from(removed[i], added);
+    if (guess.a == removed[i]) continue;
+    if (const size_t count = count_pairs(all_of_a, all_of_b, guess); count > most)
+      std::tie(most, best) = std::tie(count, guess);
+  }
+  if (2 * (most - now) <= std::min(removed.size(), added.size())) return "";
+  return fmt::format("{} only by a prefix; add{}{}",
+                     plural(most - now, "name") + (most - now == 1 ? " differs" : " differ"),
+                     option_for("-a", a, best.a), option_for("-b", b, best.b));
+}
+
+}  // namespace stfs
