@@ -121,7 +121,7 @@ def test_a_change_during_the_last_reply_fails_the_copy(mount, tmp_path, options,
     assert errno_of(m.read, "w") == "EIO"
 
 
-def test_many_open_files_share_their_threads_and_memory(mount):
+def test_many_open_files_share_their_threads_and_memory(mount, measures_memory):
     m = mount({f"w{i}": Tensor("BF16", [4 * MIB]) for i in range(600)})
     script = """if True:
         import os, sys
@@ -138,7 +138,8 @@ def test_many_open_files_share_their_threads_and_memory(mount):
         threads, peak = m.daemon_figure("status", "Threads"), m.daemon_figure("status", "RssAnon")
         reader.communicate(b"\n")
     assert threads < 32
-    assert IS_SANITIZED or peak < 320 * 1024
+    if measures_memory:
+        assert peak < 320 * 1024
 
 
 @pytest.mark.parametrize("name", ["w.l2", "w.amax.txt", "w.l2.npy"])
