@@ -46,7 +46,9 @@ def cached_copy(folder, cache, repository="models--org--name"):
 
 def cached_without_links(folder, cache):
     snapshot = shutil.copytree(folder, cache / "models--org--name/snapshots" / COMMIT)
-    files = {p.name: {"lfs_sha256": hashlib.sha256(p.read_bytes()).hexdigest()} for p in folder.iterdir()}
+    files = {
+        p.name: {"lfs_sha256": hashlib.sha256(p.read_bytes()).hexdigest()} for p in folder.iterdir()
+    }
     write(snapshot.parents[1] / f"trees/{COMMIT}.json", json.dumps({"files": files}).encode())
     return snapshot
 
