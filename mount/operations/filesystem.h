@@ -1,4 +1,5 @@
-// What the FUSE callbacks share.
+// The FUSE callbacks, and the state that they share: the tree, the open files, and the work that
+// replies later. The callbacks only translate, and leave every decision to the tree.
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -16,8 +17,7 @@
 
 namespace stfs {
 
-// The contents behind the kernel's file handles. They are owned here, not by the handle, because
-// a mount that ends abruptly releases none of them.
+// One open file.
 struct Handle {
   explicit Handle(ContentPtr opened) : content(std::move(opened)) {}
 
@@ -27,6 +27,8 @@ struct Handle {
   std::shared_mutex lending;
 };
 
+// The contents behind the kernel's file handles. They are owned here, not by the kernel's handles,
+// because a mount that ends abruptly releases no handle.
 class OpenFiles {
  public:
   uint64_t add(ContentPtr content) {
@@ -41,7 +43,7 @@ class OpenFiles {
     return handles_.at(number);
   }
 
-  // The handle ends after the lock is released, since it may wait for what it was making ahead.
+  // The handle ends after the lock is released, since its content may wait for read-ahead to stop.
   void remove(uint64_t number) {
     decltype(handles_)::node_type closed;
     const std::lock_guard lock(mutex_);
@@ -86,7 +88,8 @@ struct Filesystem {
   bool saw_init = false;
   HeapTrimmer trimmer;
 
-  // After the workers have stopped: ends all that could still reply, or read a source.
+  // Call this after the workers have stopped. It ends all work that could still reply to a request,
+  // or read a source.
   void stop_background_work() {
     ioctls.stop();
     slow_reads.stop();
@@ -98,7 +101,7 @@ inline Filesystem& filesystem_of(fuse_req_t request) {
   return *static_cast<Filesystem*>(fuse_req_userdata(request));
 }
 
-// The FUSE callbacks, by family. They translate, and leave every decision to the tree.
+// All callbacks. The functions below each add one family of them.
 fuse_lowlevel_ops operations();
 
 void add_name_operations(fuse_lowlevel_ops& operations);

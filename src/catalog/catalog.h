@@ -1,5 +1,6 @@
-// A model as a list of named tensors. Loading makes one from files, each edit (catalog/edits.h)
-// makes one from another, and a Tree shows one. Past this point, nothing knows a file format.
+// A model as a list of named tensors. Loading makes a catalog from files, each edit
+// (catalog/edits.h) makes one catalog from another, and a Tree shows the result. Past this point,
+// nothing knows a file format. `find_ties` tells which names show the same tensor.
 #pragma once
 
 #include <list>
@@ -27,18 +28,19 @@ struct Catalog {
   std::vector<Component> components;
   std::vector<Entry> entries;     // No name is repeated within a component.
   std::span<const Entry> stored;  // The entries before any edit; empty unless some may be codes.
-  std::list<Derived> derived;     // For the entries that point to one.
-  Arena arena;                    // For new names, and the entries that derived ones are made from.
+  std::list<Derived> derived;     // Owns what the derived entries point to.
+  Arena arena;                    // For new names, and the inputs of derived entries.
   std::vector<Catalog> patches;   // They own what patched entries point to.
   std::vector<Finding> findings;
-  // The paths of the weight files that it stands for: those chosen, their twins, and links to them.
+  // The paths of the weight files that the catalog accounts for: the chosen files, their twins, and
+  // links to either.
   std::set<std::string> weight_paths;
-  // What the edits took out, so that checksums of data that is never read are not insisted on.
+  // The entries that the edits took out. Their data is never read, so its checksums need not hold.
   std::vector<Entry> filtered_out;
   std::vector<Entry> replaced;  // By a patch, or by a view of only some elements.
   timespec edited_at{};
 
-  // Whether everyone could read every file that it was made from.
+  // Whether everyone could read every file that the catalog was made from.
   bool is_public() const { return options.opener->is_public(); }
 
   // A tensor is known by its position.
@@ -84,12 +86,11 @@ struct Catalog {
   }
 };
 
-// Tensors that have several names, as a language model's embedding and its head often do.
-//
-// From the position of each later name to that of the first, in the order of the source.
+// For tensors that have several names, as a language model's embedding and its head often do: maps
+// the position of each later name to that of the first, in the order of the source.
 using Ties = std::map<uint32_t, uint32_t>;
 
-// It reads no data: equal values that are stored twice are not tied.
+// Reads no data, so equal values that are stored twice are not tied.
 Ties find_ties(const Catalog& catalog);
 
 }  // namespace stfs

@@ -1,5 +1,5 @@
-// The options that shape a model. Each is a function from catalog to catalog; the longer ones are
-// in edits/.
+// The options that shape a model. Each edit is a function from catalog to catalog. The short edits
+// are in edits.cpp, and the longer ones in edits/.
 #pragma once
 
 #include "catalog/catalog.h"
@@ -7,22 +7,19 @@
 
 namespace stfs {
 
-// Applies those that are set, in the order that the manual gives.
+// Applies the edits that are set, in the order that the manual gives.
 Catalog apply_edits(Catalog catalog, const EditOptions& options);
 
-// include= and exclude=.
-//
-// An omission of tensors that the filters would not have kept becomes a mere warning.
+// Applies include= and exclude=. A finding about omitted tensors becomes a mere warning if the
+// filters would not have kept those tensors.
 Catalog filter(Catalog catalog, const EditOptions& options);
 
-// rename=FROM:TO
-//
-// The first rule that matches a name applies. A rule that matches none, and a clash, are errors.
+// Applies rename=FROM:TO. The first rule that matches a name counts. A rule that matches no name is
+// an error, and so is a clash of names.
 Catalog rename(Catalog catalog, std::span<const RenameRule> rules);
 
-// view=GLOB:STEPS
-//
-// The first rule that matches a tensor applies. A rule that matches none is an error.
+// Applies view=GLOB:STEPS. The first rule that matches a tensor counts. A rule that matches no
+// tensor is an error.
 Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules);
 
 }  // namespace stfs

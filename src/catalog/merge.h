@@ -9,9 +9,8 @@
 
 namespace stfs {
 
-// Files that say which part of a set they are, as GGUF's do, must agree with each other.
-//
-// A file without a source was found damaged already.
+// Checks that files which say what part of a set they are, as GGUF's do, agree with each other. A
+// file without a source has been reported as damaged already.
 void check_parts(std::span<const WeightFile> files, Findings& findings);
 
 // What the files of one model share while they are read.

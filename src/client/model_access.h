@@ -1,4 +1,5 @@
-// The files of a model as a client reaches them: through a mount, or in a tree of its own.
+// The files of a model as a client reaches them: through a mount, or in a tree of the client's own.
+// `check_files` compares the files with what a copy's targets expect.
 #pragma once
 
 #include <optional>
@@ -18,7 +19,7 @@ class ModelAccess {
   virtual ~ModelAccess() = default;
 
   // Makes an ioctl on a path, or on the folder itself if that is empty. `head` starts the command's
-  // struct. It goes on after signals and waits out a full queue, unless it is cancelled.
+  // struct. The call goes on after signals and waits out a full queue, unless it is cancelled.
   void ask(const std::string& path, unsigned command, stfs_head& head) const;
 
   virtual stfs_info describe(const std::string& path) const;
@@ -33,10 +34,9 @@ class ModelAccess {
   virtual void ioctl(const std::string& path, unsigned command, stfs_head& head) const = 0;
 };
 
-// Whether each target's file exists, and has the size and dtype that the target expects.
-//
-// Fails for the first target that is wrong. It needs no GPU. Returns why the daemon takes no GPU
-// commands from us, if it said so.
+// Checks that each target's file exists, and has the size and dtype that the target expects; fails
+// for the first target that is wrong. Needs no GPU. Returns why the daemon takes no GPU commands
+// from us, if it said so.
 std::optional<Error> check_files(const ModelAccess& folder, std::span<const stfs_target> targets);
 
 }  // namespace stfs::client

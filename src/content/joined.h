@@ -1,4 +1,5 @@
-// Contents made of pieces end to end: strings, lines, and other contents.
+// Contents made of pieces end to end: strings, lines, and other contents. `Offsets` finds the
+// pieces that a read covers.
 #pragma once
 
 #include <functional>
@@ -31,7 +32,6 @@ class Offsets {
   std::vector<uint64_t> starts_;
 };
 
-// Contents made of a string, and of other contents end to end.
 ContentPtr make_literal(std::string bytes);
 
 // A range inside one part is still served from that part's mapping. Fails with EFBIG on overflow.
@@ -41,9 +41,8 @@ ContentPtr make_joined(std::vector<ContentPtr> parts);
 // as it fits, and returns the rest of `out`.
 MutableBytes copy_piece(std::string_view piece, uint64_t skipped, MutableBytes out);
 
-// A text of many lines, none of which is kept: each is made again when it is read.
-//
-// Makes every line once, to learn the size. `line` must always give the same text.
+// A text of many lines, none of which is kept: each line is made once to learn the size, and again
+// whenever it is read. So `line` must always give the same text.
 ContentPtr make_lines(size_t count, std::function<std::string(size_t)> line);
 
 }  // namespace stfs

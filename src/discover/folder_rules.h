@@ -1,4 +1,5 @@
 // The rules that decide which files of a folder make up the model. Only names and indexes are read.
+// The general rules are in folder_rules.cpp, and those for GGUF's variants in gguf_variants.cpp.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@
 
 namespace stfs {
 
-// Tensors whose names are apart from the rest, such as a pipeline's "unet".
+// Tensors with a namespace of their own, such as a pipeline's "unet".
 struct Component {
   std::string path;  // In the mount; empty for the top.
   FolderPtr folder;  // Where its files were found.
@@ -34,23 +35,26 @@ struct Selection {
   std::vector<std::string> twins;  // The paths of its other quantisations, which are left out.
 };
 
-// Gives none if the folder holds no weights. `ignored` has paths that are known not to be any.
+// Empty if the folder holds no weights. `ignored` has the paths of files that proved not
+// to be weights.
 std::vector<Selection> select_weights(const FolderPtr& folder, const ReadOptions& options,
                                       const std::set<std::string>& ignored, Findings& findings);
 
 Selection select_by_index(FolderPtr folder, ShardIndex index);
 
-// The rules for a folder of GGUF files, which usually holds one model many times over:
+// A folder of GGUF files usually holds one model many times over:
 //
 //   model-Q4_K_M.gguf   model-Q8_0.gguf   BF16/model-BF16-00001-of-00002.gguf   mmproj-F16.gguf
 //
-// Each Selection here has one set of files, and starts with its subfolder as its component's path.
+// For the next two functions, each Selection has one set of files, and starts with its subfolder as
+// its component's path.
 //
 // Keeps the models whose names have this tag, and accessories such as projectors. If no model has
-// it, all are kept, and the result is false.
+// the tag, all are kept, and the result is false.
 bool keep_quantisation(std::vector<Selection>& selections, std::string_view tag);
 
-// Gives each a component of its own. A lone model is at the top, if it lies there or was picked.
+// Gives each selection a component of its own. A lone model is at the top, if it lies there
+// or was picked.
 void name_quantisations(std::vector<Selection>& selections, bool was_picked);
 
 }  // namespace stfs

@@ -1,4 +1,5 @@
-// A folder that is written under a hidden name, appears whole or not at all, and replaces no file.
+// Puts an export on a disk. `write_files` fills a StagedFolder, which is written under a hidden
+// name, appears whole or not at all, and replaces no file.
 //
 // The hidden folder lies beside the destination, so one rename publishes it; the kernel refuses
 // that unless the destination is missing or empty. A destination that cannot be replaced, such as a
@@ -34,7 +35,7 @@ class StagedFolder {
   const std::filesystem::path& path() const { return is_inside_ ? inside_ : beside_; }
   const std::filesystem::path& destination() const { return destination_; }
 
-  // All that is below `path()` has been flushed.
+  // Everything below `path()` must have been flushed.
   void publish();
 
  private:
@@ -58,13 +59,13 @@ class StagedFolder {
   pid_t cleaner_ = -1;
 };
 
-// Writes contents into a folder on every core, and flushes them to the disk.
 struct FileToWrite {
   std::filesystem::path path;  // Below the folder.
   ContentPtr content;
 };
 
-// `mode` is that of the subfolders. `on_progress` gets each piece's size, from any thread.
+// Writes contents into the folder on every core, and flushes them to the disk. `mode` is that of
+// the subfolders. `on_progress` gets each piece's size, from any thread.
 void write_files(std::span<const FileToWrite> files, const StagedFolder& folder, mode_t mode,
                  FunctionRef<void(uint64_t)> on_progress);
 

@@ -1,4 +1,5 @@
-// The table of weight formats. A format is a folder beside this file, and a row in formats.cpp.
+// The table of weight formats, and the way from a file's first bytes to its reader, or to a
+// refusal. A format is a folder beside this file, and a row in formats.cpp.
 #pragma once
 
 #include <array>
@@ -26,8 +27,8 @@ struct FormatWriter {
   // At most what a tensor adds to the header of a file with `data_size` bytes of tensors.
   uint64_t (*header_cost)(std::string_view name, std::span<const uint64_t> shape,
                           uint64_t data_size);
-  uint64_t
-      max_header;  // What every reader of the format accepts. Past it, `write` fails with EFBIG.
+  // The largest header that every reader of the format accepts. Past it, `write` fails with EFBIG.
+  uint64_t max_header;
   bool has_metadata;
   bool has_aliases;
   std::array<std::string_view, library_count> file_names;
@@ -39,7 +40,8 @@ struct FormatWriter {
 
 struct WeightFormat {
   std::string_view name;  // As in .export/NAME.
-  // What the folder rules look for. Without any, its files count only as loose tensors.
+  // What the folder rules look for. Without extensions, the format's files count only
+  // as loose tensors.
   std::span<const std::string_view> extensions;
   // The reader for a file that starts with these bytes, or null if it is not of this format.
   Reader (*recognise)(std::string_view start);
@@ -66,9 +68,9 @@ WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
 void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
                            Findings& findings);
 
-// Says what a file is instead, when no format recognises it. `start` is the file's first bytes.
 bool starts_like_json(std::string_view start);
 
+// Says what a file is instead, when no format recognises it. `start` is the file's first bytes.
 [[noreturn]] void refuse_unrecognised(const Source& source, std::string_view start);
 
 }  // namespace stfs

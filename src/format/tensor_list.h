@@ -1,5 +1,5 @@
-// The tensors that a file is made of. Each is described when it is needed, so that a file of a
-// million tensors keeps a few numbers for each.
+// The tensors that a writer makes a file of, and their bytes. Each tensor is described only when it
+// is needed, so that a file of a million tensors keeps just a few numbers for each.
 #pragma once
 
 #include <functional>
@@ -30,8 +30,8 @@ using MetadataView = std::map<std::string_view, std::string_view>;
 inline constexpr std::string_view blocks_need_dequantize =
     "only GGUF holds quantised blocks; -o dequantize gives their values";
 
-// The bytes of a TensorList's tensors. A file of a million tensors cannot keep a content for each,
-// but a transposed one must last from one read to the next, or its bands would be lost.
+// The bytes of a TensorList's tensors. A file of a million tensors cannot keep a content for each.
+// Only a transposed tensor's content is cached between reads, or its bands would be lost.
 class TensorContents {
  public:
   explicit TensorContents(TensorList tensors) : tensors_(std::move(tensors)) {}

@@ -33,7 +33,7 @@ struct TorchQuantisation {
   bool is_understood = false;
   float scale = 1;
   float zero_point = 0;
-  std::optional<uint64_t> axis;  // With one, each position along it has its own of these two:
+  std::optional<uint64_t> axis;  // With an axis, each position along it has its own of these two:
   StoredTensor scales, zero_points;
 };
 
@@ -69,16 +69,16 @@ struct WeightFile {
   // Null unless some values, such as a vocabulary, are too long to keep. It gives all of them.
   Metadata (*read_all_metadata)(const Source& source) = nullptr;
   std::vector<TorchQuantisation> quantisations;
-  // Null if the format has none. Only `check` wants them, so they are not kept from the first read.
+  // Null if the format has no checksums. Only `check` and `export` want them, so they are not kept
+  // from the first read.
   std::vector<Checksum> (*list_checksums)(const Source& source) = nullptr;
   // These two move to the catalog when the file joins one.
   std::vector<StoredTensor> tensors;
   std::vector<Finding> findings;
 };
 
-// A header that gives one name to two tensors does not say which of them counts.
-//
-// Reports them as damage, and takes the storage from both.
+// Reports as damage each name that a header gives to two tensors, since nothing says which tensor
+// counts. Both tensors lose their storage.
 void reject_repeated_names(WeightFile& file, Findings& findings);
 
 }  // namespace stfs

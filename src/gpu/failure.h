@@ -1,4 +1,5 @@
-// An Error with a CUDA code and a batch index. Converts to and from `stfs_head`.
+// How a GPU request fails: its errnos, an Error with a CUDA code and a batch index, the conversion
+// to and from `stfs_head`, and the checks of a file that the daemon and the client share.
 #pragma once
 
 #include <span>
@@ -57,7 +58,7 @@ stfs_head failure_head(const std::exception& error) noexcept;
 void set_field(std::span<char> field, std::string_view text);
 std::string_view field_text(std::span<const char> field);
 
-// What a caller may ask of a file before it is copied. The daemon and the client check it alike.
+// Fails unless the file has the size that the caller expects.
 inline void expect_size(std::string_view path, uint64_t size, uint64_t expected) {
   if (size == expected) return;
   fail(error_other_size, "{} has {} bytes, but {} were expected", quote(path), size, expected);

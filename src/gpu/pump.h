@@ -1,5 +1,6 @@
 // The copy engine: several threads read contents into the slots of a ring, and hand them to a
-// drain. The daemon and the client's local route differ only in the contents and the drain.
+// drain, which empties them. The daemon and the client's local route differ only in the contents
+// and the drain. A drain knows nothing of tensors: only slots, and where their bytes go.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +10,6 @@
 
 namespace stfs::gpu {
 
-// The emptying end of a ring. It knows nothing of tensors: only slots, and where their bytes go.
-//
 // One copy out of a slot.
 struct Piece {
   uint64_t address;  // On the device, as the draining process sees it.
@@ -37,15 +36,16 @@ struct Transfer {
   uint64_t offset;
   uint64_t length;
   uint64_t address;
-  uint64_t allocation;  // Any number that tells them apart: no copy may span two.
+  uint64_t allocation;  // Any number that tells allocations apart: no copy may span two.
 };
 
 // Whether a cancellation also ends a read that is under way, with EINTR. A copy that is to be
-// resumed must not let it, or a caller who is interrupted all the time would never get to the end.
+// resumed must let reads finish, or a caller who is interrupted all the time would never get
+// to the end.
 enum class Reads : uint8_t { cancellable, run_to_their_end };
 
-// Returns how many bytes were sent, counting through the transfers in order. That is all of them
-// unless it is cancelled, which it does not ask before the ring has gone round once.
+// Returns how many bytes were sent, counting through the transfers in order. That is all bytes
+// unless the work is cancelled, which is not checked until the ring has gone round once.
 //
 // A content that cannot be read fails with EIO and its index; what was read of that slot is not
 // sent. Whether this returns or fails, copies may still be on their way.

@@ -1,5 +1,8 @@
-// An open file of a model, wherever it lies. It stays the file that was opened: renaming or
-// deleting it changes nothing, and a rewrite in place makes `verify` fail for good.
+// Where a tensor's bytes are kept. A Storage is a source file, or something decoded from a part of
+// one. A Source is an open file of a model, wherever it lies. It stays the file that was opened:
+// renaming or deleting it changes nothing, and a rewrite in place makes `verify` fail for good.
+//
+// Every call is safe from any thread.
 #pragma once
 
 #include <atomic>
@@ -12,8 +15,6 @@
 
 namespace stfs {
 
-// Where a tensor's bytes are kept: a source file, or something decoded from a part of one.
-// Every call is safe from any thread.
 class Source;
 
 class Storage {
@@ -39,7 +40,7 @@ class Storage {
   // All of the bytes, or null if they are not in memory. Touch them only in `touch_mapping`.
   virtual const std::byte* mapping() const { return nullptr; }
 
-  // Whether reading any of it costs about as much as reading all that comes before.
+  // Whether reading any byte costs about as much as reading all the bytes before it.
   virtual bool is_stream() const { return false; }
 
   // A hint that this range will be read soon. It does not wait for any I/O.

@@ -1,4 +1,5 @@
-// From a view to the file that its format asks for.
+// From a view to the file that its format asks for. `render` chooses the format, and `Results`
+// keeps what took a pass over the tensor.
 #pragma once
 
 #include <string>
@@ -36,7 +37,8 @@ struct View {
   bool is_of_codes = false;  // The tensor holds a quantised weight's codes, and not its values.
 };
 
-// Whether the file has codes in another form than they are stored in, where they look like values.
+// Whether the file shows a quantised weight's codes in a converted form, in which they could be
+// mistaken for its values.
 bool turns_codes_into_numbers(const View& view);
 
 // Reads no data. Fails with EINVAL if the dtype does not have the format, or with EFBIG.

@@ -1,4 +1,5 @@
-// Heat maps as PNG files.
+// Heat maps of tensors, and the PNG files that hold them. A file has a palette, and is stored
+// uncompressed so that its size is arithmetic.
 #pragma once
 
 #include <array>
@@ -9,7 +10,6 @@
 
 namespace stfs {
 
-// PNG files with a palette, stored uncompressed so that their size is arithmetic.
 struct Colour {
   uint8_t red, green, blue;
 };

@@ -1,8 +1,9 @@
-// The base of all elements that are not stored as they are shown: decoded, rounded or reduced ones.
+// Elements that are not stored as they are shown: decoded, rounded or reduced ones. They share the
+// base class ComputedElements.
 //
-// A subclass names the files that it draws on, and computes any run of its flat array. This class
-// cuts a box into runs, so slices and transpositions need no code of their own. A subclass that has
-// a cheaper way to a whole box overrides `gather`.
+// A subclass names the files that it draws on, and computes any run of its flat array. The base
+// class cuts a box into runs, so slices and transpositions need no code of their own. A subclass
+// that has a cheaper way to a whole box overrides `gather`.
 #pragma once
 
 #include "view/elements.h"
@@ -42,17 +43,14 @@ class ComputedElements : public Elements {
   std::vector<const Source*> sources_;
 };
 
-// The values of a tensor of a block type, decoded as they are read.
-//
-// The blocks start at byte `origin` of `storage`, and their type has a decoder. Each value is
-// computed as F32, and rounded once to `dtype`.
+// The values of a tensor of a block type, decoded as they are read. The blocks start at byte
+// `origin` of `storage`, and their type must have a decoder. Each value is computed as F32, and
+// rounded once to `dtype`.
 ElementsPtr make_block_values(const Storage& storage, uint64_t origin, Dtype type, Dtype dtype);
 
-// Rounds a tensor's values to any real dtype, integers and 8-bit floats included.
-//
-// Each value is rounded once, to nearest even. Only F16, BF16, F32 and F64 overflow to infinity. In
-// any other dtype a value that does not fit fails its read with EIO, since nothing can stand for
-// it.
+// Rounds a tensor's values to any real dtype, integers and 8-bit floats included. Each value is
+// rounded once, to nearest even. Only F16, BF16, F32 and F64 overflow to infinity. In any other
+// dtype a value that does not fit fails its read with EIO, since nothing can stand for it.
 Tensor rounded_to(Tensor tensor, Dtype dtype);
 
 }  // namespace stfs

@@ -1,5 +1,7 @@
-// Follows a Recipe for one rectangle of a weight at a time. It reads only the codes and the scales
-// of that rectangle, and each value stays in the first-level cache until it is rounded.
+// Decodes a quantised weight one tile, or rectangle, at a time. A TileDecoder follows the weight's
+// Recipe, and an OperandReader gives it any rectangle of an Operand as floats, however that is
+// packed and wherever it is stored. Only the tile's own codes and scales are read, and each value
+// stays in the first-level cache until it is rounded.
 #pragma once
 
 #include <vector>
@@ -9,7 +11,6 @@
 
 namespace stfs::quantised {
 
-// Reads any rectangle of an Operand as floats, however it is packed and wherever it is stored.
 struct Interval {
   uint64_t first;
   uint64_t count;
@@ -33,7 +34,8 @@ class OperandReader {
    public:
     Tile(const OperandReader& reader, const Rectangle& numbers);
 
-    // From a row and a column of the whole matrix, which lie in the rectangle.
+    // Decodes from this row and column on. Both count in the whole matrix, and lie
+    // in the rectangle.
     void decode(uint64_t row, uint64_t column, std::span<float> out) const;
 
    private:
@@ -55,8 +57,8 @@ class OperandReader {
   Operand operand_;
   Tensor tensor_;
   Dtype number_dtype_;
-  std::optional<std::pair<int64_t, int64_t>>
-      steps_;  // To the next row and column, if they are even.
+  // The steps to the next row and to the next column, if those are evenly spaced.
+  std::optional<std::pair<int64_t, int64_t>> steps_;
   std::optional<StreamDecoder> stream_;
   std::array<float, 16> half_bytes_{};  // The values of codes that lie down columns of bytes.
 };

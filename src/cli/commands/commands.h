@@ -1,4 +1,5 @@
-// The commands. Each returns its exit status, or fails; a failure means `status_trouble`.
+// The commands, and what they share: the model that the user names, and the streams to write to.
+// Each command returns its exit status, or fails; a failure means `status_trouble`.
 #pragma once
 
 #include <span>
@@ -51,9 +52,8 @@ int run_complete(const Streams& streams, const Operand& model, std::string_view 
 // The same for the models in the local Hugging Face cache.
 int run_list_cached(const Streams& streams);
 
-// From a file of the tree to a stream.
-//
-// Exact, except that a terminal gets it as printable text. A slow content comes out as it is made.
+// Copies a file of the tree to a stream. The copy is exact, except that a terminal gets printable
+// text. A slow content comes out as it is made.
 void copy(const Content& content, Output& out, ProgressBar* progress = nullptr);
 
 }  // namespace stfs

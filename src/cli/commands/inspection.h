@@ -1,4 +1,5 @@
-// Passes over the values of a whole model, for `check` and `export`.
+// Passes over the values of a whole model. `check` loads what is intact and looks for odd tensors;
+// `export` looks for values that its conversions would lose.
 #pragma once
 
 #include <deque>
@@ -9,8 +10,6 @@
 
 namespace stfs {
 
-// What `check` finds.
-//
 // A model, as far as it is intact.
 struct Salvage {
   std::optional<Catalog> catalog;
@@ -33,7 +32,7 @@ struct OddTensor {
 struct Inspection {
   std::deque<OddTensor> odd;  // In the order asked for.
   std::vector<Entry> unreadable;
-  std::vector<std::string> damage;  // A sentence for each of those.
+  std::vector<std::string> damage;  // A sentence for each unreadable tensor.
   // Each tensor's largest finite magnitude, by its position in the catalog; NaN if it has none.
   std::vector<double> peaks;
 };
@@ -41,10 +40,8 @@ struct Inspection {
 // Reads these tensors, and shows its progress on `progress_fd`.
 Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, int progress_fd);
 
-// Finds what the edits' conversions have done to values, beyond rounding them.
-//
-// Warnings of values that became infinite, and of tensors that became all zeros. It reads each
-// tensor that was narrowed or decoded.
+// Finds what the edits' conversions have done beyond rounding: warns of values that became
+// infinite, and of tensors that became all zeros. Reads each tensor that was narrowed or decoded.
 std::vector<Finding> find_lost_values(const Catalog& catalog, int progress_fd);
 
 }  // namespace stfs

@@ -1,5 +1,8 @@
-// The three ways from a mount to device memory. Each takes destinations of one context, which is
-// current and has no work on them. When one returns or fails, all writing has stopped.
+// The three ways from a mount to device memory, and the destinations that they write to.
+// `Destinations` asks the driver about each target's memory, and groups the targets by context.
+//
+// Each route takes the destinations of one context, which is current and has no work queued on
+// them. When a route returns or fails, all writing has stopped.
 #pragma once
 
 #include <map>
@@ -10,9 +13,8 @@
 
 namespace stfs::client {
 
-// What the driver knows of the memory that targets point to.
-//
-// Allocators such as PyTorch's pack many tensors into one of these.
+// What the driver knows of the memory that a target points to. Allocators such as PyTorch's pack
+// many tensors into one allocation.
 struct Allocation {
   CUdeviceptr base;
   size_t size;

@@ -1,4 +1,5 @@
-// Fortran's unformatted sequential records.
+// Reads and writes a file that is one of Fortran's unformatted sequential records. record.cpp
+// describes the layout.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +8,9 @@
 
 namespace stfs {
 
-// What the reader and the writer of Fortran's records share.
 inline constexpr uint64_t marker_size = sizeof(int32_t);
 
-// Finds the data of a file that is one unformatted sequential record. writer.cpp has the layout.
+// Where the data of a record lies.
 struct RecordData {
   const Storage* storage;  // The file keeps it.
   uint64_t offset;
@@ -20,7 +20,7 @@ struct RecordData {
 // Only the markers are read. Throws Damage with a phrase such as "holds more than one record".
 RecordData read_fortran_record(WeightFile& file, bool big_endian);
 
-// One unformatted sequential record, as gfortran writes it.
+// gfortran cuts a longer record into subrecords of this size.
 inline constexpr uint64_t gfortran_subrecord_size = 2'147'483'639;
 
 ContentPtr make_fortran_record(ContentPtr data, bool big_endian,

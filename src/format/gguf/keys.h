@@ -1,5 +1,10 @@
-// The keys of a GGUF header. Single values become text at once. Arrays, such as a vocabulary of
-// 250,000 tokens, are passed over until someone asks for them.
+// The fields and keys of a GGUF header.
+//
+// `Fields` reads the numbers and strings from front to back, in either byte order. Only parsing
+// finds the header's end, so each length is checked against the file before it is used.
+//
+// A key's single value becomes text at once. Arrays, such as a vocabulary of 250,000 tokens, are
+// passed over until someone asks for them.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +16,6 @@
 
 namespace stfs::gguf {
 
-// The numbers and strings of a GGUF header, from front to back and in either byte order. Only
-// parsing finds the header's end, so each length is checked against the file before it is used.
 inline constexpr std::string_view magic = "GGUF";
 
 class Fields {
@@ -33,7 +36,7 @@ class Fields {
     return std::bit_cast<T>(bytes);
   }
 
-  // It lasts until the next call.
+  // The text lasts until the next call.
   std::string_view string() { return cursor_.take(count_of("bytes of text", 1)); }
 
   // Reads a count of things, and fails unless the rest of the file can hold that many.

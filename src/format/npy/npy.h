@@ -1,4 +1,5 @@
-// NumPy's .npy and .npz files.
+// Reads and writes NumPy's files. A .npy file is one array, named after the file. An .npz file is a
+// zip of .npy files.
 #pragma once
 
 #include "content/content.h"
@@ -8,20 +9,15 @@
 
 namespace stfs {
 
-// NumPy's names of dtypes, which .npy files and pickles share.
-//
-// `code` has no byte order: "f4", or a class such as "ml_dtypes.bfloat16".
+// The dtype that NumPy calls `code`, in a .npy file or a pickle. `code` has no byte order: "f4", or
+// a class such as "ml_dtypes.bfloat16".
 std::optional<Dtype> dtype_of_numpy(std::string_view code);
 
-// Reads NumPy's files. A .npy file is one array, named after the file. An .npz file is a zip of
-// them.
 Reader recognise_numpy(std::string_view start);
 
 // "w" for "w.npy"; nothing for any other ending.
 std::optional<std::string_view> npy_stem(std::string_view name);
 
-// NumPy's .npy format.
-//
 // The array that a .npy file of `tensor` holds: types that NumPy lacks are widened to F32.
 Tensor widen_for_numpy(Tensor tensor);
 

@@ -1,4 +1,5 @@
-// What the three kinds of PyTorch file share: the pickle of whatever was given to torch.save.
+// What the three kinds of PyTorch file share: the pickle of whatever was given to torch.save. Its
+// tensors and plain values are named by joining the keys and positions that lead to them with dots.
 #pragma once
 
 #include "format/findings.h"
@@ -6,17 +7,13 @@
 
 namespace stfs {
 
-// Names the tensors in a pickled object, by joining keys and positions with dots.
-//
-// Fills in the file's tensors. Each container is examined once however often it is referred to,
-// and the limits are checked before any name is made.
+// Fills in the file's tensors. Each container is examined once however often it is referred to, and
+// the limits are checked before any name is made.
 void flatten(pickle::Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
              Findings& findings);
 
-// The numbers and strings in a pickled object, such as its epoch, named as its tensors are.
-//
-// Fills in the file's metadata. The shallowest come first, and are the ones kept if there are too
-// many.
+// Fills in the file's metadata with numbers and strings, such as the epoch. The shallowest values
+// come first, and are the ones kept if there are too many.
 void collect_plain_values(pickle::Value top, const Rebuilder& rebuilder, WeightFile& file,
                           Findings& findings, Pool& pool);
 

@@ -1,4 +1,4 @@
-// Storages and tensors as PyTorch describes them, and the proof that one lies inside the other.
+// Storages and tensors as PyTorch describes them, and the proof that a tensor is in its storage.
 //
 // Here and in what rebuilds tensors, the message of a Damage or an Unsupported is a phrase to
 // follow the tensor's name, such as "is sparse". The caller knows the name, and completes it.
@@ -51,20 +51,20 @@ StorageId parse_storage_id(pickle::Value id);
 const TorchDtype& dtype_of_storage_class(pickle::Value type);
 std::string storage_key(pickle::Value key);
 
-// A tuple of sizes or strides. One that is too long for a tensor is cut, but stays too long.
+// A tuple of sizes or strides. A tuple with too many axes is cut to one more than the limit, so
+// that it is still refused.
 Shape parse_axes(pickle::Value tuple, std::string_view what);
 
 TorchTensor whole_storage(const TorchStorage& storage);
 
-// Proves every element to be inside the storage. The rank is within the limit, and the result has
-// no name yet.
+// Proves every element to be inside the storage. The rank must be within the limit, and the result
+// has no name yet.
 StoredTensor place(TorchTensor tensor, Arena& axes);
 
 class Rebuilder;
 
-// Reads the scale and the zero point that `_rebuild_qtensor` is given.
-//
-// It never fails: the stored integers can be shown even if the result is not understood.
+// Reads the scale and the zero point that `_rebuild_qtensor` is given. This never fails, since the
+// stored integers can be shown even if the quantiser is not understood.
 TorchQuantisation read_quantiser(pickle::Value quantiser, Rebuilder& rebuilder, Arena& arena);
 
 }  // namespace stfs

@@ -1,4 +1,5 @@
-// The members of a zip archive, zip64 included. Only its directory and headers are read.
+// The members of a zip archive, zip64 included, for the formats that are zips. A ZipArchive reads
+// only the directory and the headers; the functions below it give a member's data and checksum.
 #pragma once
 
 #include <optional>
@@ -54,7 +55,7 @@ class ZipArchive {
   HashIndex by_name_;
 };
 
-// The data of a zip's members, for the formats that are zips.
+// Where a member's uncompressed data starts.
 struct MemberData {
   const Storage* storage = nullptr;
   uint64_t offset = 0;

@@ -1,5 +1,6 @@
-// The CUDA driver, loaded at run time, so that the same program runs where there is none.
-// Each function has the type that cudaTypedefs.h gives it for CUDA 12.0, the version we ask for.
+// The CUDA driver and its devices. The driver is loaded at run time, so that the same program runs
+// where there is none. Each function has the type that cudaTypedefs.h gives it for CUDA 12.0, the
+// version that we ask for.
 #pragma once
 
 #include <cuda.h>
@@ -87,10 +88,10 @@ struct Driver {
   Function<PFN_cuMemsetD8_v3020> start_fill{"cuMemsetD8"};
 };
 
-// Loads and initialises it on first use. CUDA does not survive a fork after that.
+// Loads and initialises the driver on first use. CUDA does not survive a fork after that.
 const Driver& driver();
 
-// A GPU. Asking about one makes no context on it.
+// A GPU. Asking about a GPU makes no context on it.
 class Device {
  public:
   // Both fail with ENODEV if this process sees no such GPU.

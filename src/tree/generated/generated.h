@@ -1,4 +1,5 @@
-// Files of the tree that are not tensors: `.model/`, reports and exports.
+// Files of the tree that are not tensors: `.model/`, `.reports/`, and help that uses the model's
+// own names. Exports are in export/exports.h.
 #pragma once
 
 #include <functional>
@@ -17,7 +18,7 @@
 
 namespace stfs {
 
-// What they are made from. It outlives them.
+// What the files are made from. It outlives them.
 struct Model {
   const Catalog& catalog;
   const TreeOptions& options;
@@ -41,7 +42,7 @@ struct Model {
     return hint;
   }
 
-  // The first name of the tensor, if this is a later one.
+  // The first name of the tensor, if this is a later name of a tied tensor.
   std::optional<std::string_view> tied_to(uint32_t tensor) const {
     const Ties& all = ties.get();
     const auto found = all.find(tensor);
@@ -55,12 +56,10 @@ void add_model_files(const Model& model, GeneratedFiles& files);
 // The `.reports` folder: a line about each tensor's values.
 void add_reports(const Model& model, GeneratedFiles& files);
 
-// Help that uses a model's own names.
-//
 // The path of a small slice, as text, that is sure to exist; nothing if no tensor will do.
 std::optional<std::string> example_slice(const Model& model);
 
-// One screen, whose commands all work in the mount's root.
+// One screen of help, whose commands all work in the mount's root.
 std::string readme_text(const Model& model, const GeneratedFiles& files);
 
 }  // namespace stfs

@@ -1,4 +1,5 @@
-// An allocation with a place for each of some files, and guard bytes around every one.
+// Device memory for gpu-check to copy into, of each kind that programs use. An allocation has a
+// place for each file, and guard bytes around every place, so that a stray write shows.
 #pragma once
 
 #include <memory>
@@ -38,7 +39,8 @@ class GuardedMemory {
   // Odd, so that the places have all kinds of alignment.
   static constexpr uint64_t guard_size = 1021;
 
-  // The guard bytes are only queued, as a kernel would be. They spoil a copy that does not wait.
+  // Writing the guard bytes is only queued, as a kernel would be. So they overwrite a copy that
+  // fails to wait for queued work.
   GuardedMemory(const gpu::Device& device, MemoryKind kind, std::span<const Expected> files);
 
   CUdeviceptr address() const { return expandable_ ? expandable_->address() : memory_->address(); }
@@ -50,7 +52,7 @@ class GuardedMemory {
  private:
   std::span<const Expected> files_;
   std::unique_ptr<gpu::DeviceMemory> memory_;
-  std::unique_ptr<ExpandableMemory> expandable_;  // In its place.
+  std::unique_ptr<ExpandableMemory> expandable_;  // In place of `memory_`.
   std::vector<stfs_target> targets_;
 };
 

@@ -1,4 +1,5 @@
-// Copies the sample on every route, to every kind of memory, and compares what arrives.
+// What gpu-check does on the GPU. The trials copy the sample on every route, to every kind of
+// memory, and compare what arrives. The timings then measure the ways that worked.
 #pragma once
 
 #include "client/gpu_check/findings.h"
@@ -28,10 +29,9 @@ inline constexpr const char* unmounted_trial = "a source with no mount";
 
 std::vector<Trial> run_trials(const Bench& bench);
 
-// Times the large tensor's way to the GPU, beside the driver's own copies.
-//
-// Medians of interleaved rounds, for the ways whose trials were right. The first is the plain
-// pinned copy, which nothing can beat.
+// Times the large tensor's way to the GPU, beside the driver's own copies. Gives the medians of
+// interleaved rounds, for the ways whose trials were right. The first timing is the plain pinned
+// copy, which nothing can beat.
 std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trials);
 
 }  // namespace stfs::gpu_check
