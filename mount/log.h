@@ -1,5 +1,5 @@
-// Where the helper's messages go: standard error at first, syslog once it is a daemon.
-// Each is one line, with users' text made printable. None of these throws.
+// The helper's messages go to standard error at first, and to syslog once the helper is a daemon.
+// Each message is one line, with users' text made printable. None of these functions throws.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,5 @@
-// The folder to mount on: checked first, created if it is missing, and then removed afterwards.
+// The folder to mount on. It is checked first; if it is missing, it is created for the mount
+// and removed afterwards.
 #pragma once
 
 #include <filesystem>

@@ -6,10 +6,10 @@
 
 namespace stfs {
 
-// Whether it belongs to a program that is known to read in large blocks, and never to map.
+// Whether the thread belongs to a program that is known to read in large blocks, and never to map.
 bool reads_in_large_blocks(pid_t thread);
 
-// Whether a signal is waiting that asks it to end, or will kill it. True if that cannot be told.
+// Whether a pending signal asks the thread to end, or will kill it. True if /proc does not tell.
 bool is_told_to_end(pid_t thread);
 
 }  // namespace stfs

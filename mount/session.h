@@ -21,7 +21,7 @@ class Session {
 
   fuse_session* get() const { return session_.get(); }
 
-  // Waits until the mount answers, and then lets it read further ahead, if we are allowed to.
+  // Waits until the mount answers, and then raises the kernel's read-ahead, if we are allowed to.
   void wait_until_answering();
 
   // Leaves alone whatever has taken our place on the mountpoint.

@@ -1,5 +1,6 @@
-// Waits for the kernel's next request, on one thread at a time. It makes the device non-blocking,
-// so that no other thread ever sleeps there, where each request would wake it for nothing.
+// Waits for the kernel's next request, on one thread at a time. The listener makes the device
+// non-blocking, so that no other thread ever sleeps there, where each request would wake that
+// thread for nothing.
 #pragma once
 
 #include <atomic>
@@ -12,11 +13,11 @@ class Listener {
  public:
   explicit Listener(int device);
 
-  // Returns true once a request may be there, or false at once if another thread is listening.
+  // Returns true once a request may have arrived, or false at once if another thread is listening.
   bool try_listen();
   bool is_listening() const { return is_listening_; }
 
-  // From now on nobody waits.
+  // Ends the current wait, and makes later ones return at once.
   void stop();
 
  private:

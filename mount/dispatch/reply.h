@@ -11,7 +11,8 @@
 
 namespace stfs {
 
-// The kernel tells us of a request's first signal only, so from then on the reader is polled.
+// The kernel reports only the first signal that interrupts a request, so from then on the reader's
+// pending signals are polled.
 inline bool should_end(fuse_req_t request) noexcept {
   try {
     return fuse_req_interrupted(request) != 0 && is_told_to_end(fuse_req_ctx(request)->pid);

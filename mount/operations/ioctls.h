@@ -1,5 +1,5 @@
-// The ioctls. One that waits for a GPU does so on a thread of its own, so that it holds no FUSE
-// worker and reads go on meanwhile; a signal to the caller interrupts it.
+// The ioctls. A request that waits for a GPU does so in the blocking pool, so that it holds no FUSE
+// worker and reads go on meanwhile. A signal to the caller interrupts the request.
 #pragma once
 
 #include <fuse_lowlevel.h>

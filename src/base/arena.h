@@ -13,7 +13,7 @@ namespace stfs {
 class Arena {
  public:
   Arena() = default;
-  // Blocks grow by half each time, so a known total saves the unused end of the last.
+  // Blocks grow by half each time, so a known total avoids wasting the end of the last block.
   explicit Arena(size_t total) : memory_(std::make_unique<Memory>(std::max<size_t>(total, 1))) {}
 
   template <class T>

@@ -1,4 +1,5 @@
-// A process that we started. It never outlives this object, and its id is ours until then.
+// A process that we started. The process never outlives this object, and its id cannot be reused
+// until we have waited for it.
 #pragma once
 
 #include <sys/types.h>
@@ -16,15 +17,16 @@ class ChildProcess {
     int as;  // 1, 2 or 3.
   };
 
-  // It gets standard error and `inherited`, and no other descriptor: above all not /dev/fuse,
-  // which would keep a dead mount from failing. `arguments` start with its name.
+  // The child gets standard error and `inherited`, and no other descriptor: above all
+  // not /dev/fuse, which would keep a dead mount from failing. `arguments` start with
+  // the program's name.
   ChildProcess(const std::string& program, std::vector<std::string> arguments,
                std::span<const Inherited> inherited);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  // Both return its wait status, once it is gone.
+  // Both return the child's wait status, once the child is gone.
   int wait();
   int end(int signal);
 

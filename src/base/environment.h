@@ -9,7 +9,7 @@
 
 namespace stfs {
 
-// Empty if it is not set.
+// Empty if the variable is not set.
 inline std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -19,7 +19,7 @@ inline std::string home_of(const passwd* user) {
   return user != nullptr ? user->pw_dir : "/";
 }
 
-// mount(8) removes HOME.
+// Falls back on the user database, since mount(8) removes HOME.
 inline std::string home_folder() {
   const std::string home = environment("HOME");
   return home.empty() ? home_of(getpwuid(getuid())) : home;

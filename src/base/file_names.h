@@ -9,7 +9,7 @@ namespace stfs {
 
 inline constexpr size_t max_name_length = 255;
 
-// The tensor whose name is also a folder's, inside that folder.
+// The file name of a tensor whose name is also a folder's. The file lies inside that folder.
 inline constexpr std::string_view self_name = "%self";
 
 // Whether `file_name` would return `name` as it is.

@@ -26,7 +26,7 @@ class HashIndex {
     return slot.position == vacant ? std::nullopt : std::optional(slot.position);
   }
 
-  // Adds `position`, or returns the matching one that is there already.
+  // Adds `position`, or returns the matching position that is there already.
   template <class Matches>
   std::optional<uint32_t> insert(uint64_t hash, uint32_t position, Matches matches) {
     if (is_crowded(count_ + 1, slots_.size())) grow();
@@ -37,7 +37,8 @@ class HashIndex {
     return std::nullopt;
   }
 
-  // A large table misses the cache at every probe, unless it is told this many probes ahead.
+  // In a large table every probe misses the processor's cache, unless `prefetch` is called this
+  // many probes ahead.
   static constexpr size_t lookahead = 16;
   void prefetch(uint64_t hash) const {
     __builtin_prefetch(&slots_[static_cast<uint32_t>(hash) & (slots_.size() - 1)]);

@@ -1,5 +1,5 @@
-// Room for the arrays that hold an entry for each tensor. Filling one would otherwise take a page
-// fault for every 4 KiB, which is a third of the time of mounting a large model.
+// Room for the arrays that hold an entry for each tensor. Filling such an array would otherwise
+// take a page fault for every 4 KiB, which is a third of the time of mounting a large model.
 #pragma once
 
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 // SHA-256, through OpenSSL's older calls, which cannot fail. EVP would first load its providers,
-// and if one allocation fails in that, every later digest fails too.
+// and if one allocation fails while it does, every later digest fails too.
 #pragma once
 
 #include <openssl/sha.h>

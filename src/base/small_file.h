@@ -11,7 +11,7 @@
 
 namespace stfs {
 
-// Up to 4 KiB of it; empty if it cannot be read.
+// Up to 4 KiB of the file; empty if it cannot be read.
 inline std::string read_small_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 4096> text;

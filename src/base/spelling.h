@@ -17,7 +17,7 @@ class NearestNames {
 
   void offer(const std::string& name);
 
-  // The first three of the nearest; none if a third of the text would have to change.
+  // Up to three of the nearest names; none if a third of the text would have to change.
   const std::vector<std::string>& names() const { return names_; }
 
   // "; did you mean 'a' or 'b'?", or nothing.

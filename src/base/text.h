@@ -35,8 +35,8 @@ constexpr bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
 
-// Whether every byte is from space to tilde, and is none of these two. Each tensor's name passes
-// through here several times at mounting.
+// Whether every byte is from space to tilde, and is neither `except` nor `or_except`. This must be
+// fast, since mounting passes each tensor's name through here several times.
 bool is_printable_ascii(std::string_view text, char except = 0, char or_except = 0);
 
 // A total order with numbers by value: "2" before "10".

@@ -33,7 +33,7 @@ std::string printable(std::string_view text);
 // that JSON stays valid and means the same.
 std::string printable_lines(std::string_view text);
 
-// How many columns `text` takes. It has been through `printable`.
+// How many columns `text` takes. The text must have been through `printable`.
 size_t display_width(std::string_view text);
 
 // How many bytes at the end of `text` start a character that is not complete.

@@ -22,7 +22,7 @@ struct Derived {
 // What a tensor is to a quantised weight that is shown as it is stored.
 enum class Role : uint8_t { none, codes, helper };
 
-// What it points to belongs to its catalog.
+// What an entry points to belongs to its catalog.
 class Entry {
  public:
   Entry(const StoredTensor& stored, uint16_t component);
@@ -68,7 +68,8 @@ class Entry {
   // Whether an edit has changed its bytes.
   bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }
 
-  // Whether both are the same view of the same stored values. Equal ones have equal hashes.
+  // Whether both entries are the same view of the same stored values. Identical entries
+  // have equal hashes.
   bool is_identical_to(const Entry& other) const;
   uint64_t identity_hash() const;
 

@@ -1,4 +1,4 @@
-// Holds the settings of a JSON object against a table of those that a reader understands.
+// Checks the settings of a JSON object against a table of the settings that a reader understands.
 #pragma once
 
 #include <string>

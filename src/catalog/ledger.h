@@ -23,7 +23,7 @@ class Ledger {
     std::ranges::sort(lines_, {}, &Line::name);
   }
 
-  // These two are in the order of the names.
+  // These two give the lines in the order of their names.
   std::span<const Line> lines() const { return lines_; }
   std::span<const Line> starting_with(std::string_view start) const {
     const auto start_of = [&](const Line& line) { return line.name.substr(0, start.size()); };

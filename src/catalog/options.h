@@ -24,7 +24,7 @@ struct ViewRule {
 struct EditOptions {
   bool dequantise = false;
   bool keeps_codes = false;    // nodequantize
-  bool judges_values = false;  // For `check` and `diff`, which decode what they can unasked.
+  bool judges_values = false;  // For `check` and `diff`, which decode even without `dequantize`.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   std::string strip;

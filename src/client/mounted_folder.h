@@ -7,7 +7,7 @@
 
 namespace stfs::client {
 
-// For `ask` and `describe` alone, it may be a file.
+// For `ask` and `describe` alone, the path may name a file.
 class MountedFolder final : public ModelAccess {
  public:
   explicit MountedFolder(std::string path);

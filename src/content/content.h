@@ -32,15 +32,15 @@ class Content {
   virtual void read(uint64_t offset, MutableBytes out) const = 0;
 
   // If the range lies in memory as it is, passes it to `borrow` and returns true, saving a copy.
-  // Only the kernel may touch the bytes, since a mapped source could be cut at any moment. This can
-  // still fail after `borrow` has returned: the source changed meanwhile, so the bytes may be
-  // wrong.
+  // Only the kernel may touch the bytes, since a mapped source could be cut at any moment. A
+  // failure after `borrow` has returned means that the source changed, so the bytes may be wrong.
   using Borrower = FunctionRef<void(Bytes)>;
   virtual bool lend(uint64_t /*offset*/, size_t /*length*/, Borrower /*borrow*/) const {
     return false;
   }
 
-  // That of its dearest part. Whoever serves the content chooses its threads and read-ahead by it.
+  // The cost of the content's dearest part. Whoever serves the content chooses threads and
+  // read-ahead by this.
   virtual Cost cost() const { return Cost::stored; }
 
   // How much of this range to read first, for a reader who shows each part as it comes.

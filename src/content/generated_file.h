@@ -12,8 +12,8 @@ namespace stfs {
 
 struct GeneratedFile {
   std::string path;
-  // Called for each `open` and `stat`, so it reads no tensor data and is cheap after the first
-  // time.
+  // Called for each `open` and `stat`, so it must read no tensor data, and be cheap after
+  // the first call.
   std::function<ContentPtr()> open;
   std::string refusal;  // If it is not empty, the file has a size but cannot be opened.
 };

@@ -2,8 +2,9 @@
 //
 // `cat` waits for each read before it sends the next. A tensor that is dequantised or converted
 // would then be made by one core, which also rests while the kernel copies. So once reads of one
-// size follow each other, the compute pool makes the next few. A read whose piece is not ready
-// helps too. The pieces of all open files share one cache, and go when their reader pauses.
+// size follow each other, the compute pool makes the next few. A read that finds its piece
+// unfinished helps to make pieces. The pieces of all open files share one cache, and are dropped
+// when their reader pauses.
 #pragma once
 
 #include "content/content.h"

@@ -1,5 +1,5 @@
 // Contents whose size is arithmetic, but whose bytes take a pass over tensor data. Nothing runs
-// between reads, so an open one costs no thread.
+// between reads, so an open file costs no thread.
 #pragma once
 
 #include <functional>

@@ -32,7 +32,7 @@ struct FileName {
   std::optional<Numbering> numbering;
 };
 
-// Of a file that torch.save wrote, and that a trainer needs only to go on with its run.
+// Whether this is a file that torch.save wrote, and that a trainer needs only to resume its run.
 bool is_trainer_state(std::string_view stem);
 
 // Gives nothing unless `name` is that of weights or of their index. `extra_variant` counts as a
@@ -46,12 +46,12 @@ std::string family_of(std::string_view stem);
 // Mistral's and Meta's own layout, as in consolidated.safetensors and consolidated.00.pth.
 bool is_consolidated(std::string_view stem);
 
-// Some library looks for a whole model under such a name, in whatever format.
+// Whether some library looks for a whole model under such a name, in whatever format.
 bool has_name_of_a_model(const FileName& file);
 
 bool is_index_name(const std::string& name);
 
-// Of a config or a tokenizer's file.
+// Whether this is the name of a config, or of a tokenizer's file.
 bool is_side_file_name(const std::string& name);
 
 // A part of a checkpoint that torch.distributed.checkpoint wrote.

@@ -12,7 +12,7 @@ namespace stfs {
 
 // A file that stands alone, or the shards of one numbered set or index.
 struct FileSet {
-  std::string name;                // Of its component, should it need to be one.
+  std::string name;                // The name of its component, should the set become one.
   std::vector<std::string> files;  // Relative to the component's folder.
   // Only an extension such as .bin says that it is weights, so it may well be something else.
   bool may_be_foreign = false;

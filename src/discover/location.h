@@ -14,10 +14,10 @@ struct ReadOptions {
   bool partial = false;
   std::string variant;
   CacheOptions cache;
-  // If it is set, a download stands in for the Hub's file only once its hash is right. It is told
-  // of each download that is passed over, from any thread.
+  // If this is set, a download stands in for the Hub's file only once its hash is right. The
+  // function is told of each download that is passed over, from any thread.
   std::function<void(const std::string& warning)> on_wrong_download;
-  // Loading a model makes it. The patches and other models that the model draws on share it.
+  // Made when a model is loaded, and shared with the patches and other models that it draws on.
   std::shared_ptr<Opener> opener;
 };
 

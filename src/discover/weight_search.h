@@ -1,5 +1,5 @@
-// Finds the files below a folder whose names say that they hold weights, in any format. It knows
-// nothing of which ones make up a model, so it notices whatever the folder rules pass over.
+// Finds the files below a folder whose names say that they hold weights, in any format. The search
+// knows nothing of which files make up a model, so it notices whatever the folder rules pass over.
 #pragma once
 
 #include "discover/file_name.h"

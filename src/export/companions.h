@@ -18,8 +18,8 @@ struct Companion {
   std::shared_ptr<const Catalog> catalog;
 };
 
-// It passes over one that the readers of `model` may not be shown, that is damaged, or of which a
-// filter keeps nothing. Those files are then among the unused ones.
+// Passes over a companion that is damaged, that the readers of `model` may not be shown, or of
+// which a filter keeps nothing. Its files are then reported as unused.
 std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& model,
                                        EditOptions edits);
 

@@ -18,8 +18,8 @@ struct ConfigFacts {
   bool is_params = false;  // It is Mistral's params.json, which names no dtype.
 };
 
-// Only what has become untrue changes, and otherwise not even the encoding. Gives nothing if the
-// text is not JSON.
+// Changes only the settings that have become untrue, and otherwise not even the encoding. Gives
+// nothing if the text is not JSON.
 std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& facts);
 
 }  // namespace stfs

@@ -5,7 +5,7 @@
 //   weights.h      cuts each part into shards
 //   config.h       keeps the config true
 //
-// The result is virtual files. A mount shows them, and write_files.h puts them on a disk.
+// The result is virtual files. A mount shows them, and staged_folder.h puts them on a disk.
 #pragma once
 
 #include "catalog/catalog.h"

@@ -13,14 +13,14 @@ struct ExportPart {
   std::string folder;
   Library library = Library::transformers;
   std::string own_stem;                  // If it is not to have the library's name.
-  std::vector<const WeightFile*> files;  // That it was read from.
+  std::vector<const WeightFile*> files;  // The files that the part was read from.
   std::vector<uint32_t> tensors;         // In the order of the source.
   uint64_t most_bytes = 0;               // At least the size of its tensors.
   Ties ties;                             // Empty unless tied=once.
   bool is_one_of_several = false;        // Other files of its folder repeat its tensors' names.
   bool is_small_module = false;
 
-  // The name of its weights, if they were one file.
+  // The name that the part's weights would have as one file.
   std::string file_name(const WeightFormat& format) const;
   // Whether its loader would look for an index in this format.
   bool may_be_sharded(const WeightFormat& format) const;

@@ -1,4 +1,4 @@
-// What each name in a model's folder is to an export.
+// Decides, for each name in a model's folder, whether an export takes it along.
 #pragma once
 
 #include "catalog/catalog.h"

@@ -1,5 +1,5 @@
-// The files of a model's folder that an export takes along as they are. side_file_rules.h says
-// which.
+// The files of a model's folder that an export takes along as they are. The rules that choose them
+// are in side_file_rules.h.
 #pragma once
 
 #include <memory>
@@ -23,8 +23,8 @@ struct SideFiles {
   std::set<std::string> omissions;       // Lines about those that are left out.
   std::vector<std::string> of_no_value;  // The paths of a trainer's state, and the like.
 
-  // The findings of the model and its companions, less those about files that come along after
-  // all, or that nobody will miss.
+  // The findings of the model and its companions, except those about files that the export takes
+  // along after all, or that nobody will miss.
   std::vector<Finding> findings_with(const Catalog& model) const;
 };
 

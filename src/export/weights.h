@@ -5,7 +5,7 @@
 
 namespace stfs {
 
-// Making one takes a pass over the names. The files' headers are made only when they are asked for.
+// The constructor takes a pass over the names. Files' headers are made only when asked for.
 class ExportWeights {
  public:
   // `options` outlives it. Fails with EINVAL if shard= would make too many files.

@@ -17,7 +17,7 @@ class Pool {
  public:
   explicit Pool(uint64_t bytes) : left_(bytes) {}
 
-  // Returns how many of them there were.
+  // Takes up to `bytes`, and returns how many it took.
   uint64_t take(uint64_t bytes);
   void give_back(uint64_t bytes) { left_ += bytes; }
 
@@ -31,18 +31,18 @@ struct Reserve {
   Pool strings{256 * MiB};  // Enough for one pickle at its limit, however well it compresses.
   Pool metadata{32 * MiB};
 
-  // Shards load side by side, but costly ones take turns, so that their memory does not add up.
+  // Shards load side by side, but costly shards take turns, so that their memory does not add up.
   std::mutex costly_turn;
-  std::string refusal;  // Set during a turn. The files that wait for theirs give up at once.
+  std::string refusal;  // Set during a turn. The files that wait for a turn give up at once.
 };
 
 // One for each file.
 class Budget {
  public:
-  // `stored_size` is at least what the file's pickles take in it, compressed if they are.
+  // `stored_size` is at least the bytes that the pickles take in the file, compressed if they are.
   Budget(const Source& source, uint64_t stored_size, Reserve& reserve);
 
-  // These fail with EFBIG when it runs out.
+  // These fail with EFBIG when the budget runs out.
   void spend(uint64_t bytes) {
     if (bytes > left_) draw(bytes, reserve_.general);
     left_ -= bytes;

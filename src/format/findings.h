@@ -36,7 +36,7 @@ struct Finding {
 
 bool has_finding(std::span<const Finding> findings, Severity severity);
 
-// For files in the mount: one finding that names nothing stands for all private ones.
+// For files in the mount: all private findings are replaced by a single one that names nothing.
 std::vector<const Finding*> shareable_findings(std::span<const Finding> findings);
 
 // A file that is whole, but is not weights that we can read, such as a tokenizer's .bin. Alone it
@@ -67,7 +67,8 @@ template <class... Args>
   throw Unsupported(fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
-// Adds findings to a list. Past 1,000 of one message, the rest become details of the last.
+// Adds findings to a list. After 1,000 findings with the same format string, further ones become
+// details of the last.
 class Findings {
  public:
   Findings(std::vector<Finding>& list, bool partial) : list_(list), partial_(partial) {}

@@ -37,7 +37,7 @@ class Folder {
   Folder& operator=(const Folder&) = delete;
   virtual ~Folder() = default;
 
-  // What messages call it, and the things in it.
+  // What messages call the folder, and the things in it.
   const std::string& path() const { return path_; }
   std::string path_of(std::string_view name) const {
     return (path_ == "/" ? path_ : path_ + '/') + std::string(name);
@@ -59,7 +59,7 @@ class Folder {
   using Attributes = std::map<std::string, std::string, std::less<>>;
   virtual Attributes attributes(std::string_view /*name*/) const { return {}; }
 
-  virtual bool is_remote() const { return false; }  // As its sources are.
+  virtual bool is_remote() const { return false; }  // As in `Source::is_remote`.
 
   // It never fails: a subfolder that is not there fails when it is used.
   virtual FolderPtr subfolder(std::string_view name) const = 0;
@@ -70,8 +70,8 @@ class Folder {
   // Opens a file that makes up the model, and so decides who may read the mount.
   virtual SourcePtr open(std::string_view name) const = 0;
 
-  // Opens a file that is only to come along with `weights`. Gives null unless everyone who is
-  // shown those may be shown this too.
+  // Opens a file that is only to come along with `weights`. Gives null unless everyone who is shown
+  // the weights may be shown this file too.
   virtual SourcePtr open_if_shareable(std::string_view name,
                                       std::span<const Source* const> weights) const = 0;
 

@@ -20,7 +20,7 @@ struct DeflateStream {
 
 class Inflated final : public Storage {
  public:
-  // Deflate cannot do better, so a greater claim is false.
+  // Deflate cannot compress by more than this, so a header that claims more is false.
   static constexpr uint64_t best_ratio = 1032;
 
   Inflated(const Source& source, const DeflateStream& stream) : source_(source), stream_(stream) {}

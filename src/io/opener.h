@@ -3,7 +3,7 @@
 //
 // While a model loads, each file that is opened, or fails to open, and each folder that is listed
 // can make the model private. `close_to_private_files` then fixes the readers: from there on, only
-// what they could read for themselves is opened.
+// what those readers could read for themselves is opened.
 #pragma once
 
 #include <atomic>
@@ -24,7 +24,8 @@ class Opener : public std::enable_shared_from_this<Opener> {
   // Whether every user of this machine could read all that was opened and listed.
   bool is_public() const { return is_public_; }
 
-  // The readers are now those of `weights`, which outlive every later use of the folders.
+  // From now on the readers are those who may read `weights`, which must outlive every later use
+  // of the folders.
   void close_to_private_files(std::vector<const Source*> weights) { weights_ = std::move(weights); }
 
  private:

@@ -8,8 +8,8 @@
 namespace stfs {
 
 // Runs `touch`, or fails with EIO. A fault abandons `touch` in the middle, so while it reads the
-// mapping it must own nothing: no lock, no allocation. Calls nest: the innermost `touch` may read
-// the mappings of all.
+// mapping it must own nothing: no lock, no allocation. Calls nest: the innermost `touch` may also
+// read the mappings of the outer calls.
 void touch_mapping(const Storage& storage, FunctionRef<void()> touch);
 
 }  // namespace stfs

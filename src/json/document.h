@@ -38,8 +38,8 @@ class Node {
 
 class Document {
  public:
-  // Takes any encoding, and Python's NaN and Infinity. Other text throws Damage, as "WHAT is not
-  // valid JSON".
+  // Takes any encoding, and Python's NaN and Infinity. Other text throws Damage, as "WHAT is
+  // not valid JSON".
   Document(std::string bytes, std::string_view what);
 
   Node top() const { return Node(top_.get()); }

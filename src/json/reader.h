@@ -25,7 +25,7 @@ void parse(std::string& text, std::string_view path, std::string_view what,
 // Consumes a value that nobody wants, checking all of it. `depth` counts the containers around it.
 void skip(Value value, std::string_view path, size_t depth);
 
-// Consumes a value likewise, and gives a phrase for it, such as "an array" or "1200".
+// Consumes a value as `skip` does, and gives a phrase for it, such as "an array" or "1200".
 std::string describe(Value value, std::string_view path, size_t depth);
 
 template <class Visit>

@@ -1,5 +1,5 @@
-// Tells a person where a JSON text goes wrong. simdjson, which reads our JSON, only knows that it
-// does.
+// Tells a person where a JSON text goes wrong. simdjson, which reads our JSON, reports an error
+// without its place.
 #pragma once
 
 #include <rapidjson/error/error.h>

@@ -22,7 +22,7 @@ struct Raw {
   std::string text;
 };
 
-// With every digit that the number has; `null` for NaN. It is not infinite.
+// With every digit that the number has; `null` for NaN. The number must not be infinite.
 Raw exact_number(long double value);
 
 template <class Layout>

@@ -28,7 +28,7 @@ struct Lines {
     return std::span(listed).first(std::min<uint64_t>(count, listed.size()));
   }
 
-  // Lines come in order, and one may come in several pieces.
+  // Lines come in order, and a line may come in several pieces.
   void add(uint64_t line, double weight);
   void append(const Lines& next);
 };
@@ -36,7 +36,8 @@ struct Lines {
 // Adds up the differences that one part of a survey meets.
 class LineTally {
  public:
-  // Each column takes 8 bytes in every thread, so more than these are not told apart.
+  // Each column takes 8 bytes in every thread, so columns are not tallied if there are
+  // more than this.
   static constexpr uint64_t most_columns = uint64_t{1} << 20;
 
   explicit LineTally(const Tensor& tensor);
@@ -56,7 +57,8 @@ class LineTally {
 // only the tensors that are being read take memory.
 class ColumnMerger {
  public:
-  // Gives the columns to the tensor's part that ends last. `size` counts the tensor's Numbers.
+  // Only the call for the tensor's last part to finish returns the columns. `size` counts
+  // the tensor's Numbers.
   Lines merge(const SurveyPart& part, const Tensor& tensor, uint64_t size,
               std::vector<double> weights);
 

@@ -15,9 +15,9 @@ struct Extremes {
   Shape max_at;
 };
 
-// The tensor is real and has a finite value. `statistics` are what `statistics_of` gave,
+// The tensor must be real and have a finite value. `statistics` are what `statistics_of` gave.
 Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor);
-// or else are from a pass over every element, with the axes in this order.
+// The same for statistics from a pass over every element, with the axes in this order.
 Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor,
                          const AxisOrder& order);
 

@@ -1,6 +1,6 @@
-// A tensor as a plain run of real numbers, each at least a byte wide, which is what the kernels
-// take. A complex element is two numbers. Where values are unknown, as for F6, bytes stand in
-// for them.
+// A tensor as a plain run of real numbers, each at least a byte wide, which is what the
+// kernels take. A complex element is two numbers. Where values are unknown, as for F6, bytes
+// stand in for them.
 #pragma once
 
 #include "tensor/kernels/statistics.h"
@@ -37,7 +37,7 @@ class Numbers {
   TensorContent content_;
 };
 
-// The position, such as {5, 7}, of the element to which this one of a tensor's numbers belongs.
+// The position, such as {5, 7}, of the element to which the tensor's number at `index` belongs.
 Shape position_of_number(uint64_t index, const Tensor& tensor);
 
 // The other way: the index of the first number of the element at this position.

@@ -20,7 +20,8 @@ struct Option {
   [[noreturn]] void reject_value(std::string_view expected) const;
 };
 
-// Commas separate options. A value holds one after a backslash, or inside double quotes around it.
+// Commas separate options. A value can hold a comma if a backslash precedes it, or if the value is
+// in double quotes.
 std::vector<Option> split_options(std::string_view list);
 
 }  // namespace stfs

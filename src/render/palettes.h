@@ -12,7 +12,7 @@ inline constexpr uint8_t nonfinite_place = 255;
 // From blue through white, in the middle, to red.
 const Palette& signed_palette();
 
-// The place of a value from -1 to 1 in that; one beyond gets the darkest shade.
+// The place in `signed_palette` of a value from -1 to 1. A value beyond gets the darkest shade.
 uint8_t signed_place(double value);
 
 // From pale yellow through red to black.

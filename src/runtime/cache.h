@@ -8,9 +8,9 @@
 //     const auto digest = digests.get({this, 0, name}, 64, [&] { return hash_of(name); });
 //
 // Room is made by dropping the items that were used longest ago, and that nobody holds. An item
-// that is needed now is made even if there is no room, and is then not kept. One that is only made
-// ahead is not made, and never displaces what another owner has just used: readers who took each
-// other's items would make a whole item for every request.
+// that is needed now is made even if there is no room, and is then not kept. An item that is only
+// wanted ahead is not made without room, and never displaces what another owner has just used:
+// readers who took each other's items would make a whole item for every request.
 //
 // Every call is safe from any thread.
 #pragma once
@@ -69,7 +69,7 @@ class CacheBase {
   // Fresh pages cost more than filling them does. So the owner's items with these numbers
   // become spares, which `make_ahead` reuses.
   void recycle(const void* owner, uint64_t first = 0, uint64_t last = UINT64_MAX) const noexcept;
-  // None of the owner's items may be in the making.
+  // The owner must have no item that is still being made.
   void forget(const void* owner) const noexcept;
 
  protected:

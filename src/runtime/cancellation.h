@@ -1,5 +1,6 @@
-// The one way to stop work. Whoever starts it says how to tell that it is no longer wanted, and
-// long loops and waits ask, however deep they are. No call in between takes a parameter for it.
+// The one way to stop work. Whoever starts work gives a test of whether it is no longer wanted,
+// and long loops and waits run that test, however deep they are. No call in between takes a
+// parameter for it.
 //
 //     const Cancellation cancellation([&] { return has_reader_died(); });
 //     content.read(offset, out);  // Fails with EINTR soon after the reader's death.

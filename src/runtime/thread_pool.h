@@ -2,8 +2,9 @@
 //
 // There are a few pools, which last as long as the process. Their threads start on demand, and end
 // after a second without work, taking their buffers with them. Nobody submits to a pool directly:
-// each user owns a `Jobs`, which bounds how many of its jobs run at once, and whose destructor ends
-// them. So a job may refer to its owner, and an open file or a source costs no thread of its own.
+// each user owns a `Jobs`, which bounds how many of its jobs run at once, and whose destructor
+// ends those jobs. So a job may refer to its owner, and an open file or a source costs no thread
+// of its own.
 #pragma once
 
 #include <atomic>
@@ -35,8 +36,8 @@ class Jobs {
   // Jobs start in order. If this throws, the job will never run. The job itself must not throw.
   void submit(std::function<void()> job);
 
-  // Each returns when no job runs any more.
-  void finish();  // Runs them all.
+  // Both return once no job is running.
+  void finish();  // Lets every job run.
   void cancel();  // Drops those that wait, and cancels the others. Later jobs are dropped too.
 
  private:
@@ -50,8 +51,8 @@ class Jobs {
   const size_t most_at_once_;
   std::atomic<bool> is_cancelled_ = false;
   // The pool's mutex guards the rest.
-  size_t admitted_ = 0;     // Those that run, or are in the pool's queue.
-  std::list<Job> backlog_;  // Those that wait for one of the admitted to end.
+  size_t admitted_ = 0;     // The jobs that run, or are in the pool's queue.
+  std::list<Job> backlog_;  // The jobs that wait for an admitted job to end.
   std::condition_variable drained_;
 };
 

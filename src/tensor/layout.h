@@ -34,7 +34,7 @@ class Axis {
   size_t run_count() const { return pieces_.size(); }
   const Run& run(size_t index) const { return pieces_[index].run; }
   int64_t offset_of(uint64_t position) const { return run_from(position).start; }
-  // How far apart its first positions are stored; 0 if it has only one.
+  // How far apart its first positions are stored; 0 if the axis has only one position.
   uint64_t pace() const { return size() > 1 ? std::abs(run(0).step) : 0; }
 
   // The rest of the run that holds `position`.

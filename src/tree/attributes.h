@@ -1,4 +1,4 @@
-// Extended attributes. Each one given here fits the kernel's limits.
+// Extended attributes. Each attribute given here fits the kernel's limits.
 #pragma once
 
 #include <string>
@@ -21,7 +21,7 @@ Attributes attributes_of(const View& view);
 // The names to list: as many as fit on an ordinary disk, so that `cp -a` and `rsync -X` work.
 std::vector<std::string> names_to_list(const Attributes& attributes);
 
-// For the root. Where shards disagree about a key, the first one's value counts.
+// For the root. Where shards disagree about a key, the first shard's value counts.
 Attributes metadata_attributes(const Catalog& catalog);
 
 }  // namespace stfs

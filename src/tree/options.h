@@ -11,7 +11,7 @@ struct TreeOptions {
   ExportOptions exports;
   bool nested = false;
 
-  // Whether the same files could have given other exports under the same names.
+  // Whether any option changes the exported bytes.
   bool shapes_exports() const {
     return !edit.is_empty() || !exports.is_empty() || !read.variant.empty() || read.partial;
   }

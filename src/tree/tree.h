@@ -48,7 +48,7 @@ class Tree {
   const Catalog& catalog() const { return catalog_; }
   const Totals& totals() const { return totals_; }
 
-  // Each success counts once, until `forget` takes it back.
+  // Each successful lookup is counted, until `forget` takes it back.
   Status lookup(Inode folder, std::string_view name) const;
   void forget(Inode inode, uint64_t lookups) const;
   size_t remembered_views() const { return views_.size(); }

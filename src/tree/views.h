@@ -20,9 +20,9 @@ struct ViewName {
   std::string_view suffix;
 };
 
-// Splits "fc.weight.T" into the tensor "fc.weight" and the suffix ".T". The longest tensor name
-// with a valid suffix wins. If no suffix is valid, the longest name wins, and its error is
-// reported.
+// Splits "fc.weight.T" into the tensor "fc.weight" and the suffix ".T". The longest tensor
+// name with a valid suffix wins. If no suffix is valid, the longest name wins, and its
+// error is reported.
 std::optional<ViewName> split_view_name(const Hierarchy& hierarchy, NodeId folder,
                                         std::string_view name);
 

@@ -1,4 +1,4 @@
-// Makes reading a transposed array cost what it must.
+// Keeps the reading of a transposed array from visiting every stored row for each request.
 //
 // A row of `w.T` is a column of `w`: one element from each stored row. Fetching that element brings
 // in its neighbours too (a cache line, a page, or a whole deflated stream), and they belong to the
@@ -26,7 +26,7 @@ namespace stfs {
 
 class Bands {
  public:
-  // Both outlive it, and the layout is simplified.
+  // Both arguments must outlive this object, and the layout must be simplified.
   Bands(const Elements& elements, const Layout& layout);
   Bands(const Bands&) = delete;
   Bands& operator=(const Bands&) = delete;

@@ -38,7 +38,7 @@ class Elements {
   // afterwards, so that many calls can share one check.
   virtual void gather(const Box& box, std::byte* out) const = 0;
 
-  // The last step for what was gathered, if one is better done on a whole run than box by box.
+  // The last step after gathering, for work that is better done on a whole run than box by box.
   virtual void finish(MutableBytes /*gathered*/) const {}
 
   // Gathers and finishes elements [first, first + count) of `layout`.
@@ -54,7 +54,7 @@ class Elements {
     for (const Source* source : sources()) source->verify();
   }
 
-  // The tensor that these were rounded or reduced from, or null.
+  // The tensor that these elements were rounded or reduced from, or null.
   virtual const Tensor* origin() const { return nullptr; }
 
   // Whether each element takes a pass over many others.
@@ -68,7 +68,7 @@ class Elements {
   // With a placement, reads are answered straight from the storage's mapping.
   virtual std::optional<Placement> placement() const { return std::nullopt; }
 
-  // How many neighbouring elements cost about as much to gather as one does.
+  // How many neighbouring elements cost about as much to gather as a single element.
   virtual uint64_t fetch_length() const { return 1; }
 
   // Why only their bytes can be read; empty if they have values.

@@ -1,5 +1,5 @@
-// Gathers a box from elements that can only be had in runs, such as a file that is not mapped, with
-// as few runs as pays.
+// Gathers a box from elements that can only be had in runs, such as a file that is not mapped,
+// joining runs where that is cheaper than starting another.
 #pragma once
 
 #include "base/bytes.h"

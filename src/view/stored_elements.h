@@ -1,5 +1,5 @@
 // Elements that lie one after another in a storage. They are gathered from its mapping, or else
-// with as few reads as pays.
+// with reads, which are joined where that is cheaper (runs.h).
 #pragma once
 
 #include "tensor/kernels/encoding.h"

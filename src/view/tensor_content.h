@@ -1,8 +1,8 @@
 // A tensor's bytes: row-major, with no header. Every read of a tensor or a view ends up here.
 //
-// Take a read of `w[:,::8].f32`, where `w` is BF16. Looking the name up (view/steps.h) read no
-// data. It made a Tensor: the Elements of `w`, a Layout that picks every eighth column, and a
-// conversion.
+// Take a read of `w[:,::8].f32`, where `w` is BF16. Looking the name up (view/steps.h) read
+// no data. It made a Tensor: the Elements of `w`, a Layout that picks every eighth column,
+// and a conversion.
 //
 //   1. The range of bytes becomes a range of elements. One that is cut at either end is made whole,
 //      on the stack.
@@ -34,7 +34,7 @@ class TensorContent final : public Content {
   void read(uint64_t offset, MutableBytes out) const override;
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override;
 
-  // Whether it gains from being kept between reads.
+  // Whether this content gains from being kept between reads.
   bool has_bands() const { return bands_.are_used(); }
 
  private:

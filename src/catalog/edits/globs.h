@@ -9,7 +9,8 @@
 
 namespace stfs {
 
-// While it lives, `?` and `[...]` match characters on this thread, whatever the locale.
+// While a matcher lives, `?` and `[...]` match whole UTF-8 characters on this thread,
+// whatever the locale.
 class GlobMatcher {
  public:
   GlobMatcher() = default;

@@ -1,5 +1,5 @@
-// The files of a patch that are named as they would be read. `fc.weight.T.f64.rec` holds what that
-// view of the patched model would hold, so undoing the view gives the tensor.
+// The files of a patch that are named like views in the mount. `fc.weight.T.f64.rec` holds what
+// that view of the patched model would hold, so undoing the view gives the tensor.
 #pragma once
 
 #include <unordered_map>
@@ -44,7 +44,8 @@ class TensorsByName {
   std::unordered_map<std::string, uint32_t> positions_;
 };
 
-// Each file must give a tensor, or it is refused with what was expected.
+// Each file must give a tensor. Any other file is refused, with a message that says
+// what was expected.
 Patch read_patch_files(const Catalog& catalog, const TensorsByName& names, const Folder& folder,
                        const LooseListing& listing);
 

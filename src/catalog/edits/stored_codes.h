@@ -1,5 +1,5 @@
-// Without `dequantize`, the edits meet a quantised weight as its codes and helpers, which mean
-// something only as they are, and together. This reports the edits that break that.
+// Without `dequantize`, the edits see a quantised weight as its codes and helpers. Those tensors
+// have a meaning only unchanged and together, so this reports the edits that change or part them.
 #pragma once
 
 #include "catalog/catalog.h"

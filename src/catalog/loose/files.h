@@ -45,7 +45,7 @@ LooseName name_of(const LooseFile& file);
 std::optional<Shape> parse_shape(std::string_view text);
 std::optional<Dtype> parse_dtype(std::string_view text);
 
-// The file's one tensor has no name yet. It `is_described`, but not `is_npy`.
+// Reads a file that `is_described` and not `is_npy`. The result's one tensor has no name yet.
 WeightFile read_raw_file(SourcePtr source, const LooseFile& loose);
 
 // A file without a format, for the caller to fill in.

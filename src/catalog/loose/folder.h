@@ -1,5 +1,5 @@
-// A folder of loose tensors as a model, such as `cp -a` makes of a mount. Subfolders are
-// components.
+// A folder of loose tensors, such as `cp -a` makes of a mount, as a model. Each of its subfolders
+// is a component.
 #pragma once
 
 #include "catalog/merge.h"

@@ -16,21 +16,21 @@
 
 namespace stfs {
 
-// Each weight becomes one entry, and its helpers disappear. What is not understood is damage.
+// Each weight becomes one entry, and its helpers disappear. Anything not understood is damage.
 //
-// If the options decode unasked, the weights are F32 and the helpers that were not used stay. A
+// Under `options.decodes_unasked()`, the weights are F32 and the helpers that were not used stay. A
 // component that is not understood then stays as it is stored, with a warning.
 //
-// For a patch, `model` is the catalog that it is for.
+// For a patch, `model` is the catalog that the patch applies to.
 Catalog dequantise(Catalog catalog, const EditOptions& options, const Catalog* model = nullptr);
 
-// It is `unknown` if there are codes, but a config cannot be read.
+// The answer is `unknown` if there are codes, but a config cannot be read.
 enum class Decodability { not_quantised, decodable, unknown, refused };
 
 // What `dequantise` would have made of a catalog that was edited without it.
 Decodability decodability_of(const Catalog& catalog);
 
-// To end a message with: "; " and a pointer to the option, or nothing if that would not help.
+// The end of a message: "; " and advice to use `dequantize`, or nothing if that would not help.
 std::string_view dequantise_advice(const Catalog& catalog);
 
 }  // namespace stfs

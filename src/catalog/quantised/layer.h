@@ -14,7 +14,7 @@ namespace stfs::quantised {
 
 class Layer {
  public:
-  // Its name is the leaf, which follows the prefix: "weight_scale", or "weight.absmax".
+  // A member's name is the leaf, which follows the prefix: "weight_scale", or "weight.absmax".
   using Member = Ledger<const Entry*>::Line;
 
   // The prefix is empty, or ends in a dot.
@@ -39,7 +39,7 @@ class Layer {
   Ledger<const Entry*> ledger_;
 };
 
-// All the tensors of one component. Those of a module inside a quantised layer count as that
+// All the tensors of one component. The tensors of a module inside a quantised layer count as that
 // layer's own, since they may have a part in its values.
 class Layers {
  public:

@@ -8,8 +8,8 @@
 
 namespace stfs::quantised {
 
-// The method that a config names, in lower case; else `implied`, which the config's place gives;
-// else the one that its keys point to. Empty if nothing tells.
+// The method that a config names, in lower case. Failing that, `implied`, which follows from where
+// the config lies; and failing that, the method that its keys suggest. Empty if nothing tells.
 std::string method_of(json::Node config, std::string_view implied);
 
 // Describes what is not understood, as in "the method 'hqq'". Empty if all of it is.

@@ -1,5 +1,4 @@
-// The pieces that schemes are put together from. Each checks what it is given, and fails with
-// Damage.
+// The pieces that schemes are built from. Each checks its arguments, and fails with Damage.
 #pragma once
 
 #include "catalog/quantised/helper_names.h"
@@ -15,17 +14,16 @@ inline uint64_t row_length_of(const Entry& entry) {
   return entry.shape().empty() ? 1 : entry.shape().back();
 }
 
-// The leaf of an FP8 weight's scale, which each publisher names differently. If the layer has
-// none, the likeliest one.
+// The leaf of an FP8 weight's scale, which each publisher names differently. If the layer has none,
+// the likeliest leaf.
 std::string scale_beside(const Site& site);
 
 // A whole number from 1 up, or else a Damage that names the key.
 uint64_t count_in(json::Node value, std::string_view key);
 
-// One number to an element.
+// An operand with one number in each element.
 Operand plain(const Entry& entry);
-// The same for scales, which are floats. A U8 scale is E8M0, unless it is said to be something
-// else.
+// The same for scales, which are floats. A U8 scale is read as `u8_means`.
 Operand plain_scales(const Entry& entry, Dtype u8_means = Dtype::f8_e8m0);
 Operand stream(const Entry& entry, Packing packing, uint64_t bits);
 

@@ -1,5 +1,5 @@
-// Accounts for every tensor of one component, without changing the catalog: which are decoded,
-// which serve that, and which cannot be explained.
+// Accounts for every tensor of one component, without changing the catalog: which tensors are
+// decoded, which help to decode others, and which cannot be explained.
 #pragma once
 
 #include "catalog/quantised/schemes.h"

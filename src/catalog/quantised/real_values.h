@@ -1,5 +1,6 @@
-// The Elements of a quantised weight. A box is cut into tiles, each tile is decoded from its own
-// codes and scales, and the box's elements are copied out of it. Rows in order skip that copy.
+// The Elements of a quantised weight. A box is cut into tiles, each tile is decoded from its
+// own codes and scales, and the box's elements are copied out of the tile. Rows in order
+// skip that copy.
 #pragma once
 
 #include "catalog/quantised/recipe.h"
@@ -9,7 +10,7 @@ namespace stfs::quantised {
 
 class RealValues final : public ComputedElements {
  public:
-  // They are computed as F32, and rounded once to any other `dtype`.
+  // The values are computed as F32, and rounded once to any other `dtype`.
   explicit RealValues(const Recipe& recipe, Dtype dtype = Dtype::f32);
 
   void gather(const Box& box, std::byte* out) const override;

@@ -1,5 +1,5 @@
-// How a quantised weight's real values are computed. Every scheme is one of these; none has a
-// decoder of its own.
+// How a quantised weight's real values are computed. Every scheme fills in a Recipe, and no scheme
+// has a decoder of its own.
 //
 // The codes form a matrix, in the order in which they are stored. It is cut into blocks, and each
 // block has one number in the matrices of scales, zero points and biases:
@@ -41,18 +41,20 @@ struct Operand {
   const Entry* codebook = nullptr;  // The value of each code.
 };
 
-// Whoever makes one has checked that its operands are large enough. Only `groups` is data.
+// Whoever makes a recipe has checked that its operands are large enough. Only the numbers in
+// `groups` are checked later, as they are read.
 struct Recipe {
   // A stack of matrices is read as one tall matrix, but no block spans two of them.
-  uint64_t rows = 1;  // Of each one.
+  uint64_t rows = 1;  // Of each matrix.
   uint64_t columns = 1;
   uint64_t block_rows = 1;
   uint64_t block_columns = 1;
   bool matrices_share_scales = false;
 
   Operand codes, scales, zeros, biases;
-  const Entry* groups =
-      nullptr;  // If it is all -1, `block_rows` counts; and that may be 0, unknown.
+  // The group of each row. If all groups are -1, `block_rows` is used instead, unless that is 0,
+  // which means unknown.
+  const Entry* groups = nullptr;
   uint64_t group_count = 0;
 
   float zero = 0;   // Added to the zero points, if there are any.

@@ -26,16 +26,15 @@ struct Weight {
   Recipe recipe;
   bool is_transposed = false;        // It is shown with its last two axes swapped.
   std::string_view leaf = "weight";  // Of the name that is shown; empty for the layer's own name.
-  std::optional<Recipe> scales;      // If those are quantised too.
-  const Entry* bias = nullptr;       // If that has to be renamed as well.
+  std::optional<Recipe> scales;      // For scales that are themselves quantised.
+  const Entry* bias = nullptr;       // A bias that has to be renamed with the weight.
   std::vector<const Entry*> unused;  // Helpers that only quantised arithmetic needs.
 };
 
 // Takes the weight's helpers from the layer, or fails with Damage.
 using Scheme = Weight (*)(const Site& site);
 
-// Goes by names, dtypes and settings, and reads no data. Null if the tensor is not a weight's
-// codes.
+// Null if the tensor is not a weight's codes. Reads no data: only names, dtypes and settings.
 Scheme scheme_of(const Site& site);
 
 // Whether the scheme's writers transposed this weight, which GPT-2 keeps as [in,out].

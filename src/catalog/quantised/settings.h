@@ -33,10 +33,11 @@ struct Declaration {
 };
 
 struct Purpose {
-  // If the catalog is a patch: the model that it is for, whose settings stand in for missing ones.
+  // If the catalog is a patch: the model that it applies to. That model's settings are used where
+  // the patch has none.
   const Catalog* model = nullptr;
-  // Nothing will be decoded. So a private config is an error, since reading it would make the mount
-  // private; and most layers that need a read are passed over.
+  // Only asks whether decoding would work. So a private config is an error, since reading it would
+  // make the mount private; and most layers that need a read are passed over.
   bool is_trial = false;
 };
 
@@ -53,13 +54,14 @@ struct Settings {
   }
 
   std::vector<Declaration> declarations;  // Those in force, the most binding first.
-  std::string method;                     // Of the first.
-  std::string refusal;  // Empty unless no layer can be trusted to mean what it seems to.
+  std::string method;                     // Of the first declaration.
+  // Why the settings as a whole cannot be trusted, so that no layer is decoded. Usually empty.
+  std::string refusal;
   std::optional<Dtype> dtype;
   bool has_conv1d = false;  // It is of GPT-2's family, whose matrices are [in,out].
 
   std::vector<const Source*> shown_beside;  // In a trial: the weights, which limit what is read.
-  std::vector<json::Document> documents;    // Which the nodes point into.
+  std::vector<json::Document> documents;    // They own what the nodes point to.
   json::Node mlx;
   std::map<std::string_view, json::Node> layers;  // By name: MLX's overrides, or ComfyUI's formats.
   Targets targets;

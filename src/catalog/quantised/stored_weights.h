@@ -11,19 +11,20 @@ namespace stfs::quantised {
 // floats with something like a scale beside it.
 bool holds_codes(Layers& layers, const Layer& layer, std::string_view leaf);
 
-// If it holds codes: the tensors that decoding may need.
+// For a tensor that `holds_codes`: the tensors that decoding may need.
 std::vector<const Entry*> helpers_of(Layers& layers, const Layer& layer, std::string_view leaf);
 
 bool has_bitsandbytes_helpers(const Layer& layer, std::string_view leaf);
 
-// AWQ may divide the activation of an MLP by `scales`, and multiply the next matrix's inputs by
-// them. If this layer is that matrix, gives the activation's module; otherwise null.
+// AWQ may divide the activation of an MLP by `scales`, and multiply the next matrix's inputs by the
+// same scales. If this layer is that matrix, gives the activation's module; otherwise null.
 Layer* scaled_activation_before(Layers& layers, const Layer& layer);
 
 // The positions in a catalog of the codes, and then of the helpers that decoding may need.
 using StoredWeight = std::vector<uint32_t>;
 
-// Gives each of their entries its Role, as it does the helpers that decoding does not need.
+// Finds the quantised weights, and gives a Role to their codes and helpers, including the helpers
+// that decoding does not need.
 std::vector<StoredWeight> mark_stored_weights(Catalog& catalog);
 
 // Whether there is any reason to look for quantised weights among the component's entries.

@@ -13,8 +13,8 @@ class Targets {
   // Fails with Damage, naming `path`, if a target is not a regular expression.
   Targets(json::Node groups, const std::string& path);
 
-  // The group that has the layer's exact name, or else a `re:` that matches its
-  // start, or else its class. Fails with Damage if there is none.
+  // The group that has the layer's exact name, or else a `re:` that matches the start of the name,
+  // or else the layer's class. Fails with Damage if there is no such group.
   json::Node group_of(std::string_view layer) const;
 
  private:
@@ -22,7 +22,7 @@ class Targets {
 
   std::vector<json::Node> all_;
   std::map<std::string_view, json::Node> by_name_;
-  // compressed-tensors tries them in the order of their text.
+  // compressed-tensors tries the patterns in the order of their text.
   std::map<std::string_view, std::pair<std::shared_ptr<const Pattern>, json::Node>> by_pattern_;
 };
 

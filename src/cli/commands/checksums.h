@@ -17,13 +17,14 @@ struct Verification {
   size_t files() const { return files_by_hash + files_by_crc; }
 };
 
-// It works in the background, so that it and the command read the same bytes at about the same
-// time. The bytes of a remote file that proves wrong are dropped from our cache.
+// Works in the background, so that the verifier and the command read the same bytes at about the
+// same time. The bytes of a remote file that proves wrong are dropped from our cache.
 class Verifier {
  public:
   // For `check`: every CRC, and the hash of each file that the filters leave whole.
   void add_all(const Catalog& catalog);
-  // For `export`: only what it reads, so that damage which is left out or patched does no harm.
+  // For `export`: only what the export reads, so that damage which is left out or patched
+  // does no harm.
   void add_what_is_read(const Catalog& catalog);
   void add_side_file(const Source& source);
 

@@ -1,4 +1,4 @@
-// Help with the paths of a tree: how one may go on, and what a mistyped one was meant to be.
+// Help with the paths of a tree: how a path may go on, and what a mistyped path was meant to be.
 #pragma once
 
 #include <string>
@@ -8,11 +8,12 @@
 
 namespace stfs {
 
-// The entries of the folder in `start` that begin with the rest of it, each as a whole path.
+// The entries of the folder in `start` that begin with the rest of `start`, each as a whole path.
 // Folders end in a slash. Names with a leading dot come only when asked for, and rows never.
 std::vector<std::string> paths_starting_with(const Tree& tree, std::string_view start);
 
-// If `start` is an array, and perhaps the start of a word: that array with one more step or format.
+// If `start` names an array, perhaps followed by the start of a word: the paths of that array with
+// one more step or format.
 std::vector<std::string> views_starting_with(const Tree& tree, std::string_view start);
 
 // Every file below what `paths_starting_with` gives, other than slices.

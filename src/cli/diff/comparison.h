@@ -10,7 +10,7 @@
 
 namespace stfs {
 
-// The first that applies: a tensor with another shape and another dtype is reshaped.
+// The first change that applies counts: a tensor with another shape and another dtype is reshaped.
 enum class Change : uint8_t { added, removed, reshaped, retyped, changed, identical };
 
 // The rows or the columns that differ.
@@ -36,7 +36,7 @@ struct Distance {
   double cosine;  // NaN if there is none.
   double relative;
   float largest_share;  // Of the squared difference.
-  float factor;         // If B is nearly A times a number, that; else NaN.
+  float factor;         // If B is nearly A times a number, that number; else NaN.
   LineSummary rows, columns;
 };
 

@@ -15,7 +15,7 @@ struct FoldedName {
   uint64_t count;
 };
 
-// In the order of each one's first tensor in the listing.
+// In the order in which the listing meets each folded name's first tensor.
 std::vector<FoldedName> fold_layers(const Model& model);
 
 }  // namespace stfs

@@ -1,5 +1,6 @@
-// Shortens the names of a column so that they can still be told apart. Whole words go, from left
-// to right, but no number, and no word without which the name could be mistaken for another:
+// Shortens the names of a column so that they can still be told apart. Whole words are
+// dropped from left to right, but never a number, nor a word without which the name could be
+// mistaken for another:
 //
 //   model.layers.22.mlp.down_proj.weight   ->   …22…down_proj.weight
 #pragma once

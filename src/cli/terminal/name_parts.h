@@ -13,8 +13,8 @@ struct NamePart {
   bool is_number;              // Such as "17", or "{0..29}" once layers are folded.
 };
 
-// Dots and slashes divide. So do underscores where a number stands between two of them, as in
-// "lora_unet_down_blocks_0_attn".
+// Dots and slashes divide. So do underscores where a number stands between two of them,
+// as in "lora_unet_down_blocks_0_attn".
 std::vector<NamePart> parts_of(std::string_view name);
 
 // The name of these parts, with `stand_in` for each number.

@@ -1,5 +1,5 @@
-// A line on a terminal that shows how far long work has come. It is gone when the work ends, and
-// anywhere else it is never written.
+// A line on a terminal that shows how far long work has come. The line is erased when the work
+// ends, and is never written to a file or a pipe.
 #pragma once
 
 #include <atomic>

@@ -10,7 +10,7 @@
 
 namespace stfs::gpu_check {
 
-// For one thread at a time, but for the contents that it opens.
+// For one thread at a time, although the contents that it opens are safe from any thread.
 class RelayedFolder final : public client::SourceFolder {
  public:
   explicit RelayedFolder(const std::string& source);

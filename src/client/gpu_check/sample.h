@@ -1,5 +1,6 @@
-// The checkpoint that gpu-check writes, and the bytes that its files must have. Those of views are
-// worked out here with plain loops, so that they do not come from the code that is being checked.
+// The checkpoint that gpu-check writes, and the bytes that its files must have. The bytes
+// of views are worked out here with plain loops, so that they do not come from the code
+// that is being checked.
 #pragma once
 
 #include <list>

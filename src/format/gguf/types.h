@@ -8,7 +8,7 @@
 
 namespace stfs::gguf {
 
-// The numbers in the gaps are retired. Forks have reused some, so none of them is guessed at.
+// The numbers in the gaps are retired. Forks have reused some, so we do not guess what they mean.
 inline std::optional<Dtype> dtype_with_id(uint32_t id) {
   using enum Dtype;
   using Row = std::pair<uint32_t, Dtype>;

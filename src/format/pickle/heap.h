@@ -1,4 +1,4 @@
-// Owns what pickled values point to, and pays for it. Nothing is freed before all of it is, so
+// Owns what pickled values point to, and charges the Budget for it. Everything is freed at once, so
 // cycles and depth need no care.
 #pragma once
 

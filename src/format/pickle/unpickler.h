@@ -13,7 +13,7 @@ namespace stfs::pickle {
 // One for each file. Its values last as long as it does.
 class Unpickler {
  public:
-  // The arguments are those of its Budget.
+  // The arguments are passed to its Budget.
   Unpickler(const Source& source, uint64_t stored_size, Reserve& reserve)
       : budget_(source, stored_size, reserve) {}
 

@@ -1,5 +1,4 @@
-// NumPy's arrays, whose bytes are inside the pickle. Failures are phrases, as in
-// torch_tensor.h.
+// NumPy's arrays, whose bytes are inside the pickle. Failures are phrases, as in torch_tensor.h.
 #pragma once
 
 #include "format/budget.h"

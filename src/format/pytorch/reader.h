@@ -23,9 +23,9 @@ namespace stfs {
 
 Reader recognise_pytorch(std::string_view start);
 
-void read_pytorch_zip(WeightFile& file, Findings& findings,
-                      Reserve& reserve);  // Since version 1.6.
-void read_pytorch_stream(WeightFile& file, Findings& findings, Reserve& reserve);  // Before that.
-void read_pytorch_tar(WeightFile& file, Findings& findings, Reserve& reserve);     // The oldest.
+// torch writes zips since version 1.6. It wrote streams before that, and tar archives at first.
+void read_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve);
+void read_pytorch_stream(WeightFile& file, Findings& findings, Reserve& reserve);
+void read_pytorch_tar(WeightFile& file, Findings& findings, Reserve& reserve);
 
 }  // namespace stfs

@@ -8,8 +8,8 @@
 
 namespace stfs {
 
-// What a persistent id stands for, which each kind of file decides. A storage is the tensor of all
-// its elements.
+// What a persistent id stands for, which each kind of file decides. A storage is the tensor of
+// all its elements.
 using PersistentLoad = FunctionRef<TorchTensor(pickle::Value id)>;
 
 // One rank's share of a tensor that training spread over several files.
@@ -21,7 +21,7 @@ class DistributedShard : public Unsupported {
 
 class Rebuilder {
  public:
-  // The unpickler has read all that it will.
+  // The unpickler must have read all of the file's pickles.
   Rebuilder(WeightFile& file, pickle::Unpickler& unpickler, PersistentLoad load)
       : file_(file),
         unpickler_(unpickler),

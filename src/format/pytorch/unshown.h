@@ -1,6 +1,7 @@
-// The net under `flatten`. That follows only the references that give tensors their names, and
-// knows only some classes. This follows every reference, and names whatever holds array data and is
-// neither shown nor reported yet. So a class that we have never met cannot vanish silently.
+// Reports the arrays that `flatten` did not name. `flatten` follows only the references that give
+// tensors their names, and knows only some classes. This search follows every reference, and
+// reports whatever holds array data and is neither shown nor reported yet. So a class that we have
+// never met cannot vanish silently.
 #pragma once
 
 #include "format/findings.h"

@@ -13,8 +13,8 @@ std::string_view pytorch_unsupported_reason(std::string_view name, Dtype dtype,
 uint64_t pytorch_header_cost(std::string_view name, std::span<const uint64_t> shape,
                              uint64_t data_size);
 
-// The format can hold every tensor, and each gets a storage of its own, which its aliases share. It
-// holds no metadata.
+// Every tensor must be one that the format can hold. Each gets a storage of its own, which its
+// aliases share. The format holds no metadata.
 ContentPtr make_pytorch(const TensorList& tensors, const MetadataView& metadata);
 
 }  // namespace stfs

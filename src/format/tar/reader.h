@@ -14,7 +14,7 @@ struct TarMember {
   uint64_t size;  // As claimed: the last member of a cut archive passes the file's end.
 };
 
-// Visits them while `visit` agrees. Throws Damage on a damaged header.
+// Visits the members until `visit` returns false. Throws Damage on a damaged header.
 void for_each_tar_member(const Source& source, FunctionRef<bool(const TarMember&)> visit);
 
 }  // namespace stfs

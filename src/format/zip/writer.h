@@ -8,7 +8,8 @@
 
 namespace stfs {
 
-// Both functions always give the same answer, from any thread. No content is slow.
+// Both functions always give the same answer, from any thread. No member's content may be
+// slow to read.
 struct ZipMembers {
   size_t count;
   std::function<std::string(size_t)> name;
@@ -16,7 +17,7 @@ struct ZipMembers {
 };
 
 // The result is slow, since a CRC takes a pass over its member. A reader who goes from front to
-// back never waits: each CRC follows its data, and is summed as that goes by.
+// back never waits: each CRC follows its data, and is summed as the data is read.
 ContentPtr make_zip(ZipMembers members);
 
 }  // namespace stfs

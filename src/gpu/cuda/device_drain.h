@@ -23,7 +23,7 @@ class DeviceDrain final : public Drain {
   bool is_pinned() const { return static_cast<bool>(pinned_); }
   bool holds_slots() const;
 
-  // Waits for all copies, and gives up all slots. The context is current, and nobody sends.
+  // Waits for all copies, and gives up all slots. The context must be current, and nobody may send.
   void finish();
 
  private:

@@ -55,7 +55,7 @@ class Stream {
   CUstream stream_ = nullptr;
 };
 
-// Waiting for it sleeps rather than spins: the threads that fill the ring need the cores.
+// Waiting for an event sleeps rather than spins: the threads that fill the ring need the cores.
 class Event {
  public:
   Event() { driver().event_create(&event_, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC); }

@@ -19,7 +19,7 @@ class Lane final : private Drain {
   const WorkerProcess& worker() const { return *worker_; }
   const DeviceFacts& device() const { return device_; }
 
-  // Returns the new `done`, which is less than the total only if it is cancelled.
+  // Returns the new `done`, which is less than the total only if the copy is cancelled.
   uint64_t copy(const CopyRequest& request);
 
  private:

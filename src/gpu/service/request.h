@@ -1,4 +1,4 @@
-// From the bytes of an ioctl to a request in which all that can be checked without a GPU has been.
+// Turns the bytes of an ioctl into a request, checking all that can be checked without a GPU.
 #pragma once
 
 #include <variant>

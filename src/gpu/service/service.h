@@ -11,9 +11,10 @@
 //                           the slots of the Ring           <----  and hands it back
 //   returns           <---  replies                         <----  closes the handles
 //
-// The Ring is memory that both map and the worker has pinned, so the next slots are filled while
-// the last are on the bus. A Lane is one ring, one socket (worker/protocol.h) and one stream. There
-// is a worker for each GPU and calling user, and it runs as that user.
+// The Ring is memory that the daemon and the worker share, and that the worker has pinned, so the
+// next slots are filled while the last are on the bus. A Lane is one ring, one socket
+// (worker/protocol.h) and one stream. There is a worker for each GPU and calling user, and it runs
+// as that user.
 //
 // The reply comes only once the worker has stopped writing: it has said so, or it has been killed.
 // After a signal the reply says how much is done, and the same struct resumes from there.

@@ -30,13 +30,14 @@ class WorkerPool {
   // Returns when the worker is gone. Fails with EBUSY if it has requests.
   void release(const Assignment& assignment);
 
-  // Fails the requests that there are, and all later ones, with ESHUTDOWN.
+  // Fails all current and later requests with ESHUTDOWN.
   void close();
 
  private:
   using Clock = std::chrono::steady_clock;
   using Key = std::pair<std::array<uint8_t, sizeof(stfs_gpu_uuid)>, uid_t>;
-  // Ending a lane can mean waiting for its worker, so lanes are spliced out and end unlocked.
+  // Ending a lane can mean waiting for its worker, so lanes are spliced out and destroyed
+  // without the lock.
   using Lanes = std::list<Lane>;
 
   // One user's worker on one GPU, with its lanes and its queue.

@@ -17,7 +17,7 @@ class WorkerProcess {
   WorkerProcess(const std::vector<std::string>& command, const Assignment& assignment);
   ~WorkerProcess();  // Gives it a moment to end by itself.
 
-  // Until a request meets it, the daemon hears of a worker's death only by asking this.
+  // Until a request fails, the daemon hears of a worker's death only by asking this.
   bool is_running() const { return !control_.is_readable(); }
 
   void add_lane(int socket, int ring) const;

@@ -39,7 +39,7 @@ class Channel {
   // Whether `receive` would return at once.
   bool is_readable() const;
 
-  // The other end sees this one as closed, and can still be heard.
+  // The other end then sees this end as closed, but this end can still receive.
   void stop_sending() const;
 
  private:

@@ -23,7 +23,7 @@ namespace stfs::gpu {
 // Where a worker finds its first socket.
 inline constexpr int control_descriptor = 3;
 
-// The first message there. Each later one is a NewLane.
+// The first message on the control socket. Each later message is a NewLane.
 struct Assignment {
   stfs_gpu_uuid gpu;
   uid_t uid;

@@ -6,9 +6,9 @@
 //
 // A block counts only if its checksum, which is seeded with the key and the block's place, is
 // right. So a torn write, a kill, a full disk and a stray file all come down to a block that is
-// absent, and reading needs no lock. Writers take turns to keep the total in blocks-1/usage, and
-// remove the files that were read longest ago. The 1 is the format's version; other folders are
-// left alone.
+// absent, and reading needs no lock. Writers take turns to keep the total in blocks-1/usage,
+// and remove the files that were read longest ago. The 1 is the format's version; other folders
+// are left alone.
 #pragma once
 
 #include <memory>
@@ -24,18 +24,18 @@ class BlockCache {
  public:
   static constexpr uint64_t block_size = 16 * KiB;
 
-  // Null if there is to be none, or if the default folder cannot be used. A folder that was asked
-  // for and cannot be used is an error. A cache that is over the size is shrunk at once.
+  // Null if the cache is switched off, or if the default folder cannot be used. A folder that was
+  // asked for and cannot be used is an error. A cache that is over the size is shrunk at once.
   static std::shared_ptr<BlockCache> open(const CacheOptions& options);
 
   BlockCache(Descriptor folder, uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}
 
-  // A key is hex digits. A range starts at a block, and ends with one or with the remote file.
+  // A key is hex digits. A range starts at a block, and ends with a block or with the remote file.
 
-  // Says for each block whether it was there. Where one was not, `out` holds rubbish.
+  // Says for each block whether it was there. Where a block was not, `out` holds rubbish.
   std::vector<bool> read(const std::string& key, uint64_t offset, MutableBytes out) const;
 
-  // What cannot be kept is dropped.
+  // Blocks that cannot be kept are dropped.
   void write(const std::string& key, uint64_t offset, Bytes bytes);
 
   // Removes every block that has this key.

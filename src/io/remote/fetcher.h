@@ -1,8 +1,8 @@
 // Turns the reads of one remote file into requests.
 //
 // The file is fetched in extents: runs of whole blocks, each of which one thread takes from the
-// cache on disk, or else with one request. An extent is wanted by a reader who waits, or it is
-// ahead:
+// cache on disk, or else with one request. An extent is either "wanted", by a reader who waits for
+// it, or "ahead" of any reader:
 //
 //     ahead, queued --> being fetched --> fetched, unread --> in the memory cache --> dropped
 //          |                  ^
@@ -71,7 +71,7 @@ class Fetcher {
   const std::shared_ptr<BlockCache> cache_;
   const std::string key_;
   std::map<uint64_t, ExtentPtr> pending_;  // By offset: those that are not fetched, or not read.
-  // If it is there, it gets 32 bits of each fetched block's hash, by the block's number.
+  // With `compares_refetches`: 32 bits of each fetched block's hash, by the block's number.
   std::optional<std::deque<uint32_t>> fingerprints_;
   std::atomic<bool> is_closing_ = false;
   size_t running_ = 0;

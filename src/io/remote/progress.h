@@ -5,7 +5,7 @@
 
 namespace stfs {
 
-// For as long as it lives. It writes nothing unless `fd` is a terminal and a request was sent.
+// Shows the line for as long as it lives, but only if `fd` is a terminal and a request was sent.
 class FetchProgress {
  public:
   explicit FetchProgress(int fd);

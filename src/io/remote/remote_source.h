@@ -1,6 +1,6 @@
 // A Source that is a file on a server. It notices sequential readers, and reads ahead of each by a
-// quarter of what it has read. So a long read soon has many requests in flight, and a slice costs
-// little more than itself.
+// quarter of what that reader has read. So a long read soon has many requests in flight, and a
+// slice costs little more than its own bytes.
 #pragma once
 
 #include <array>
@@ -13,7 +13,8 @@ namespace stfs {
 class RemoteSource final : public Source {
  public:
   struct Facts {
-    // The same text only for the same bytes. It has no password. Empty if nothing is to be cached.
+    // Two files have the same identity only if they have the same bytes. It holds no password, and
+    // is empty if nothing is to be cached.
     std::string identity;
     time_t modified;
     bool is_public;

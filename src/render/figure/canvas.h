@@ -22,9 +22,9 @@ struct Frame {
 // Maps numbers to places along one side of a frame. A long double holds the range of any doubles.
 struct Ruler {
   long double low, high;  // If they are equal, every number is in the middle.
-  double start, end;      // The places of those two.
+  double start, end;      // The places of `low` and `high`.
 
-  // One that is out of range is put at the nearer end.
+  // A number that is out of range is put at the nearer end.
   double place_of(long double number) const;
 
   // A few round numbers in the range, at least `least_step` apart.

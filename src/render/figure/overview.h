@@ -1,7 +1,7 @@
 // All that a figure shows of a real tensor, from one pass over it.
 //
 // The tensor is taken as a matrix, [first axis, the rest], and that is divided into cells. A vector
-// is one column, so each of its cells is a stretch of it.
+// is one column, so each cell is a stretch of the vector.
 #pragma once
 
 #include <vector>

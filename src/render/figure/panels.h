@@ -20,13 +20,13 @@ void draw_line(Canvas& canvas, const Frame& frame, const Subject& subject);
 // The tensor has a finite value.
 void draw_histogram(Canvas& canvas, const Frame& frame, const Overview& overview);
 
-// What the three share.
+// What the three panels share.
 
 inline constexpr std::string_view grey = R"(fill="#666")";
 inline constexpr std::string_view nonfinite_mark = R"(fill="#00e600" stroke="#050")";
 inline constexpr size_t most_nonfinite_marks = 64;
 
-// The value that this share of the others lie below. It reorders them.
+// The value that this share of the values lie below. Reorders `values`.
 inline double quantile(std::vector<double>& values, double share) {
   const auto chosen = values.begin() + std::llround(share * static_cast<double>(values.size() - 1));
   std::nth_element(values.begin(), chosen, values.end());

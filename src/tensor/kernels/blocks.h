@@ -11,8 +11,8 @@ namespace stfs {
 // Why this block type cannot be decoded here; empty if it can.
 std::string why_no_decoder(Dtype type);
 
-// The type has a decoder, and `count` is in blocks. Nothing needs to be aligned. It owns no
-// resources, so a fault may abandon it.
+// The type must have a decoder, and `count` is in blocks. Nothing needs to be aligned. The call
+// owns no resources, so it may run in `touch_mapping`.
 void decode_blocks(Dtype type, const std::byte* blocks, size_t count, float* values);
 
 }  // namespace stfs

@@ -7,8 +7,8 @@
 
 namespace stfs {
 
-// `from` is real, with F4 at one element to a byte; `to` is a conversion target. The two ranges
-// may be unaligned, and do not overlap. It owns no resources, so a fault may abandon it.
+// `from` is real, with F4 at one element to a byte; `to` is a conversion target. The two ranges may
+// be unaligned, and do not overlap. The call owns no resources, so it may run in `touch_mapping`.
 void convert(Dtype from, const std::byte* source, Dtype to, std::byte* target, size_t count);
 
 }  // namespace stfs

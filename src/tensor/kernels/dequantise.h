@@ -8,14 +8,13 @@
 
 namespace stfs {
 
-// Turns a stream of codes, laid end to end from the lowest bit, into the values that they stand
-// for.
+// Turns a stream of codes, laid end to end from the lowest bit, into their values.
 class StreamDecoder {
  public:
-  // `values` has one for each code: 4 to 256 of them.
+  // `values` has a value for each possible code, of which there are 4 to 256.
   StreamDecoder(std::span<const float> values, bool is_high_half_first);
 
-  // Decodes `out.size()` codes, from number `first` on. It reads no byte that holds none of them.
+  // Decodes `out.size()` codes, from number `first` on. Reads only the bytes that hold those codes.
   void decode(const std::byte* stream, uint64_t first, std::span<float> out) const;
 
  private:

@@ -34,8 +34,8 @@ struct Difference {
   void append(const Difference& next);
 };
 
-// Gets the differences of a batch in which there is one, and the index of the batch's start. The
-// square of each is 0 only where the values are equal, and infinite where one is not finite.
+// Called for each batch that differs, with the index of its start and its differences. The square
+// of a difference is 0 only where the values are equal, and infinite where a value is not finite.
 using GapVisitor = FunctionRef<void(uint64_t, std::span<const double>)>;
 
 // Both dtypes are real and at least a byte wide, and both sides hold the same count.

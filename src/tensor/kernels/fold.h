@@ -5,7 +5,7 @@
 
 namespace stfs {
 
-// A NaN makes its total NaN under both.
+// Under either fold, a NaN makes its total NaN.
 enum class Fold { sum_of_squares, largest_magnitude };
 
 struct FoldShape {

@@ -1,5 +1,6 @@
-// Copies the elements of a box to their places in the output. Nothing needs to be aligned, and
-// nothing outside the box's extent is read. These own no resources, so a fault may abandon them.
+// Copies the elements of a box to their places in the output. Nothing needs to be aligned,
+// and nothing outside the box's extent is read. These functions own no resources, so they may
+// run in `touch_mapping`.
 #pragma once
 
 #include <cstddef>

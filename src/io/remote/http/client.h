@@ -18,7 +18,7 @@ struct Credentials {
 
 struct Attempt {
   Seconds timeout;
-  bool has_made_progress = false;  // Which renews the retries.
+  bool has_made_progress = false;  // Progress renews the retries.
   Secrets secrets;                 // Those that were sent, which a server may repeat.
 };
 
@@ -26,12 +26,12 @@ class Client {
  public:
   explicit Client(Credentials credentials = {}) : credentials_(std::move(credentials)) {}
 
-  // Runs `work` until it throws no Transient, with growing waits, up to five times. Any Error that
-  // is left becomes Unavailable, with "cannot read SUBJECT: " before its message, and
+  // Runs `work` up to five times, with growing waits, until it throws no Transient. Any Error
+  // that is left becomes Unavailable, with "cannot read SUBJECT: " before its message, and
   // without the attempt's secrets.
   static void persist(const std::string& subject, FunctionRef<void(Attempt&)> work);
 
-  // Follows redirects for as long as `follows` agrees, which is given each one and its target.
+  // Follows redirects for as long as `follows` agrees. It is given each redirect and its target.
   Reply send(Request request, Attempt& attempt, Receiver receive,
              FunctionRef<bool(const Reply&, const Url&)> follows);
   Reply send(Request request, Attempt& attempt, Receiver receive) {
@@ -39,7 +39,7 @@ class Client {
                 [](const Reply&, const Url&) { return true; });
   }
 
-  // Throws what a reply that is no success means to a user.
+  // Throws an error that tells the user what this unsuccessful reply means.
   [[noreturn]] void refuse(const Reply& reply) const;
 
  private:

@@ -25,7 +25,7 @@ struct Request {
 };
 
 struct Reply {
-  Url url;  // That it came from.
+  Url url;  // Where the reply came from.
   int status = 0;
   std::map<std::string, std::string, std::less<>> headers;  // By their names in lower case.
   std::string error_text;  // The start of the body, unless the request succeeded.

@@ -1,4 +1,5 @@
-// libcurl's functions. Loading it takes most of a local mount's time, so that waits for first use.
+// libcurl's functions. Loading the library would take most of a local mount's time, so it is loaded
+// on first use.
 #pragma once
 
 #include <curl/curl.h>
@@ -20,7 +21,7 @@ struct Libcurl {
 #undef STFS_DECLARE
 };
 
-// Fails with what to install.
+// If libcurl is missing, fails with a message that says what to install.
 const Libcurl& curl();
 
 }  // namespace stfs::http

@@ -1,5 +1,5 @@
 // A file on a server, read by ranges. Every reply is checked against what was asked for, and
-// against the first one, so that the bytes are never from another place or another version.
+// against the first reply, so that the bytes are never from another place or another version.
 #pragma once
 
 #include <ctime>
@@ -60,7 +60,7 @@ class RangedFile {
   std::optional<uint64_t> size_;
   std::atomic<bool> has_changed_ = false;
 
-  std::mutex resolving_;         // Held for a whole request, so that many readers cause one.
+  std::mutex resolving_;         // Held for a whole request, so that many readers send only one.
   mutable std::mutex mutex_;     // For these four:
   std::optional<Url> moved_to_;  // Where a mirror sent a GET, to be resolved in place of `url_`.
   std::optional<Url> target_;    // Where `url_` redirected to. It may be signed, and expire.

@@ -1,5 +1,5 @@
-// The tokens, passwords and queries that were sent to a server. Any text of its reply may repeat
-// them, without the address around them by which `without_secrets` would know them.
+// The tokens, passwords and queries that were sent to a server. Any text of its reply may repeat a
+// secret outside an address, where `without_secrets` would not recognise it.
 #pragma once
 
 #include <vector>

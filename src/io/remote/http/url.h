@@ -11,8 +11,8 @@ class Url {
   // Nothing if it is malformed, or of another scheme.
   static std::optional<Url> parse(const std::string& text);
 
-  // Where a Location header leads from here. An absolute one is kept byte for byte, as it may be
-  // signed.
+  // Where a Location header leads from here. An absolute address is kept byte for byte, as it
+  // may be signed.
   std::optional<Url> follow(const std::string& location) const;
 
   // The same server, password and query, with another path, which is escaped already.

@@ -19,8 +19,8 @@ struct Listing {
   std::map<std::string, ListedFile, std::less<>> files;  // By path. None holds "..".
 };
 
-// It has at least the files in and below `address.path` if that is a folder, and otherwise those in
-// and below the folder that holds it.
+// The listing has at least the files in and below `address.path` if that is a folder, and otherwise
+// those in and below the folder that holds the path.
 Listing fetch_listing(http::Client& client, const http::Url& endpoint, const Address& address);
 
 }  // namespace stfs::hub
