@@ -82,7 +82,7 @@ void explain_mount_failure(const std::string& mountpoint, std::string_view compl
                     "Start the container with '--cap-add SYS_ADMIN'" + apparmor_advice());
   }
   if (!has_fusermount()) {
-    // Root turns to it only for auto_unmount, or after the kernel has refused.
+    // Root needs fusermount3 only for auto_unmount, or after the kernel has refused.
     refuse_to_mount("fusermount3 is not installed",
                     is_root
                         ? "Run 'apt-get install fuse3'" + apparmor_advice()

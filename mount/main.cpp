@@ -52,7 +52,7 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
                slice ? "Try: cat " + shell_word(mountpoint.path() + "/" + *slice) : ""});
 }
 
-// Without FUSE a model can still be checked, so that is only a warning.
+// Without FUSE a model can still be checked, so the lack of FUSE is only a warning.
 void dry_run(Mountpoint& mountpoint) {
   mountpoint.create();
   mountpoint.remove();

@@ -20,14 +20,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Blocked before the workers start, as in the pools, so that only `sigwait` ever sees them.
+// These signals are blocked before the workers start, as in the pools, so that only `sigwait`
+// ever sees them.
 sigset_t block_ending_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction inherited {};
     sigaction(number, nullptr, &inherited);
-    // Under nohup, a closing terminal is to end nothing.
+    // Under nohup, closing the terminal must not end the mount.
     if (number != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&signals, number);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

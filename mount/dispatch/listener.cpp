@@ -16,8 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// A reader that asks again at once, as one of many small files does, asks within this time. Looking
-// for its request meanwhile saves a wake-up. Any slower reader is waited for asleep.
+// A reader that asks again at once, as a reader of many small files does, asks within this time.
+// Spinning until then saves a wake-up. For any slower reader, the listener sleeps.
 constexpr auto longest_spin = 40us;
 
 }  // namespace

@@ -22,7 +22,7 @@ void SlowReads::start(fuse_req_t request, ContentPtr content, uint64_t offset, s
   ++unanswered_;
 }
 
-// A short reply would be taken for the end of the file by tar, so there is none.
+// tar would take a short reply for the end of the file, so no reply is short.
 void SlowReads::serve(Waiting::iterator place, const Content& content, uint64_t offset,
                       size_t length) {
   std::unique_lock lock(mutex_);
@@ -38,7 +38,7 @@ void SlowReads::serve(Waiting::iterator place, const Content& content, uint64_t 
   });
 }
 
-// A read that runs looks out for itself.
+// Only for reads that are waiting: a running read checks for its own cancellation.
 void SlowReads::answer_readers_who_left() noexcept {
   const std::lock_guard lock(mutex_);
   for (fuse_req_t& request : waiting_) {
@@ -48,7 +48,7 @@ void SlowReads::answer_readers_who_left() noexcept {
   try {
     if (!waiting_.empty()) watcher_.arm(watching_period);
   } catch (const std::exception&) {
-    // Those readers then wait for their turn.
+    // The readers who left are then answered when their turn comes.
   }
 }
 

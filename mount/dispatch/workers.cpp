@@ -15,12 +15,12 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t most_workers = 1024;
-constexpr size_t most_for_slow_sources = 32;  // Each may come to hold a few MiB of buffers.
+constexpr size_t most_for_slow_sources = 32;  // Each worker may come to hold a few MiB of buffers.
 
-// Behind a quicker request than this, waiting costs less than waking another thread.
+// Behind a request that is quicker than this, waiting costs less than waking another thread.
 constexpr auto lengthy = 100us;
 
-// After one tick without progress a resting worker helps, and after several, new ones.
+// After one tick without progress a resting worker helps, and after several, new workers start.
 constexpr auto tick = 2ms;
 constexpr unsigned ticks_until_stuck = 10;
 
@@ -100,7 +100,7 @@ void Workers::get_help(Delay delay) {
   if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
 }
 
-// Sleeps until recruited. Returns false at once if enough workers rest, so that this one ends.
+// Sleeps until recruited. Returns false at once if enough workers rest, so that this worker ends.
 bool Workers::rest() {
   std::unique_lock lock(mutex_);
   if (resting_ + 1 >= usual_count_) return false;
@@ -118,7 +118,7 @@ bool Workers::recruit() {
   return true;
 }
 
-// It ticks only while requests arrive, so an idle daemon uses no CPU.
+// The watchdog ticks only while requests arrive, so an idle daemon uses no CPU.
 void Workers::watch() {
   std::unique_lock lock(mutex_);
   for (unsigned still_ticks = 0; !is_stopping_;) {

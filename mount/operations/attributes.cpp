@@ -36,7 +36,7 @@ void on_listxattr(fuse_req_t request, fuse_ino_t inode, size_t size) {
   answer(request, [&] {
     const Filesystem& filesystem = filesystem_of(request);
     std::string names;
-    // The kernel checks no permission for a listing, and the root's holds the metadata's keys.
+    // The kernel checks no permission for a listing, and the root lists the metadata's keys.
     if (inode != Tree::root || filesystem.access.lets_read(*fuse_req_ctx(request))) {
       for (const std::string& name : filesystem.tree.listed_attributes(inode)) {
         names.append(name).push_back('\0');

@@ -10,8 +10,8 @@ namespace {
 // Nothing ever changes, so the kernel may keep what it learns for as long as it likes.
 constexpr double forever = 1e9;
 
-// `cat` and `cp` size their reads by this. Where each is a request, a large one costs less for each
-// byte; from the page cache, smaller ones keep a pipe's other end busy.
+// `cat` and `cp` size their reads by this. Where each read is a request, a large read costs less
+// for each byte; from the page cache, smaller reads keep a pipe's other end busy.
 uint64_t best_read_size(const Filesystem& filesystem) {
   return filesystem.cache == CacheMode::always  ? 128 * KiB
          : filesystem.cache == CacheMode::never ? 1 * MiB

@@ -10,8 +10,7 @@ namespace stfs {
 namespace {
 
 void on_init(void* data, fuse_conn_info* connection) {
-  // Nothing changes, so nothing needs revalidating; and requests are too small to be worth
-  // splicing.
+  // Nothing changes, so nothing needs revalidating. Requests are too small to gain from splicing.
   connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
   // Left to choose, the kernel asks for attributes with only the first page of a listing.
   connection->want &= ~FUSE_CAP_READDIRPLUS_AUTO;

@@ -42,7 +42,7 @@ ChildProcess::ChildProcess(const std::string& program, std::vector<std::string> 
   check(posix_spawnattr_setsigdefault(&attributes, &signals));
   check(posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
 
-  // If whoever started us ignored it, the kernel would reap the child and reuse its id.
+  // If whoever started us ignored SIGCHLD, the kernel would reap the child and reuse its id.
   std::signal(SIGCHLD, SIG_DFL);
 
   std::vector<char*> words(arguments.size() + 1);

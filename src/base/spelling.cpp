@@ -22,7 +22,7 @@ void NearestNames::offer(const std::string& name) {
   if (names_.size() < most_names) names_.push_back(name);
 }
 
-// Levenshtein's, a row at a time. It gives up as soon as the bound is out of reach.
+// Levenshtein's distance, a row at a time. Gives up as soon as the bound is out of reach.
 size_t NearestNames::distance_to(std::string_view name) {
   const auto is_separator = [](char c) { return c == '.' || c == '/'; };
   row_.assign(1, 0);

@@ -34,7 +34,7 @@ void load_file(Catalog& catalog, Location location, Loading& loading) {
   merge_selection(catalog, {Component{"", location.folder}, std::nullopt, {set}}, loading);
 }
 
-// For a folder that gave no tensors. Returns if there is nothing better to say than that.
+// For a folder that gave no tensors: fails with the likely cause, or returns if none is known.
 void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const FileUse& use) {
   std::string example;
   for (const SearchedFolder& searched : search.folders) {
@@ -62,7 +62,7 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
 }
 
 void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading) {
-  // If all that was chosen proves foreign, the rules get another try without it.
+  // If every chosen file proves foreign, the rules get another try without those files.
   std::set<std::string> ignored;
   do {
     for (const auto& [path, foreign] : loading.use.foreign) ignored.insert(path);

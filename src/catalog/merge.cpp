@@ -17,7 +17,7 @@ namespace {
 // A file that is foreign, or is damaged and excused by `partial`, has no source.
 using Files = std::vector<WeightFile>;
 
-// Headers are fetched side by side even on few cores, since on a network each one is a wait.
+// Headers are fetched side by side even on few cores, since on a network each header is a wait.
 constexpr size_t reading_threads = 8;
 constexpr size_t remote_reading_threads = 32;
 
@@ -226,7 +226,7 @@ void check_parts(std::span<const WeightFile> files, Findings& findings) {
     is_sound = false;
   }
 
-  // Where the names tell how many there are, those that are missing have been reported by name.
+  // Where the names tell how many parts there are, the missing parts have been reported by name.
   const auto numbering = numbering_of(std::filesystem::path(first_path).filename());
   if (files.size() < set.count && (!numbering || numbering->total != set.count)) {
     findings.damage(

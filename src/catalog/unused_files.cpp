@@ -17,7 +17,7 @@ Edition edition_of(const FoundFile& file) {
   return {file.name.stem, file.name.format, file.foreign_format, file.name.variant};
 }
 
-// The files of one folder, as far as they tell which of them are twins.
+// What a folder's chosen files tell about which other files are their twins.
 class Twins {
  public:
   Twins(const SearchedFolder& searched, const FileUse& use) {
@@ -29,9 +29,9 @@ class Twins {
     }
   }
 
-  // It has a chosen file's name in another format or variant. A name can mislead, so it must also
-  // be small enough to be the same weights in a wider dtype.
-  // A GGUF file never has the same weights as another format: even their names differ.
+  // A twin has a chosen file's name in another format or variant. A name can mislead, so a twin
+  // must also be small enough to be the same weights in a wider dtype. A GGUF file never has the
+  // same weights as another format: even their names differ.
   bool includes(const FoundFile& file) const {
     if (file.name.format != nullptr && file.name.format->is_whole_model) return false;
     const auto forms = chosen_forms_.find(family_of(file.name.stem));

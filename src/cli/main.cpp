@@ -17,7 +17,7 @@ namespace stfs {
 namespace {
 
 // CLI11 takes its arguments backwards, and gives "[a,b]", "{}", "%%" and "++" meanings of its own.
-// Ours are paths, which mean the same after "./".
+// Our arguments are paths, which mean the same after "./".
 std::vector<std::string> arguments_for_parser(int argc, char** argv) {
   std::vector<std::string> arguments;
   for (int i = argc - 1; i > 0; --i) {

@@ -13,7 +13,7 @@ std::string_view dtype_of(const stfs_target& target) {
   return target.dtype != nullptr ? target.dtype : "";
 }
 
-// The daemon refuses the same, but on the local route the kernel would follow such a path.
+// The daemon refuses the same paths, but on the local route the kernel would follow such a path.
 void check_form(const stfs_target& target) {
   if (target.path == nullptr || *target.path == '\0') fail(EINVAL, "a target has no path");
   const std::vector<std::string_view> names = split(target.path, '/');

@@ -45,7 +45,7 @@ std::string attribute_of(const Descriptor& file, const char* name) {
 
 }  // namespace
 
-// It holds no descriptor, since a model can have more tensors than a process may open files.
+// A File holds no descriptor, since a model can have more tensors than a process may open files.
 class MountedFolder::File final : public Content {
  public:
   File(const MountedFolder& folder, std::string path, uint64_t size)

@@ -9,7 +9,7 @@
 namespace stfs {
 namespace {
 
-// Piece by piece, smaller ones would cost more to hand over than to make.
+// Smaller pieces would cost more to hand over than to make.
 constexpr size_t smallest_piece = 64 * KiB;
 // So that `head` does not pay for pieces that it never reads.
 constexpr int reads_before_starting = 2;
@@ -89,7 +89,7 @@ class ReadAhead final : public Content {
         return piece;
       });
     } catch (const std::exception&) {
-      // The reader's own attempt will tell why.
+      // The reader's own attempt will report the error.
     }
   }
 

@@ -60,7 +60,8 @@ class Report final : public Content {
     if (failure) std::rethrow_exception(failure);
   }
 
-  // As many lines as came before, so that the first come at once, and later ones use every core.
+  // As many lines as came before, so that the first lines come at once, and later parts
+  // use every core.
   size_t first_part(uint64_t offset, size_t length) const override {
     const size_t first = offsets_.piece_at(offset);
     const size_t end = std::min(std::max(2 * first, first + 1), offsets_.count());

@@ -10,7 +10,8 @@
 namespace stfs {
 namespace {
 
-// Only an extension says that it is weights: not the format's own, nor a name that loaders use.
+// Whether only the extension says that the file is weights: the extension is not the format's own,
+// and the name is not one that loaders use.
 bool may_be_foreign(const FileName& file) {
   return file.format->name == "pytorch" && !file.numbering && !file.stem.ends_with("_model");
 }

@@ -17,7 +17,7 @@ namespace {
 
 struct Listing {
   FolderPtr folder;
-  std::string name;               // Relative to the model's folder; empty for that one.
+  std::string name;               // Relative to the model's folder; empty for the top.
   std::vector<FileName> weights;  // Indexes too, but not GGUF.
   std::vector<FileName> gguf;
   std::vector<std::string> subfolders;
@@ -79,7 +79,7 @@ class FolderRules {
     require_readable(top);
     struct Convention {
       void (FolderRules::*select)(const Listing& top);
-      bool adds_to_others;  // Otherwise it counts only if those before it found nothing.
+      bool adds_to_others;  // Otherwise it counts only if earlier rules found nothing.
     };
     for (const auto& [select, adds_to_others] : {Convention{&FolderRules::select_subfolders, false},
                                                  {&FolderRules::select_top, false},
@@ -123,7 +123,7 @@ class FolderRules {
     return listing;
   }
 
-  // One that cannot be listed is reported with the other files that are left out.
+  // A subfolder that cannot be listed is reported with the other files that are left out.
   std::vector<Listing> subfolders_with_components(const Listing& top) const {
     std::vector<Listing> listings;
     if (!top.weights.empty() && !top.folder->has("model_index.json")) return listings;

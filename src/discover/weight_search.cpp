@@ -11,7 +11,7 @@ namespace stfs {
 namespace {
 
 struct OtherExtension {
-  std::string_view extension;       // A count follows one that ends in a dash.
+  std::string_view extension;       // An extension that ends in a dash is followed by a count.
   std::string_view foreign_format;  // Empty if such a file mounts when it is named as the SOURCE.
   bool is_doubtful = false;
 };

@@ -46,7 +46,8 @@ std::shared_ptr<const Catalog> load_first(const FolderPtr& folder,
 std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& model,
                                        EditOptions edits) {
   std::vector<Companion> companions;
-  // Its tensors have other names, so it would escape any edit that goes by names.
+  // A second copy of the model has other tensor names, so it would escape any edit that
+  // goes by names.
   const bool edits_by_name = edits.filters() || !edits.strip.empty() || !edits.renames.empty() ||
                              !edits.views.empty() || !edits.patches.empty();
   const auto is_consolidated_here = [start = folder->path_of("consolidated")](const Source* file) {
@@ -61,7 +62,7 @@ std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& m
 
   const std::optional<Library> library = missing_half(*folder, model.sources());
   if (!library) return companions;
-  // These name tensors of the mounted half.
+  // These edits name tensors of the mounted half.
   edits.renames.clear();
   edits.views.clear();
   edits.patches.clear();

@@ -24,7 +24,7 @@ ContentPtr make_side_file(const Source& source) {
       Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
 }
 
-// What is not JSON is copied: no loader will read it, so it misleads none.
+// A config that is not JSON is copied as it is: no loader will read it, so it misleads nobody.
 ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
   if (source.size() > max_header_size) return make_side_file(source);
   const std::string bytes = source.read_string(0, source.size());
@@ -60,7 +60,8 @@ std::string common_omissions(const Catalog& catalog, const SideFiles& side,
   return lines;
 }
 
-// `partial` has asked for damaged parts to be left out. Nobody has asked for these.
+// `partial` has asked for damaged parts to be left out. Nobody has asked for
+// omissions or inconsistencies.
 bool makes_export_wrong(const Finding& finding) {
   return finding.severity == Severity::omission || finding.severity == Severity::inconsistency;
 }
@@ -120,7 +121,7 @@ class Export {
     if (fault_count_++ == 0) first_fault_ = text;
   }
 
-  // What is copied from here must not pass for the model.
+  // Weights that are copied from a wrong export must not pass for the model.
   void refuse_weights() {
     const std::string refusal = fmt::format(
         "{}{}; -o force exports it all the same", first_fault_,
@@ -173,8 +174,8 @@ class Export {
     for (; !folder.empty(); folder = folder.parent_path()) taken_.insert(folder);
   }
 
-  // A model may use any name, ours included; the later file then gives way. Returns the file's
-  // name.
+  // Adds a file, and returns its name. A model may use any name, ours included; the later file then
+  // gets an underscore before its name.
   std::string add(fs::path path, std::function<ContentPtr()> open) {
     while (!taken_.insert(path).second) path.replace_filename("_" + path.filename().string());
     files_.push_back({root_ / path, std::move(open)});

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each holds a descriptor for as long as the mount lasts.
+// Each side file holds a descriptor for as long as the mount lasts.
 constexpr size_t most_side_files = 10'000;
 // This also ends a walk through links that lead to the same folders again and again.
 constexpr size_t most_walked_names = 50'000;
@@ -57,7 +57,8 @@ struct Place {
   fs::path path;  // Below the top.
   const Place* parent = nullptr;
   bool takes_all = false;  // It is a model's own folder, or lies in one.
-  // How OMITTED.txt calls it. Below a folder that not every reader could list, names are hidden.
+  // What OMITTED.txt calls the folder. Below a folder that not every reader could list,
+  // names are hidden.
   fs::path shown;
   bool hides_names = false;
 
@@ -237,7 +238,8 @@ std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
       if (!is_settled(finding.file)) unanswered.push_back(std::move(finding));
       continue;
     }
-    // Its count of files is no longer true, so each that remains gets a finding of its own.
+    // The finding's count of files is no longer true, so each file that remains gets a finding
+    // of its own.
     for (size_t i = 0; i < finding.subjects.size(); ++i) {
       if (is_settled(finding.subjects[i])) continue;
       unanswered.push_back({.severity = finding.severity,

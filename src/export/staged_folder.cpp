@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// They differ, since the hidden folder beside `a/b` is no unfinished export into `a`.
+// The prefixes differ, since the hidden folder beside `a/b` is no unfinished export into `a`.
 constexpr std::string_view beside_prefix = ".export-";
 constexpr std::string_view inside_prefix = ".unfinished-export-";
 
@@ -115,7 +115,7 @@ StagedFolder::~StagedFolder() {
   end_cleaner();
 }
 
-// It comes first and blocks every signal, so there is no moment at which a hidden folder has none.
+// The cleaner starts first and blocks every signal, so a hidden folder never exists without one.
 void StagedFolder::start_cleaner() {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -162,7 +162,7 @@ void StagedFolder::claim_destination() {
 
 bool StagedFolder::try_staging_beside(mode_t mode) {
   if (mkdir(beside_.c_str(), mode) != 0) return false;
-  // The folder that it replaces may have been made private, or given to someone, on purpose.
+  // The folder being replaced may have been made private, or given to someone, on purpose.
   struct stat old {};
   if (stat(destination_.c_str(), &old) != 0) return true;
   if (chown(beside_.c_str(), old.st_uid, old.st_gid) == 0 &&
@@ -198,7 +198,8 @@ void StagedFolder::move_names_up() {
   flush(destination_, destination_);
 }
 
-// While names move up, those that the hidden folder lacks are ours. If it lacks all, we are done.
+// While names move up, any name that the hidden folder lacks has been moved by us. If it lacks all
+// names, the export is complete.
 void StagedFolder::undo(bool was_moving) const {
   std::error_code ignored;
   if (was_moving && !names_in(inside_, ignored, 1).empty()) {

@@ -40,7 +40,8 @@ void ExportWeights::collect_metadata(const ExportOptions& options) {
   if (part_->catalog->is_dequantised()) {
     for (const std::string_view key : quantised::settings_keys) metadata_.erase(key);
   }
-  // transformers wants to be told, and the others mean that the tensors are laid out differently.
+  // transformers wants a "format" key. These three values are kept, since they mean that the
+  // tensors are laid out differently.
   if (!is_one_of(metadata_["format"], {"tf", "flax", "mlx"})) metadata_["format"] = "pt";
   for (const auto& [key, value] : options.metadata) {
     metadata_.erase(key);
@@ -48,7 +49,7 @@ void ExportWeights::collect_metadata(const ExportOptions& options) {
   }
 }
 
-// A shard ends where its data would pass shard=, or its header what readers accept.
+// A shard ends where its data would pass shard=, or its header would pass what readers accept.
 void ExportWeights::cut_into_shards(const ExportOptions& options, bool may_cut) {
   const auto header_cost = [&](uint32_t tensor) {
     return writer_.header_cost(entry(tensor).name(), entry(tensor).shape(), part_->most_bytes);

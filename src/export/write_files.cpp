@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // Each thread writes a long stripe in order, since a zip's CRCs are summed as the data goes by.
 constexpr uint64_t stripe_size = 32 * MiB;
 constexpr uint64_t piece_size = 1 * MiB;
-// Flushes mostly wait, and a journal commits those that come together as one.
+// Flushes mostly wait, and a journal commits the flushes that come together as one.
 constexpr size_t flushing_threads = 16;
 
 void write_at(int fd, Bytes bytes, uint64_t offset, const fs::path& name) {
@@ -46,7 +46,7 @@ void write_stripe(const FileToWrite& file, uint64_t start, const StagedFolder& f
   // The disk starts on this stripe while the next is made. Any error shows again at the flush.
   sync_file_range(fd.get(), static_cast<off_t>(start), static_cast<off_t>(end - start),
                   SYNC_FILE_RANGE_WRITE);
-  // A network filesystem keeps its errors until then.
+  // A network filesystem keeps its errors until the file is closed.
   if (close(fd.release()) != 0) fail_errno("cannot write {}", name.string());
 }
 

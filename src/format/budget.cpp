@@ -8,7 +8,8 @@
 namespace stfs {
 namespace {
 
-// What torch writes takes under 10 bytes for each of the pickle's, and about 2 GiB at its limit.
+// Reading what torch writes costs under 10 bytes for each byte of the pickle, and about 2 GiB at
+// the pickle's limit.
 constexpr uint64_t most_credit = 3 * GiB;
 constexpr uint64_t costly = 48 * MiB;
 
@@ -20,7 +21,7 @@ uint64_t Pool::take(uint64_t bytes) {
   return std::min(left, bytes);
 }
 
-// The pickle's own size is the bound that padding the rest of the file cannot raise.
+// The credit is bounded by the pickle's own size too, which padding the file cannot raise.
 Budget::Budget(const Source& source, uint64_t stored_size, Reserve& reserve)
     : source_(source),
       stored_size_(std::min(stored_size, GiB)),

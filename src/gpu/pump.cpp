@@ -10,10 +10,10 @@
 namespace stfs::gpu {
 namespace {
 
-// Each transfer starts at a multiple of this, so that an odd size misaligns no later one.
+// Each transfer starts at a multiple of this, so that an odd size misaligns no later transfer.
 constexpr uint64_t alignment = 256;
 
-// The transfers laid end to end and cut into loads of one slot each. Small ones share a load.
+// The transfers laid end to end and cut into loads of one slot each. Small transfers share a load.
 class Loads {
  public:
   explicit Loads(std::span<const Transfer> transfers) : transfers_(transfers) {

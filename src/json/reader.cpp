@@ -44,7 +44,7 @@ void parse(std::string& text, std::string_view path, std::string_view what,
            FunctionRef<void(Value)> read) {
   text.reserve(text.size() + padding);
   simdjson::ondemand::parser parser;
-  // It does not check that it got its buffer for strings, so only malloc's errno tells.
+  // simdjson does not check that it got its buffer for strings, so only malloc's errno tells.
   errno = 0;
   if (parser.allocate(text.size()) != simdjson::SUCCESS || errno == ENOMEM) throw std::bad_alloc();
   try {

@@ -8,7 +8,7 @@
 namespace stfs {
 namespace {
 
-// The statistics of as short a start of the tensor as is enough.
+// The statistics of the shortest start of the tensor that `is_enough` accepts.
 Statistics measure_until(const Tensor& tensor, FunctionRef<bool(const Statistics&)> is_enough) {
   const Numbers numbers(tensor);
   Statistics start;

@@ -8,7 +8,7 @@
 namespace stfs {
 namespace {
 
-// Weighing takes 8 bytes for each element of the range, and is much slower than measuring one.
+// Weighing takes 8 bytes for each element of the range, and is much slower than measuring.
 constexpr uint64_t longest_range = uint64_t{1} << 22;
 constexpr uint64_t least_gain = 64;
 

@@ -74,7 +74,8 @@ double full_scale(const std::vector<double>& pixels) {
   return *chosen;
 }
 
-// One pixel in a million would go unseen, so in a shrunken picture each gets a small square.
+// One pixel in a million would go unseen, so in a shrunken picture each pixel that is not finite
+// gets a small square.
 void mark_nonfinite(Picture& picture, int x, int y, int radius) {
   const auto width = static_cast<int>(picture.width);
   const auto height = static_cast<int>(picture.height);

@@ -106,8 +106,8 @@ class NumberTable final : public Content {
 }  // namespace
 
 ContentPtr make_number_table(Tensor tensor, char separator) {
-  // Narrow floats get a float's digits, so that a reader without their type still gets them
-  // exactly.
+  // Narrow floats are printed with F32's digits, so that a reader who lacks their type still gets
+  // the exact values.
   if (kind_of(tensor.dtype()) == DtypeKind::floating && tensor.dtype() != Dtype::f64) {
     tensor.convert_to(Dtype::f32);
   }

@@ -6,7 +6,7 @@
 namespace stfs {
 namespace {
 
-constexpr int shades = darkest_place / 2;  // On each side of zero, whose place this also is.
+constexpr int shades = darkest_place / 2;  // On each side of zero. It is also the place of zero.
 constexpr Colour green{0, 230, 0};
 
 Colour blend(Colour a, Colour b, double t) {

@@ -144,7 +144,7 @@ class CacheBase::Store {
     uint64_t cost = 0;
     Clock::time_point last_used;
 
-    // Holders get their pointer under the lock, so no first holder can appear meanwhile.
+    // Holders get their pointer under the lock, so a free item stays free while the lock is held.
     bool is_free() const { return item.use_count() == 1; }
   };
 
@@ -171,7 +171,7 @@ class CacheBase::Store {
     return entry->item;
   }
 
-  // Both allocations come before any change, so that running out of memory leaves no half.
+  // Both allocations come before any change, so that running out of memory changes nothing.
   Entries::iterator add(Shelf& shelf, const CacheKey& key, uint64_t cost) {
     Entries fresh(1);
     const auto entry = fresh.begin();
@@ -251,7 +251,7 @@ class CacheBase::Store {
       if (are_some_left) expiry_.arm(recently);
       is_expiring_ = are_some_left;
     } catch (const std::exception&) {
-      // The next item that is made arms it.
+      // The next item that is made arms the timer.
     }
   }
 

@@ -28,12 +28,13 @@ void share_out(size_t count, ThreadPool pool, size_t threads, FunctionRef<void(s
   };
 
   {
-    // Its end drops the helpers that have not started. The others inherit only the caller's tests.
+    // Destroying `helpers` drops those that have not started. Running helpers inherit only the
+    // caller's cancellation tests.
     Jobs helpers(pool, threads);
     try {
       for (size_t i = 1; i < std::min(threads, count); ++i) helpers.submit(std::cref(take_work));
     } catch (const std::exception&) {
-      // Fewer threads only make it slower.
+      // Fewer threads only make the work slower.
     }
     take_work();
   }

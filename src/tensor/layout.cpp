@@ -10,8 +10,8 @@
 namespace stfs {
 namespace {
 
-// A join of joins multiplies the runs of an axis, and every open file holds its own. This keeps an
-// axis of a 255-byte name within 256 KiB.
+// Using `and` in index after index multiplies the runs of an axis, and every open file holds its
+// own runs. This keeps an axis of a 255-byte name within 256 KiB.
 constexpr size_t spare_runs = 4096;
 
 uint64_t magnitude(int64_t value) {

@@ -145,7 +145,8 @@ Status Tree::status(Inode inode) const {
   return status_of(locate(inode), inode);
 }
 
-// The root's may be megabytes, so they are kept and never copied. Any other's are put in `made`.
+// The root's attributes may be megabytes, so they are kept and never copied. Any other inode's are
+// put in `made`.
 const Attributes& Tree::attributes(Inode inode, Attributes& made) const {
   if (inode == root) return root_attributes_.get();
   const Place place = locate(inode);

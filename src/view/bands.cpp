@@ -67,7 +67,7 @@ bool Bands::lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow
   return band != nullptr;
 }
 
-// Null if `wanted` elements of it are better read directly.
+// Null if `wanted` elements of the band are better read directly.
 Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
   if (BandPtr band = bands.find({this, number})) return band;
   if (!has_paid_for(number, wanted)) return nullptr;
@@ -78,7 +78,7 @@ Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
   const BandPtr made = bands.make_ahead({this, number}, size, [&](BandPtr band) {
     if (!band) {
       band = std::make_shared<Pages>(size);
-      // A transposition writes to many pages at once, which huge ones spare the TLB.
+      // A transposition writes to many pages at once, so huge pages spare it many TLB misses.
       madvise(band->bytes().data(), size, MADV_HUGEPAGE);
     }
     fill(number, band->bytes().data());
@@ -88,8 +88,9 @@ Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
   return made ? made : bands.find({this, number});
 }
 
-// A band takes one visit for each element of a row, and so does any piece of it, up to that many.
-// A reader who comes from the band before is trusted to go on.
+// Whether direct reads have cost as much as making the band would. A band takes one visit to the
+// storage for each element of a row; a piece of the band takes one for each of its elements, up to
+// that many. A reader who comes from the band before is trusted to go on.
 bool Bands::has_paid_for(uint64_t number, uint64_t wanted) const {
   if (number > 0 && bands.is_begun({this, number - 1})) return true;
   const std::lock_guard lock(mutex_);

@@ -51,7 +51,7 @@ class BlockValues final : public ComputedElements {
     }
   }
 
-  // Their offset in the stored bytes, and their length.
+  // The offset and the length of the stored blocks that hold these values.
   std::pair<uint64_t, uint64_t> blocks_under(uint64_t first, uint64_t count) const {
     return {origin_ + first / block_.elements * block_.bytes,
             divide_up(first % block_.elements + count, block_.elements) * block_.bytes};

@@ -17,7 +17,7 @@ std::vector<std::string> words_like(std::string_view typed) {
   NearestNames nearest(typed.substr(1));
   for (const std::string_view word : known) {
     if (std::ranges::is_permutation(word, typed)) return {std::string(word)};
-    // Any letter is near to T.
+    // Any single letter is one edit from T, so short words get no suggestion, other than ".t".
     if (typed.size() > 2 || typed == ".t") nearest.offer(std::string(word.substr(1)));
   }
   std::vector<std::string> words = nearest.names();

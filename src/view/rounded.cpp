@@ -45,7 +45,7 @@ class SmallFloat {
     unsigned bits;
   };
 
-  // It puts -0 before 0.
+  // An order that puts -0 before 0.
   static std::pair<double, bool> order_of(double value) { return {value, !std::signbit(value)}; }
 
   std::optional<uint64_t> encode_nonfinite(double value) const {

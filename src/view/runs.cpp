@@ -70,8 +70,8 @@ void Runs::gather(const Box& box, Read read, std::byte* out) const {
 }
 
 // For a transposed box whose stored runs lie far apart. Scattering each run as it is read would
-// miss the cache at every element, so the runs are packed together first, and transposed all at
-// once.
+// miss the cache at every element, so the runs are first packed together, and then transposed
+// all at once.
 void Runs::gather_tile(const Box& box, Read read, std::byte* out) const {
   const size_t densest = densest_side(box);
   Box packing = box;

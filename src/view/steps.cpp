@@ -9,7 +9,7 @@
 namespace stfs {
 namespace {
 
-// Joins can repeat elements; these keep a short name from making a vast file. A list in a
+// Joins can repeat elements; these limits keep a short name from making a vast file. A list in a
 // file is not short, and may repeat an element once for each line.
 constexpr uint64_t max_growth = 64;
 constexpr uint64_t always_allowed_elements = 1'000'000;

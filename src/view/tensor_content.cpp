@@ -35,7 +35,7 @@ const std::byte* find_mapped_run(const Tensor& tensor) {
   return start ? place->storage->mapping() + place->origin + *start * elements.width() : nullptr;
 }
 
-// Takes elements through each conversion in turn. It owns nothing, so it may read a mapping.
+// Takes elements through each conversion in turn. Owns nothing, so it may run in `touch_mapping`.
 void convert_through(Dtype from, const std::byte* source, std::span<const Dtype> conversions,
                      std::byte* out, uint64_t count) {
   if (conversions.size() == 1) return convert(from, source, conversions[0], out, count);

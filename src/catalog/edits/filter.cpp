@@ -15,7 +15,7 @@ class Filters {
            !matches_any(options_.exclude, name);
   }
 
-  // Nobody knows the names inside an object that cannot be read, so this errs towards yes.
+  // Nobody knows the names inside an object that cannot be read, so this errs towards keeping it.
   bool may_keep_part_of(const std::string& object) const {
     const auto may_reach_inside = [&](std::string_view glob) {
       const std::string_view literal = glob.substr(0, glob.find_first_of("*?[\\"));

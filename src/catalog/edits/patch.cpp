@@ -15,7 +15,7 @@
 namespace stfs {
 namespace {
 
-// A model that was to be decoded unasked may have stayed as it is stored, and then its patch does.
+// A model that was to be decoded unasked may have stayed as it is stored. Then so does its patch.
 bool decodes_patch(const Catalog& catalog, const EditOptions& edits) {
   return edits.dequantise || (edits.decodes_unasked() &&
                               std::ranges::count(catalog.entries, Role::codes, &Entry::role) == 0);
@@ -90,7 +90,7 @@ uint16_t ensure_component(Catalog& catalog, const std::string& path) {
   return number;
 }
 
-// Loaders take tied weights from one name, and the user may have patched the other.
+// Loaders take tied weights from one of their names, and the user may have patched another.
 void warn_of_broken_ties(const Catalog& catalog, const Ties& ties,
                          const std::vector<bool>& is_patched, Findings& findings) {
   for (const auto& [later, first] : ties) {

@@ -12,8 +12,8 @@ namespace {
 using Pieces = std::vector<std::string_view>;
 
 // `literals` is a pattern, split at its stars. Each star but the last ends where the text after it
-// first occurs, which leaves the most for the rest. So nothing is tried twice, and memmem is
-// linear.
+// first occurs, which leaves the most for the rest. So nothing is tried twice, and with memmem the
+// time is linear.
 bool match(const Pieces& literals, std::string_view name, Pieces& starred) {
   starred.clear();
   if (literals.size() == 1) return name == literals[0];

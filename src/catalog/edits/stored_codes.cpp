@@ -41,7 +41,7 @@ std::string_view leaf_of(std::string_view name) {
   return name.substr(name.rfind('.') + 1);
 }
 
-// How much of the start of its tensors' names a weight can exchange for another start.
+// The length of the prefix of a weight's tensors' names that a rename may replace.
 size_t shared_start(std::span<const Entry> stored, const quantised::StoredWeight& weight) {
   const std::string_view codes = stored[weight[0]].name();
   const std::string_view leaf = leaf_of(codes);

@@ -51,7 +51,7 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
     if (chosen[i] == nullptr) continue;
     Entry& entry = catalog.entries[i];
     const std::string_view name = entry.name();
-    // Tied names stay tied under the same steps, even if two rules give those.
+    // Tied names stay tied under the same steps, even if two different rules give those steps.
     const auto tie = ties.find(i);
     const std::pair key(tie == ties.end() ? i : tie->second,
                         &*std::ranges::find(rules, chosen[i]->text, &ViewRule::text));

@@ -65,7 +65,7 @@ class LooseLoader {
     }
   }
 
-  // Its attributes may have been lost on the way, so it is not passed over in silence.
+  // The file's attributes may have been lost on the way, so the file is not passed over in silence.
   void note_unread(const LooseFile& loose) {
     const std::string path = top_.path_of(loose.path);
     if (is_side_file_name(std::string(loose.name())) || is_for_people(loose.name())) return;

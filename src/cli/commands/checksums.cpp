@@ -114,7 +114,7 @@ void Verifier::add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&
   }
 }
 
-// Empty if it is right.
+// Empty if the checksum is right.
 std::string Verifier::find_fault(const Job& job) {
   if (!job.fault.empty()) return job.fault;
   const auto on_progress = [&](uint64_t bytes) {

@@ -8,7 +8,8 @@ namespace {
 
 int offer(const Streams& streams, const std::vector<std::string>& words) {
   for (const std::string& word : words) {
-    // A shell would show it as it is, and once escaped it would name nothing.
+    // A shell would show an unprintable word as it is, and once escaped the word
+    // would name nothing.
     if (printable(word) == word) streams.out.write(word + '\n');
   }
   return status_fine;

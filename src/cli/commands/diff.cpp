@@ -192,7 +192,7 @@ class DiffReport {
     } else if (distance->differing > 0) {
       text = human_count(distance->differing) + (distance->differing == 1 ? " value" : " values");
     }
-    // A terminal is short of room, and the note says so too.
+    // A terminal is short of room, and the note column mentions the values that are not finite too.
     if (distance == nullptr || distance->nonfinite == 0 || terminal) return text;
     return fmt::format("{}, {} not finite", text, human_count(distance->nonfinite));
   }

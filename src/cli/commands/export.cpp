@@ -37,7 +37,7 @@ std::vector<FileToWrite> open_export(const Tree& tree, const WeightFormat& forma
   return files;
 }
 
-// Weights come last, and their indexes after them, so that a part of the folder does not load.
+// Weights come last, and their indexes after them, so that a half-published folder does not load.
 std::vector<std::string> names_at_top(std::span<const FileToWrite> files) {
   std::set<std::string> unique;
   for (const FileToWrite& file : files) unique.insert(*file.path.begin());

@@ -25,7 +25,7 @@ struct Reading {
   }
 };
 
-// A tensor that repeats its elements has one part of no numbers, and is measured whole.
+// A tensor that repeats its elements is surveyed as a single empty part, and is measured whole.
 Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& progress) {
   Reading reading;
   try {

@@ -58,7 +58,8 @@ bool have_comparable_values(const Entry& a, const Entry& b) {
   return a.why_no_values().empty() && b.why_no_values().empty() && is_complex(a) == is_complex(b);
 }
 
-// Two tensors of one shape, less what both only repeat, so that comparing costs what is stored.
+// Two tensors of one shape, without the axes along which both only repeat their elements, so that
+// comparing costs no more than is stored.
 struct Operands {
   Operands(Tensor whole_a, Tensor whole_b) : a(std::move(whole_a)), b(std::move(whole_b)) {
     for (size_t axis = 0; axis < a.layout.rank() && a.layout.count() > 0; ++axis) {
@@ -144,7 +145,8 @@ float share_of_gaps(long double weight, const Difference& found) {
   return found.nonfinite == 0 && share <= 1.001 ? static_cast<float>(share) : 0;
 }
 
-// Where scaling A accounts for nearly all of the difference. Rounding alone would seem to.
+// The factor, if scaling A accounts for nearly all of the difference. Mere rounding must not
+// count as scaling.
 float factor_between(const Difference& found) {
   const long double along_a = found.a_dot_b - found.a_dot_a;
   const bool is_scaled = found.differing > 1 && found.relative() > 1e-6 &&

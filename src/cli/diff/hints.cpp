@@ -12,7 +12,7 @@ namespace {
 std::string describe_lines(const LineSummary& lines, uint64_t length, std::string_view noun) {
   if (!lines.is_known || length == 1) return "";
   if (lines.count == length) {
-    // Among few lines, one is bound to have a large share.
+    // Among few lines, some line is bound to have a large share.
     if (lines.heaviest_share < std::max(0.1, std::min(0.9, 10 / static_cast<double>(length))))
       return "";
     return fmt::format("{:.0f}% in {} {}", 100 * lines.heaviest_share, noun, lines.heaviest);
@@ -35,7 +35,8 @@ size_t common_end(std::string_view a, std::string_view b) {
   return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
 }
 
-// What is left of a name of A, and of the name of B that ends most like it.
+// The prefixes that are left of a name of A, and of the name of B that ends most like it, once
+// their common ending is removed.
 Prefixes guess_from(std::string_view a, const Names& names_of_b) {
   const std::string_view b =
       std::ranges::max(names_of_b, {}, [&](std::string_view name) { return common_end(a, name); });
@@ -67,7 +68,7 @@ Names names_of(const Catalog& catalog) {
   return names;
 }
 
-// A later strip= replaces an earlier one, so it must drop that prefix too.
+// A later strip= replaces an earlier strip=, so the new option must drop the earlier prefix too.
 std::string option_for(const char* flag, const Model& model, std::string_view prefix) {
   if (prefix.empty()) return "";
   std::string option = "strip=";
@@ -122,7 +123,7 @@ std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pa
   }
   if (removed.empty() || added.empty()) return "";
 
-  // Pairs are counted among all names, since a prefix that parts others is no help.
+  // Pairs are counted among all names, since a prefix that breaks up other pairs is no help.
   const Names all_of_a = names_of(a.catalog);
   const Names all_of_b = names_of(b.catalog);
   const size_t now = count_pairs(all_of_a, all_of_b, {});

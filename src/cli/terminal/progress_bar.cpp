@@ -65,7 +65,8 @@ void ProgressBar::advance(uint64_t bytes) {
   show(progress_line(done_, total_, std::chrono::duration<double>(now - start_).count(), width));
 }
 
-// Spaces cover the last line, which takes no escape codes. A bar that cannot be drawn is no error.
+// Spaces erase the previous line, so no escape codes are needed. A bar that cannot be drawn
+// is no error.
 void ProgressBar::show(const std::string& line) {
   const std::string text = fmt::format("\r{:{}}\r", line, std::max(shown_width_, size_t{1}));
   std::ignore = write(fd_, text.data(), text.size());

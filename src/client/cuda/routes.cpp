@@ -30,7 +30,8 @@ std::unique_ptr<gpu::DeviceMemory> allocate_buffer(uint64_t wanted) {
   }
 }
 
-// Has the daemon fill a buffer on the device, and moves the bytes on whenever it is full.
+// Lets the daemon fill a buffer on the device, and moves the bytes on to their targets whenever the
+// buffer is full.
 class Stage {
  public:
   explicit Stage(const Job& job)
@@ -121,7 +122,8 @@ Allocation Destinations::ask_driver(CUdeviceptr address) {
   int ordinal = 0;
   CUdeviceptr base = 0;
   size_t size = 0;
-  // cuda.h calls these booleans, and gives them no width. Any width reads right from zeros.
+  // cuda.h calls these booleans, and gives them no width. Starting from zeros, any width gives
+  // the right answer.
   uint64_t is_managed = 0;
   uint64_t is_exportable = 0;
   std::array attributes{CU_POINTER_ATTRIBUTE_CONTEXT,

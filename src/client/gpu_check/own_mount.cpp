@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The one that was built or installed with this program, if there is one.
+// The mount.safetensors that was built or installed with this program, if there is one.
 std::string find_helper() {
   constexpr const char* name = "mount.safetensors";
   std::error_code ignored;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int relay_descriptor = 3;
 
-// It comes back with the reply over the start of the struct, as the kernel would leave it.
+// A call comes back with the reply over the start of the struct, as the kernel would leave it.
 struct Call {
   unsigned command;
   char name[max_name_length + 1];  // In the root; empty for the root itself.

@@ -30,7 +30,7 @@ enum class Type : uint32_t {
 
 constexpr std::string_view true_shape_prefix = "comfy.gguf.orig_shape.";
 
-// For a string or an array, that of an empty one.
+// The size of a value of this type. For a string or an array, the size when it is empty.
 uint64_t size_of(Type type) {
   constexpr std::array<uint8_t, 13> sizes{1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
   return sizes[static_cast<size_t>(type)];
@@ -89,7 +89,7 @@ class ValueReader {
     }
   }
 
-  // Gives nothing unless they are lengths of axes.
+  // Gives nothing unless the items are lengths of axes.
   std::optional<Shape> shape(Array items) {
     if (items.type != Type::i32 || items.count > max_rank) {
       skip(items);

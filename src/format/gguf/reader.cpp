@@ -163,7 +163,8 @@ class HeaderReader {
     return room < extents_[i].size && size <= room && room <= round_up(size, alignment_);
   }
 
-  // Padding hides the difference in a small tensor, so one that shows it speaks for all.
+  // Padding hides the difference in a small tensor, so any tensor that shows the difference
+  // decides for all.
   void reject_prism_blocks() {
     bool is_prism = false;
     for (size_t i = 0; i < extents_.size() && !is_prism; ++i) is_prism = has_prism_size(i);
@@ -209,7 +210,7 @@ class HeaderReader {
     }
   }
 
-  // After blocks, a gap is what another layout under the same number would leave.
+  // A gap after a tensor of blocks suggests a fork that gives the type's number another layout.
   void report_gap(StoredTensor* before, uint64_t size, const StoredTensor& after) {
     if (before != nullptr && is_block_type(before->dtype)) {
       reject(*before, fmt::format("is followed by a gap of {} bytes, so its blocks may not be {}",

@@ -16,7 +16,7 @@ constexpr auto codes = std::to_array<std::pair<std::string_view, Dtype>>({
     {"u1", u8}, {"u2", u16}, {"u4", u32}, {"u8", u64},
     {"f2", f16}, {"f4", f32}, {"f8", f64},
     {"ml_dtypes.bfloat16", bf16},
-    {"V2", bf16},  // In an .npy file, MLX and JAX write bfloat16 so, and read it back as that.
+    {"V2", bf16},  // MLX and JAX write bfloat16 as V2 in a .npy file, and read V2 as bfloat16.
     {"ml_dtypes.float8_e4m3fn", f8_e4m3}, {"ml_dtypes.float8_e4m3fnuz", f8_e4m3fnuz},
     {"ml_dtypes.float8_e5m2", f8_e5m2}, {"ml_dtypes.float8_e5m2fnuz", f8_e5m2fnuz},
     {"ml_dtypes.float8_e8m0fnu", f8_e8m0},

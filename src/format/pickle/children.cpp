@@ -24,7 +24,7 @@ bool is_dict(Value value) {
 }
 
 // An instance's state is its attributes, or a pair of those and its slots, or anything at all.
-// Gives nothing for the last.
+// Gives nothing in the last case.
 std::optional<std::array<Value, 2>> attribute_dicts(Value state) {
   if (is_dict(state) || state.is(Kind::missing)) return std::array{state, Value()};
   const bool has_slots = state.is(Kind::tuple) && state.items().size() == 2 && is_dict(state[1]) &&

@@ -33,7 +33,7 @@ std::string_view numpy_core_function(Value callable) {
   return {};
 }
 
-// It is pickled as dtype('f4', ...), with the byte order second in its state.
+// A dtype is pickled as dtype('f4', ...), with the byte order second in its state.
 NumpyDtype::NumpyDtype(Value value) {
   if (const Object* object = value.object()) {
     const Value type = object->arguments[0];

@@ -134,7 +134,7 @@ class Machine {
                        static_cast<unsigned>(opcode), highest_protocol));
   }
 
-  // Doing nothing takes time too.
+  // An ignored instruction takes time too, so it is paid for.
   void ignore(uint64_t argument_size) {
     budget_.spend(sizeof(Value));
     input_.skip(argument_size);
@@ -254,7 +254,7 @@ class Machine {
     push(Value(object));
   }
 
-  // The target lies just below the operands. One that the pickle only names is not ours to fill.
+  // The target lies just below the operands. A target that the pickle only names is left unfilled.
   void fill(Operands contents, Filler filler) {
     const Value target = last(contents.size() + 1)[0];
     if (target.is(Kind::object)) {

@@ -21,8 +21,8 @@ using pickle::Value;
 constexpr std::string_view bare_tensor_name = "tensor";
 constexpr uint64_t cost_of_mounted_tensor = 128;
 
-// A tensor, or a container with only those children that lead to tensors. Containers are shared,
-// so a few of these can stand for very many names.
+// A tensor, or a container with only those children that lead to tensors. Containers are shared, so
+// a few outlines can stand for very many names.
 struct Outline {
   struct Branch {
     Value key;

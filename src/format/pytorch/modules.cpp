@@ -19,7 +19,8 @@ bool has_groups(Value attributes) {
 
 Value module_attributes(Value value) {
   if (const Value own = first_attribute_dict(value); has_groups(own)) return own;
-  // torch.fx passes them to a function that makes the module, after an importer if it needs one.
+  // torch.fx passes the attributes to a function that makes the module, after an importer if
+  // it needs one.
   const pickle::Object* call = value.object();
   if (call == nullptr || !call->callable.global().starts_with("torch.fx.")) return {};
   for (const size_t position : {0, 1}) {

@@ -3,7 +3,8 @@
 namespace stfs {
 namespace {
 
-// Protocols 2 to 5 say so. In protocols 0 and 1, torch's magic number is text.
+// A pickle of protocols 2 to 5 starts with its protocol. In protocols 0 and 1, torch's magic
+// number is text.
 bool is_pickle(std::string_view start) {
   return (start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) ||
          start.starts_with("L119547037146038801333356");

@@ -29,14 +29,14 @@ std::string_view rebuild_function(Value callable) {
   return {};
 }
 
-// Before version 0.4.1 these were pickled as instances, with the tensor first in their state or
-// their arguments.
+// Before version 0.4.1 these classes were pickled as instances, with the tensor first in their
+// state or their arguments.
 bool is_old_wrapper(Value callable) {
   return is_one_of(callable.global(),
                    {"torch.nn.parameter.Parameter", "torch.autograd.variable.Variable"});
 }
 
-// And a tensor could be an instance too, whose state is the arguments of set_().
+// In those versions a tensor could be an instance too, whose state is the arguments of set_().
 bool is_old_tensor(const Object& object) {
   const std::string_view name = object.callable.global();
   return name.starts_with("torch.") && name.ends_with("Tensor") &&
@@ -172,9 +172,9 @@ void Rebuilder::account_for(Value tensor) {
   try {
     rebuild(tensor);
   } catch (const Unsupported&) {
-    // It is left out either way.
+    // The tensor is left out either way.
   } catch (const Damage&) {
-    // Nothing that is shown depends on it.
+    // Nothing that is shown depends on this tensor.
   }
 }
 

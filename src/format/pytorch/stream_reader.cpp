@@ -71,7 +71,7 @@ class StreamReader {
     }
   }
 
-  // It stops where the file is cut, which is then reported with the name of a tensor.
+  // Stops where the file is cut, which is then reported with the name of a tensor.
   void locate_storages(Value keys) {
     for (const Value& listed : keys.items()) {
       const std::string key = storage_key(listed);

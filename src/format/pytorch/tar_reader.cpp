@@ -35,7 +35,7 @@ class TarReader {
     try {
       read_storages(storages);
     } catch (const Damage& error) {
-      // Torch writes them last, so a cut file keeps the first ones.
+      // Torch writes the storages last, so a cut file keeps the first ones.
       findings_.damage("{}", error.what());
     }
     read_saved_object(

@@ -51,7 +51,7 @@ class LostSizes {
         uint64_t& size = sizes_[fmt::format("{}{}{}", root, data_folder, storage.key)];
         size = std::max(size, storage.size);
       } catch (const Damage&) {
-        // It is reported with its tensor.
+        // The damage is reported with the storage's tensor.
         unpickler.budget().spend(KiB);
       }
     }

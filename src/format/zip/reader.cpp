@@ -47,8 +47,8 @@ std::optional<Directory> directory_of(const Source& source, const zip::End& end,
   return directory;
 }
 
-// Walks back through archives that lie end to end. One that is stored inside another, as a cut file
-// may happen to end with, follows no end record, and gives nothing.
+// Walks back through archives that lie end to end. A cut file may happen to end with an archive
+// that was stored inside it. Such an archive follows no end record, and gives nothing.
 std::optional<Directory> first_of_joined(const Source& source, Directory last) {
   constexpr size_t most_joined = 100'000;
   for (size_t i = 0; i < most_joined && last.archive_start > 0; ++i) {
@@ -61,7 +61,7 @@ std::optional<Directory> first_of_joined(const Source& source, Directory last) {
   return last.archive_start == 0 ? std::optional(last) : std::nullopt;
 }
 
-// Of the archive that starts the file.
+// The directory of the archive that starts the file.
 std::optional<Directory> find_directory(const Source& source) {
   bool has_walked_back = false;
   // A comment may follow the end record, but seldom does.

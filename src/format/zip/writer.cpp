@@ -12,7 +12,7 @@ namespace stfs {
 namespace {
 
 constexpr uint64_t alignment = 64;
-constexpr uint16_t padding_field = 'F' | 'B' << 8;  // The one that torch uses.
+constexpr uint16_t padding_field = 'F' | 'B' << 8;  // The id that torch uses.
 
 // The CRC of as much of each member as has been read in order, by anyone.
 class RunningCrcs {
@@ -61,8 +61,7 @@ zip::Description describe(std::string_view name, std::string_view extra, uint32_
           .extra_length = static_cast<uint16_t>(extra.size())};
 }
 
-// The header has the sizes, although zip lets it leave them out, so that a cut copy can be
-// salvaged.
+// zip lets a header leave out the sizes, but ours has them, so that a cut copy can be salvaged.
 std::string local_header(const std::string& name, uint64_t size, uint64_t offset) {
   std::string extra = zip64_field({size, size});
   const uint64_t unpadded =

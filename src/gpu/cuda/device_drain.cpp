@@ -16,7 +16,7 @@ void DeviceDrain::send(size_t slot, std::span<const Piece> pieces) {
                                     piece.length, stream_.get());
     }
   } else {
-    // Such a copy returns while its last part is still on the bus.
+    // A copy from unpinned memory returns while its last part is still on the bus.
     const ScopeGuard also_after_a_failure([] { driver().stream_wait.attempt(nullptr); });
     for (const Piece& piece : pieces)
       driver().copy_to_device(piece.address, &ring_.slot(slot)[piece.slot_offset], piece.length);

@@ -7,7 +7,7 @@
 namespace stfs::gpu {
 namespace {
 
-// One for each item, less what an earlier attempt has done.
+// A transfer for each item, less what an earlier attempt has done.
 std::vector<Transfer> transfers_of(const CopyRequest& request, std::span<const Window> windows) {
   std::vector<Transfer> transfers;
   uint64_t to_skip = request.done;
@@ -52,7 +52,7 @@ void Lane::talk(const Talk& talk) {
         cause.emplace(error, no_item);
       }
     } catch (const std::bad_alloc&) {
-      // Killing it matters more than telling why.
+      // Killing the worker matters more than telling why.
     }
     throw worker_->abandon(cause);
   }

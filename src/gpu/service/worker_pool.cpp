@@ -120,7 +120,7 @@ void WorkerPool::close() {
 void WorkerPool::end_idle_workers() noexcept {
   Lanes ending;
   const std::lock_guard lock(mutex_);
-  // A worker that is busy now cannot have been idle for long enough any sooner than this.
+  // A worker that is busy now cannot reach the idle limit any sooner than this.
   Clock::duration next = options_.idle;
   for (auto entry = states_.begin(); entry != states_.end();) {
     GpuState& state = entry->second;
@@ -136,7 +136,7 @@ void WorkerPool::end_idle_workers() noexcept {
   try {
     if (!states_.empty()) idle_timer_.arm(next);
   } catch (const std::exception&) {
-    // The next request arms it.
+    // The next request arms the timer.
   }
 }
 

@@ -35,7 +35,7 @@ WorkerProcess::~WorkerProcess() {
     char nothing = 0;
     control_.receive(nothing);
   } catch (const std::exception&) {
-    // It is stuck, and about to be killed.
+    // The worker is stuck, and about to be killed.
   }
 }
 

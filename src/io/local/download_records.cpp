@@ -29,8 +29,7 @@ std::string hash_in_cache(const fs::path& path) {
   return is_blob ? path.filename().string() : "";
 }
 
-// A cache without symlinks has no blobs. REPOSITORY/trees/COMMIT.json lists the hashes all the
-// same.
+// A cache without symlinks has no blobs, but REPOSITORY/trees/COMMIT.json still lists the hashes.
 std::string hash_in_listing(const fs::path& path) {
   for (fs::path snapshot = path.parent_path(); snapshot.has_relative_path();
        snapshot = snapshot.parent_path()) {

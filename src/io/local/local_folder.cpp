@@ -37,7 +37,8 @@ void refuse_planted_link(const LocalSource& source, const std::string& folder) {
   }
 }
 
-// Whoever is shown a user's private weights stands in for that user, and for nobody else.
+// Whoever is shown a user's private weights may be shown that user's other files,
+// and nobody else's.
 bool stands_in_for(uid_t owner, const Source* weights) {
   const auto* local = dynamic_cast<const LocalSource*>(weights);
   return local != nullptr && !local->is_public() && local->owner() == owner;
@@ -54,9 +55,9 @@ fs::path hub_repository_of(fs::path path) {
   return {};
 }
 
-// Root can open anything, so it follows a side file's symlink only to where such weights keep their
-// own data. huggingface_hub has two such places: the repository's blobs, and CACHE/blobs/XX for
-// large files.
+// Root can open anything, so it follows a side file's symlink only to where such weights keep
+// their own data. huggingface_hub has two such places: the repository's blobs, and CACHE/blobs/XX
+// for large files.
 bool leads_beside(const Source& file, const Source& weights) {
   const fs::path home = fs::path(file.real_path()).parent_path();
   if (weights.real_path() == weights.path()) return false;

@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 constexpr int most_mappings = 30'000;
 std::atomic<int> mapping_count = 0;
 
-// On these a page fault can stall or fail at any time, and fetches in steps that are too small.
+// On these filesystems a page fault can stall or fail at any time, and fetches in steps that
+// are too small.
 bool is_network_filesystem(int fd) {
   struct statfs status {};
   if (fstatfs(fd, &status) != 0) return true;
@@ -104,8 +105,9 @@ void LocalSource::fetch(uint64_t offset, MutableBytes out) const {
   }
 }
 
-// Page faults read ahead in large pages, where WILLNEED would take small ones and cost a fast disk
-// a third of its speed. But they wait for the disk, so another thread takes them for the reader.
+// Page faults read ahead in large pages, where WILLNEED would take small ones and cost a fast
+// disk a third of its speed. But faults wait for the disk, so another thread takes the faults
+// for the reader.
 void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
   if (mapping_ != nullptr) {
     // A single fault fetches this much, so handing it to the other thread costs more than it saves.

@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t segment_size = 1 * MiB;
-constexpr uint64_t page_size = 4 * KiB;  // The checksums take one.
+constexpr uint64_t page_size = 4 * KiB;  // The checksums take one page.
 constexpr const char* usage_name = "usage";
 
 using Checksums = std::array<uint64_t, segment_size / BlockCache::block_size>;
@@ -95,8 +95,8 @@ void make_private_folders(const fs::path& path) {
   mkdir(path.c_str(), 0700);
 }
 
-// Whoever else could write there could choose our bytes, and whoever could read would see private
-// models.
+// The folder must be ours alone: another writer could choose our bytes, and another reader would
+// see private models.
 Descriptor open_own_folder(const fs::path& path) {
   make_private_folders(path);
   Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -155,7 +155,7 @@ void BlockCache::write(const std::string& key, uint64_t offset, Bytes bytes) {
                  [&](uint64_t start, Bytes piece) { write_segment(key, start, piece); });
 }
 
-// Without the lock the blocks go all the same, since a total that is too high is harmless.
+// Without the lock the blocks are removed all the same, since a total that is too high is harmless.
 void BlockCache::remove(const std::string& key) {
   const std::lock_guard lock(writing_);
   const Descriptor usage = lock_usage();

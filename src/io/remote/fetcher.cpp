@@ -23,7 +23,7 @@ constexpr uint64_t most_wanted_at_once = 4 * Fetcher::largest_extent;
 // What nobody has read by then was fetched for a reader who has left.
 constexpr std::chrono::seconds abandoned_after(5);
 
-// None is 0, which stands for a block that has not been fetched.
+// No fingerprint is 0, since 0 stands for a block that has not been fetched.
 std::vector<uint32_t> fingerprints_of(Bytes blocks) {
   std::vector<uint32_t> fingerprints;
   for (size_t at = 0; at < blocks.size(); at += block_size) {
@@ -50,7 +50,7 @@ struct Fetcher::Extent {
   State state = State::fresh;
   std::exception_ptr failure;
   Clock::time_point done_at;
-  // Both only while it is ahead.
+  // These two are set only while the extent is ahead.
   std::optional<Reservation> reservation;
   std::list<Extent*>::iterator place;
 };
@@ -97,7 +97,8 @@ Fetcher::ExtentPtr Fetcher::find_extent(uint64_t offset) {
   return kept && kept->end() > offset ? kept : nullptr;
 }
 
-// It reaches to `end`, or to the next extent. Null if it is ahead, and the budget has no room.
+// The new extent reaches to `end`, or to the next extent. Null if the extent is ahead, and the
+// budget has no room.
 Fetcher::ExtentPtr Fetcher::add_extent(uint64_t offset, uint64_t end, bool is_ahead) {
   const auto next = pending_.upper_bound(offset);
   offset -= offset % block_size;
@@ -132,7 +133,7 @@ void Fetcher::keep(const ExtentPtr& extent) noexcept {
   try {
     recently_read.get({this, extent->offset}, extent->size(), [&] { return extent; });
   } catch (const std::exception&) {
-    // Its readers hold it, and a later one fetches it again.
+    // The extent's readers hold it, and a later reader fetches it again.
   }
 }
 

@@ -96,7 +96,7 @@ void draw_matrix(Canvas& canvas, const Frame& frame, const Subject& subject) {
                    : fmt::format("Each cell shows the largest magnitude in {} by {}.",
                                  plural(rows.per_cell, "row"), plural(columns.per_cell, "column")));
 
-  // One green cell would go unseen. Many need no help.
+  // A few green cells would go unseen, so they get marks. Many green cells need no marks.
   if (std::ranges::count(picture.pixels, nonfinite_place) <= std::ptrdiff_t{most_nonfinite_marks}) {
     for (size_t i = 0; i < picture.pixels.size(); ++i) {
       if (picture.pixels[i] != nonfinite_place) continue;

@@ -44,7 +44,7 @@ class Strip {
       take_sample(values);
       statistics.append(measure(Dtype::f64, buffer.data(), count));
       if (cells_.is_line) {
-        // Its statistics say all that is drawn.
+        // For a line, the statistics say all that is drawn.
       } else if (cells_.are_elements()) {
         std::ranges::copy(values, peaks.begin());
       } else if (reads_whole_rows) {
@@ -73,7 +73,7 @@ class Strip {
     }
   }
 
-  // One from each `gap_` values, at a random place, since even steps could keep to a few columns.
+  // Takes one of every `gap_` values, at random, since even steps could keep to a few columns.
   void take_sample(std::span<const double> values) {
     while (next_ < statistics.count + values.size()) {
       if (const double value = values[next_ - statistics.count]; std::isfinite(value))

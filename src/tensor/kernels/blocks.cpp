@@ -26,8 +26,8 @@ constexpr Table nonlinear_levels{-127, -104, -83, -65, -49, -35, -22, -10,
 // E2M1's values are doubled to make integers of them, and their scales are halved.
 constexpr Table doubled_e2m1{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-// The scales of the K types are often subnormal, so no step here has a subnormal float, which is
-// slow.
+// The scales of the K types are often subnormal in F16. Subnormal floats are slow, so no step
+// here makes one.
 HWY_INLINE float half_at(const uint8_t* place) {
   const uint32_t half = load<uint16_t>(place);
   const uint32_t magnitude = half & 0x7FFF;
@@ -160,8 +160,8 @@ void q3_k(const uint8_t* block, float* values) {
   }
 }
 
-// Q4_K and Q5_K start alike: d, m, and a scale and a minimum of 6 bits for each of 8 groups. Those
-// of the last four groups borrow the top two bits of the first four's bytes.
+// Q4_K and Q5_K start alike: d, m, and a scale and a minimum of 6 bits for each of 8 groups. The
+// last four groups borrow the top two bits of the first four groups' bytes.
 template <class Codes>
 HWY_INLINE void fill_with_minimums(const uint8_t* block, Codes codes, float* values) {
   const float d = half_at(block);

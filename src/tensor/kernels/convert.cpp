@@ -161,8 +161,8 @@ void narrow(const double* source, float* target, bool round_to_odd) {
   for (size_t i = 0; i < block; i += hn::Lanes(d)) {
     auto value = hn::LoadU(d, source + i);
     if (round_to_odd) {
-      // To 14 bits: two more than F16 needs, and few enough to fit any float that BF16 can tell
-      // from zero.
+      // To 14 bits: two more than F16 needs, and few enough to fit any float that BF16 can
+      // tell from zero.
       const auto bits = hn::BitCast(u, value);
       const auto low_bits = hn::Set(u, (uint64_t{1} << 39) - 1);
       const auto carried = hn::Add(hn::And(bits, low_bits), low_bits);

@@ -18,7 +18,7 @@ struct Library {
   using Decoder = void (*)(const void* blocks, float* values, int64_t value_count);
 
   Library() {
-    // Loading it installs a handler that would start a debugger on our process.
+    // Loading the library installs a handler that would start a debugger on our process.
     const std::terminate_handler ours = std::get_terminate();
     void* const handle = dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
     std::set_terminate(ours);

@@ -128,7 +128,7 @@ HWY_EXPORT(measure_block);
 
 namespace {
 
-// A double would round these.
+// A double would round 64-bit integers.
 template <class Integer>
 void find_exact_range(const std::byte* elements, size_t count, Statistics& statistics) {
   auto min = load<Integer>(elements);

@@ -61,7 +61,7 @@ void run_check(const Settings& settings, Findings& findings) {
     folder = std::make_unique<RelayedFolder>(source);
   }
   const client::SourceFolder unmounted(source, {});
-  fs::remove(source);  // All who need it have it open, and a Ctrl-C should not leave it behind.
+  fs::remove(source);  // Every reader has the file open, and a Ctrl-C should not leave it behind.
 
   const Bench bench{device, *folder, unmounted, sample};
   findings.trials = run_trials(bench);

@@ -7,7 +7,7 @@
 namespace stfs::gpu_check {
 namespace {
 
-// Apart from gpu::Driver, since nothing but this check needs them.
+// These functions are kept out of gpu::Driver, since only this check needs them.
 struct VirtualMemory {
   template <class Pointer>
   using Function = gpu::DriverFunction<Pointer>;

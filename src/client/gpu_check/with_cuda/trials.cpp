@@ -10,7 +10,7 @@
 namespace stfs::gpu_check {
 namespace {
 
-// These say what the machine does not allow, rather than that something is broken.
+// These errors say what the machine does not allow, rather than that something is broken.
 bool is_unavailability(const Error& error) {
   const int result = gpu::failure_head(error).cuda_error;
   return error.code() == EBUSY || error.code() == gpu::error_handle ||
@@ -40,7 +40,7 @@ std::string summary(size_t files, const stfs_report& report) {
 }
 
 // Half of the small tensors share an allocation, and half have one each. An expandable segment
-// takes 2 MiB at least, so there all share one.
+// takes 2 MiB at least, so with that kind of memory all tensors share one allocation.
 std::string copy_everything(const Bench& bench, const client::ModelAccess& folder, MemoryKind kind,
                             stfs_route route) {
   std::list<GuardedMemory> allocations;

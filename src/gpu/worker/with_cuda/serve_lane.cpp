@@ -71,7 +71,7 @@ class Imports {
   std::vector<CUdeviceptr> addresses_;
 };
 
-// Before there is a context: in exclusive mode, ours would lock the GPU's user out.
+// Called before we make a context, since in exclusive mode ours would lock the GPU's user out.
 void require_shared_mode(const Device& device) {
   if (device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_DEFAULT) return;
   fail(EBUSY, "the compute mode of {} allows no second process", to_string(device.uuid()));
@@ -92,7 +92,9 @@ void serve_lane(const stfs_gpu_uuid& gpu, const Channel& channel, const Ring& ri
   require_shared_mode(device);
   const PrimaryContext context(device);
   const ContextScope scope(context.get());
-  Imports imports;  // Before the drain, so that a failure closes them after its copies.
+  // Declared before the drain, so that after a failure the handles close only once the drain's
+  // copies have ended.
+  Imports imports;
   DeviceDrain drain(context.get(), ring);
   channel.send(greeting(device, drain));
 

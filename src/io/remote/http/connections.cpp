@@ -94,7 +94,8 @@ std::string Reply::header(std::string_view name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-// It has a multi handle for one transfer, because only that lets us look up while it waits.
+// Uses a multi handle for its one transfer, because only that lets us check for cancellation and
+// silence while the transfer waits.
 class Connections::Connection {
  public:
   Reply send(const Request& request, Seconds timeout, Receiver receive) {

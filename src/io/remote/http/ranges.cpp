@@ -68,7 +68,7 @@ RangedFile::RangedFile(std::shared_ptr<Client> client, Url url, std::string name
   sha256_ = as_sha256(listed_->sha256);
 }
 
-// With a GET, since an address that is signed for that refuses a HEAD.
+// Probes with a GET, since an address that is signed for GET refuses a HEAD.
 std::string RangedFile::probe(uint64_t length) {
   std::string start(length, '\0');
   uint64_t done = 0;
@@ -84,7 +84,7 @@ std::string RangedFile::probe(uint64_t length) {
 }
 
 // For a server whose ranges withhold the size. A short reply proves nothing, as a server may limit
-// its ranges. So it is asked with a HEAD, and then for the place of the last byte.
+// its ranges. So the server is asked with a HEAD, and then for the place of the last byte.
 uint64_t RangedFile::ask_for_size(Attempt& attempt) {
   const Reply head = client_->send({url_, true}, attempt, [](const Reply&, Bytes) {});
   const std::optional<uint64_t> length = parse_count(head.header("content-length"));
@@ -239,7 +239,7 @@ Url RangedFile::address(Attempt& attempt, bool& is_fresh) {
   return target;
 }
 
-// Without a Range, or the Hub would sign the address for that one range.
+// Sends no Range, or the Hub would sign the address for that one range.
 Url RangedFile::resolve(const Url& start, Attempt& attempt) {
   const Listed& listed = listed_.value();
   const Reply reply = client_->send(

@@ -19,7 +19,7 @@ void take_kind(std::string_view& rest, Address& address) {
     address.kind = take_part(rest);
 }
 
-// It ends at a slash, except in the Hub's own references.
+// A revision ends at a slash, except in the Hub's own references.
 std::string take_revision(std::string_view& rest) {
   const bool is_reference = rest.starts_with("refs/pr/") || rest.starts_with("refs/convert/");
   std::string revision(take_part(rest));

@@ -63,7 +63,7 @@ SourcePtr open_download(const Repository& repository, const std::string& path, u
       SourcePtr local = folder.kind_of(name) == Folder::Kind::file ? folder.open(name) : nullptr;
       if (local && local->size() == size) return local;
     } catch (const Error&) {
-      // The Hub has it too.
+      // The file is then read from the Hub.
     }
   }
   return nullptr;
@@ -149,7 +149,8 @@ class HubFolder final : public Folder {
     http::Url url = endpoint.with_path(
         fmt::format("{}/{}{}/resolve/{}/{}", endpoint.path(), address.prefix(), address.repository,
                     address.revision, http::percent_encoded(path, "/")));
-    // By its hash, so that a later commit shares the blocks of the files that it leaves alone.
+    // A file is known by its hash, so that a later commit shares the cached blocks
+    // of unchanged files.
     const std::string& hash = file.sha256.empty() ? file.git_hash : file.sha256;
     const std::string identity = fmt::format("{} {} {} {}", endpoint.shown(), address.repository,
                                              file.size, hash.empty() ? url.path() : hash);

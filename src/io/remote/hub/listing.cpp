@@ -124,7 +124,7 @@ Listing fetch_listing(http::Client& client, const http::Url& endpoint, const Add
   try {
     if (seems_to_be_folder(address)) list(address.path);
   } catch (const Unavailable& error) {
-    // It may be a file or a misspelling, which the folder above will show.
+    // The path may be a file or a misspelling, which the folder above will show.
     if (error.code() != ENOENT || !listing.files.empty()) throw;
   }
   const size_t slash = address.path.rfind('/');

@@ -37,7 +37,7 @@ bool is_on(const char* variable) {
   return is_one_of(lower_case(environment(variable)), {"1", "on", "yes", "true"});
 }
 
-// Never that of the user behind sudo: root would follow a link there, and send what it found.
+// Never the token of the user behind sudo: root would follow a link there, and send what it found.
 std::string token_file() {
   for (const auto& [variable, below] : {std::pair{"HF_TOKEN_PATH", ""},
                                         {"HF_HOME", "/token"},
