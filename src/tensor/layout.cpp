@@ -124,7 +124,8 @@ void Layout::select(size_t axis, std::span<const Run> positions) {
       position += count * static_cast<uint64_t>(wanted.step);
       left -= count;
       if (selected.run_count() > most_runs)
-        fail(EFBIG, "an axis would be in over {} pieces", most_runs);
+        fail(EFBIG, "the index uses 'and' so often that an axis has over {} separate ranges",
+             most_runs);
     }
   }
   Shape result = shape();

@@ -93,4 +93,4 @@ def test_as_an_option_but_not_as_a_patch(mount, refusal, tmp_path):
     assert m.read("w") == struct.pack("2f", 5, 13)
     (tmp_path / "patch").mkdir()
     (tmp_path / "patch/w.l2").write_bytes(m.read("w"))
-    assert "cannot undo '.l2'" in refusal(m.source, f"patch={tmp_path}/patch")
+    assert "cannot end in '.l2'" in refusal(m.source, f"patch={tmp_path}/patch")

@@ -75,8 +75,8 @@ class PatchReader {
         (spec->format == Format::raw || spec->format == Format::npy || spec->format == Format::rec))
       return *spec;
     fail(EINVAL,
-         "{}: a patch cannot undo {}; after the tensor's name it takes .T, a conversion, .be, .npy "
-         "and .rec, and no index",
+         "{}: a patch file's name cannot end in {}; use raw bytes, .npy or .rec, and no steps "
+         "other than .T, .be and a conversion such as .f32",
          folder_.path_of(file.path), quote(suffix));
   }
 
