@@ -31,6 +31,7 @@ class Node {
   Node operator[](std::string_view key) const;
 
   Node or_else(Node other) const { return has_value() ? *this : other; }
+  bool is(Node other) const { return value_ == other.value_; }  // The same node, not an equal one.
 
  private:
   const rapidjson::Value* value_;

@@ -117,6 +117,7 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
   std::ranges::copy(patch.files.findings, std::back_inserter(catalog.findings));
   Findings findings(catalog.findings, false);
 
+  if (!options.dequantise) note_change_of_scheme(catalog, patch.files);
   const Ties ties = find_ties(catalog);
   std::vector<bool> is_patched(catalog.size());
   std::vector<Entry> made;

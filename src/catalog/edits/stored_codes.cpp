@@ -1,10 +1,12 @@
 #include "catalog/edits/stored_codes.h"
 
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "catalog/quantised/dequantise.h"
 #include "catalog/quantised/helper_names.h"
+#include "catalog/quantised/settings.h"
 
 namespace stfs {
 namespace {
@@ -16,12 +18,12 @@ class Breakages {
     if (!what.empty() && count_++ == 0) first_ = std::move(what);
   }
 
-  void note(Catalog& catalog) const {
+  void note(Catalog& catalog, std::optional<std::string_view> advice = std::nullopt) const {
     if (count_ == 0) return;
     Findings(catalog.findings, false)
         .note_inconsistency("{}: {}{}, so an export would be inconsistent{}", catalog.path, first_,
                             count_ > 1 ? fmt::format(" (and {} more like that)", count_ - 1) : "",
-                            dequantise_advice(catalog));
+                            advice ? *advice : dequantise_advice(catalog));
   }
 
  private:
@@ -66,6 +68,48 @@ std::string decoded_name(std::string_view codes) {
 
 std::string_view role_in_words(const Entry& entry) {
   return entry.role() == Role::codes ? "the codes" : "a helper";
+}
+
+std::string_view layer_of(std::string_view codes) {
+  const size_t dot = codes.rfind('.');
+  return codes.substr(0, dot == codes.npos ? 0 : dot);
+}
+
+// The settings of each component, read when first needed.
+class SettingsOfComponents {
+ public:
+  explicit SettingsOfComponents(const Catalog& catalog) : catalog_(catalog) {}
+
+  // Settings that cannot be read decode nothing, so no new name can change what they give.
+  bool treat_alike(const Entry& stored, const Entry& shown) {
+    const Component& component = catalog_.components[stored.component()];
+    if (stored.name() == shown.name() || component.needs_no_config) return true;
+    try {
+      const auto [place, is_new] = read_.try_emplace(stored.component());
+      if (is_new) place->second.emplace(catalog_, component, quantised::Purpose{.is_trial = true});
+      return !place->second ||
+             place->second->treats_alike(layer_of(stored.name()), layer_of(shown.name()));
+    } catch (const Damage&) {
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+ private:
+  const Catalog& catalog_;
+  std::map<uint16_t, std::optional<quantised::Settings>> read_;
+};
+
+// The names of each quantised weight's helpers, under the full name of its codes.
+std::map<std::string, std::set<std::string>> helpers_by_codes(Catalog& catalog) {
+  std::map<std::string, std::set<std::string>> found;
+  for (const quantised::StoredWeight& weight : quantised::mark_stored_weights(catalog)) {
+    std::set<std::string>& helpers = found[catalog.full_name(catalog[weight[0]])];
+    for (const uint32_t helper : std::span(weight).subspan(1))
+      helpers.insert(catalog.full_name(catalog[helper]));
+  }
+  return found;
 }
 
 }  // namespace
@@ -123,10 +167,18 @@ std::string StoredCodes::find_misnaming(const Catalog& catalog,
 void StoredCodes::note_inconsistencies(Catalog& catalog) const {
   Breakages filtered;
   Breakages renamed;
+  Breakages unlisted;
   Breakages viewed;
+  SettingsOfComponents settings(catalog);
   for (const quantised::StoredWeight& weight : weights_) {
     filtered.add(find_parting(catalog, weight));
     renamed.add(find_misnaming(catalog, weight));
+    if (positions_[weight[0]] == gone) continue;
+    const Entry& stored = catalog.stored[weight[0]];
+    const Entry& shown = catalog[positions_[weight[0]]];
+    if (settings.treat_alike(stored, shown)) continue;
+    unlisted.add(fmt::format("under the name {}, the codes {} lose the settings of their layer",
+                             quote(catalog.full_name(shown)), quote(catalog.full_name(stored))));
   }
   for (size_t i = 0; i < positions_.size(); ++i) {
     const Entry& stored = catalog.stored[i];
@@ -137,7 +189,30 @@ void StoredCodes::note_inconsistencies(Catalog& catalog) const {
     viewed.add(fmt::format("view= changes {}, which is {} of a quantised weight",
                            quote(catalog.full_name(shown)), role_in_words(stored)));
   }
-  for (const Breakages* each : {&filtered, &renamed, &viewed}) each->note(catalog);
+  for (const Breakages* each : {&filtered, &renamed, &unlisted, &viewed}) each->note(catalog);
+}
+
+void note_change_of_scheme(Catalog& catalog, Catalog& patch) {
+  const auto given = helpers_by_codes(patch);
+  if (given.empty()) return;
+  const auto held = helpers_by_codes(catalog);
+  std::set<std::string> values;
+  for (const Entry& entry : catalog.entries) {
+    if (entry.role() == Role::none && !quantised::may_be_codes(entry))
+      values.insert(catalog.full_name(entry));
+  }
+  Breakages changed;
+  for (const auto& [codes, helpers] : given) {
+    const auto old = held.find(codes);
+    if (old == held.end() && (held.empty() || values.contains(decoded_name(codes)))) {
+      changed.add(fmt::format("{} gives the quantised codes {} where the model has none",
+                              patch.path, quote(codes)));
+    } else if (old != held.end() && !helpers.empty() && helpers != old->second) {
+      changed.add(fmt::format("{} gives the codes {} with other helpers than the model has",
+                              patch.path, quote(codes)));
+    }
+  }
+  changed.note(catalog, "; -o dequantize patches the real values");
 }
 
 void refuse_patch_of_codes(const Catalog& catalog, const Entry& entry, const Tensor& patch) {

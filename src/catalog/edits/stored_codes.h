@@ -29,6 +29,10 @@ class StoredCodes {
   std::vector<uint32_t> positions_;  // Where each stored entry is now.
 };
 
+// Notes an inconsistency if a patch that is itself a model brings codes that the catalog's config
+// would not describe, or would leave them beside helpers of the codes that they replace.
+void note_change_of_scheme(Catalog& catalog, Catalog& patch);
+
 // Fails with EINVAL if `entry` is codes or a helper, and `patch` has another dtype or shape.
 void refuse_patch_of_codes(const Catalog& catalog, const Entry& entry, const Tensor& patch);
 

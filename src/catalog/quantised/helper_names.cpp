@@ -16,7 +16,8 @@ bool ends_with_any(std::string_view text, Words words) {
 }
 
 bool is_index_or_mask(std::string_view leaf) {
-  return ends_with_any(leaf, {"_ids", "_index", "_idxs", "mask", "tid2eid"}) || leaf == "bias";
+  return ends_with_any(leaf, {"_ids", "_index", "_idxs", "mask", "tid2eid", "_cdf"}) ||
+         leaf == "bias";
 }
 
 }  // namespace

@@ -21,11 +21,11 @@ constexpr auto harmless_settings = std::to_array<KnownSettings>({
     {"modules_to_not_convert modules_to_convert modules_in_block_to_quantize ignored_layers "
      "ignored_modules ignore exclude exclude_modules excluded_modules skip_modules lm_head "
      "block_name_to_quantize to_quant_block_names quant_block_list packed_modules_mapping "
-     "skip_vision"},
+     "skip_vision quant_lm_head"},
     // How the codes were chosen, by GPTQ's writers and by auto-round.
     {"dataset tokenizer batch_size pad_token_id model_seqlen module_name_preceding_first_block "
      "cache_block_outputs damp_percent damp_auto_increment true_sequential static_groups mse "
-     "act_group_aware hyb_act"},
+     "act_group_aware hyb_act use_mse_search calib_iters calib_data duo_scaling"},
     {"iters lr minmax_lr lr_scheduler seqlen nsamples n_samples nblocks n_blocks train_bs amp seed "
      "sampler gradient_accumulate_steps enable_minmax_tuning enable_quanted_input use_quant_input "
      "enable_norm_bias_tuning enable_full_range enable_alg_ext enable_torch_compile "
@@ -34,13 +34,14 @@ constexpr auto harmless_settings = std::to_array<KnownSettings>({
     // How a loader is to run the model.
     {"backend dequantize run_compressed use_optimized_inference use_cuda_fp16 use_exllama "
      "disable_exllama disable_exllamav2 exllama_config max_input_length do_fuse fuse_max_seq_len "
-     "modules_to_fuse pack_impl use_triton"},
+     "modules_to_fuse pack_impl use_triton compute_dtype"},
     // How activations and the KV cache are quantised.
     {"activation_scheme activation_scale_ub act_per_tensor act_bits act_data_type act_dynamic "
      "act_group_size act_sym quantize_activations kv_cache_scheme kv_cache_dtype "
      "kv_cache_quant_algo kv_cache_quantized_layers kv_cache_schema_version "
      "kv_cache_deployment_supported static_kv_dtype static_attention_dtype "
-     "static_kv_granularity static_attention_granularity attention_input_activations"},
+     "static_kv_granularity static_attention_granularity attention_input_activations "
+     "activation_dtype kv_cache_method"},
 });
 
 // GPTQModel writes these under each of its methods. Shapes show what `dynamic` did to a layer.

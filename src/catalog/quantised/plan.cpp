@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/quantised/operands.h"
 #include "catalog/quantised/stored_weights.h"
+#include "format/pytorch/torch_dtype.h"
 
 namespace stfs::quantised {
 namespace {
@@ -47,6 +48,13 @@ bool is_orphan(const Layer& layer, const Member& member, const Settings& setting
          (layer.has("qzeros") || (layer.has("scales") && (layer.has("biases") || is_awq)));
 }
 
+// Attention that normalises its queries and keys learns a vector under the names that a quantised
+// KV cache has for its scales.
+bool may_be_learned(const Member& member, const Settings& settings) {
+  return is_one_of(member.name, {"q_scale", "k_scale"}) && member.item->count() > 1 &&
+         !settings["kv_cache_scheme"].has_value();
+}
+
 class Planner {
  public:
   Planner(std::span<const Entry> entries, Arena& arena, bool is_trial)
@@ -59,7 +67,10 @@ class Planner {
     plan_.dtype = settings.dtype;
     if (!settings.refusal.empty()) return std::move(*this).refuse_all(settings.refusal);
     plan_.is_quantised = is_expected || settings.is_declared();
-    for (Layer& layer : layers_.all()) decode_layer(layer, settings);
+    for (Layer& layer : layers_.all()) {
+      plan_.is_quantised |= layer.has("weight_scale_inv");  // Its codes may have been cast.
+      decode_layer(layer, settings);
+    }
     if (!plan_.is_quantised) return std::move(plan_);
 
     if (!settings.is_declared()) find_marked_prefixes();
@@ -187,17 +198,30 @@ class Planner {
     return is_f8(entry.dtype()) && !marked_prefixes_.empty() && !is_marked(entry);
   }
 
+  // bitsandbytes can store its codes as one column of floats, so that FSDP can shard them.
+  bool is_column_of_codes(const Entry& entry, const Settings& settings) const {
+    const auto is_like_it = [&](const Entry* codes) {
+      return codes->dtype() == entry.dtype() && codes->shape().size() == 2 &&
+             codes->shape()[1] == 1;
+    };
+    if (!is_like_it(&entry)) return false;
+    const TorchDtype* storage = torch_dtype_named(settings["bnb_4bit_quant_storage"].string());
+    return (storage != nullptr && storage->dtype == entry.dtype()) ||
+           std::ranges::any_of(plan_.weights, is_like_it, &DecodedWeight::codes);
+  }
+
   // For a tensor of a quantised model that no scheme has taken.
   void settle(const Layer& layer, const Member& member, const Settings& settings) {
     const Entry& entry = *member.item;
     if (fate_of(entry) != Fate::kept) return;
     if (is_for_whole_model(member.name)) {
-      fate_of(entry) = Fate::unused;
+      if (!may_be_learned(member, settings)) fate_of(entry) = Fate::unused;
     } else if (is_orphan(layer, member, settings)) {
       refuse(entry, "the codes that it belongs to are missing");
       // Beside a scale, even floats may be codes that someone has cast.
       if (const Entry* weight = layer.find("weight")) fate_of(*weight) = Fate::refused;
-    } else if (member.name == "weight" && may_be_codes(entry) && !is_mere_cast(entry)) {
+    } else if (member.name == "weight" && !is_mere_cast(entry) &&
+               (may_be_codes(entry) || is_column_of_codes(entry, settings))) {
       refuse(entry, "its scale is missing");
     }
   }

@@ -43,8 +43,9 @@ void declare(Settings& settings, const std::string& path, Place place, Node conf
 
 // A model of several parts has a config for each, such as `text_config`, inside its own.
 void read_parts(Settings& settings, const std::string& path, Node config, int depth) {
-  settings.has_conv1d |= is_one_of(config["model_type"].string(),
-                                   {"gpt2", "openai-gpt", "imagegpt", "decision_transformer"});
+  settings.has_conv1d |=
+      is_one_of(config["model_type"].string(),
+                {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", "clvp_decoder"});
   if (depth > 0) declare(settings, path, Place::inner_config, config["quantization_config"]);
   if (depth == 2) return;
   read_parts(settings, path, config["text_config"], depth + 1);
@@ -163,6 +164,12 @@ Settings::Settings(const Catalog& catalog, const Component& component, const Pur
   index_layers(*this);
   if (method == "compressed-tensors")
     targets = Targets((*this)["config_groups"], declarations[0].path);
+}
+
+bool Settings::treats_alike(std::string_view layer, std::string_view other) const {
+  if (layer == other) return true;
+  if (layers.contains(layer) || layers.contains(other)) return false;
+  return targets.find_group(layer).is(targets.find_group(other));
 }
 
 Node Settings::operator[](std::string_view key) const {

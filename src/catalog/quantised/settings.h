@@ -53,6 +53,9 @@ struct Settings {
     return std::ranges::count(declarations, wanted, &Declaration::method) > 0;
   }
 
+  // Whether the settings that are given layer by layer are the same for both of these names.
+  bool treats_alike(std::string_view layer, std::string_view other) const;
+
   std::vector<Declaration> declarations;  // Those in force, the most binding first.
   std::string method;                     // Of the first declaration.
   // Why the settings as a whole cannot be trusted, so that no layer is decoded. Usually empty.

@@ -58,7 +58,7 @@ Targets::Targets(json::Node groups, const std::string& path) {
   }
 }
 
-json::Node Targets::group_of(std::string_view layer) const {
+json::Node Targets::find_group(std::string_view layer) const {
   // The layer is quantised, so the only group is its own, under whichever class's name.
   if (all_.size() == 1) return all_[0];
   if (const auto exact = by_name_.find(layer); exact != by_name_.end()) return exact->second;
@@ -68,9 +68,13 @@ json::Node Targets::group_of(std::string_view layer) const {
   const bool is_embedding =
       layer.substr(layer.rfind('.') + 1).starts_with("embed") && by_name_.contains("Embedding");
   const auto of_class = by_name_.find(is_embedding ? "Embedding" : "Linear");
-  if (of_class == by_name_.end())
-    fail_damaged("no entry of the config's config_groups is for this layer");
-  return of_class->second;
+  return of_class != by_name_.end() ? of_class->second : json::Node();
+}
+
+json::Node Targets::group_of(std::string_view layer) const {
+  const json::Node group = find_group(layer);
+  if (!group.exists()) fail_damaged("no entry of the config's config_groups is for this layer");
+  return group;
 }
 
 }  // namespace stfs::quantised

@@ -14,7 +14,10 @@ class Targets {
   Targets(json::Node groups, const std::string& path);
 
   // The group that has the layer's exact name, or else a `re:` that matches the start of the name,
-  // or else the layer's class. Fails with Damage if there is no such group.
+  // or else the layer's class. It does not exist if there is no such group.
+  json::Node find_group(std::string_view layer) const;
+
+  // The same, but fails with Damage if there is none.
   json::Node group_of(std::string_view layer) const;
 
  private:

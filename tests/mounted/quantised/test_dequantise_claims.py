@@ -88,6 +88,30 @@ def test_without_any_one_helper(tmp_path, scheme):
             assert (outcome_of(case, tmp_path / name) is None) == is_unused, name
 
 
+@pytest.mark.parametrize("evidence", ["config", "neighbour"])
+def test_a_column_of_floats_that_lost_all_its_helpers(tmp_path, evidence):
+    case = case_of("nf4 stored as bf16")
+    case.tensors["alone.weight"] = case.tensors["l.weight"]
+    if evidence == "config":
+        case.tensors = {"alone.weight": case.tensors["l.weight"]}
+        settings = {"quant_method": "bitsandbytes", "bnb_4bit_quant_storage": "bfloat16"}
+        case.files["config.json"] = {"quantization_config": settings}
+    assert "'alone.weight'" in outcome_of(case, tmp_path / "m")
+
+
+def test_codes_that_were_cast_are_refused_without_a_config_too(tmp_path):
+    case = case_of("block fp8 alone")
+    case.tensors["l.weight"] = random_tensor("BF16", case.shape)
+    assert "'l.weight_scale_inv'" in outcome_of(case, tmp_path / "m")
+
+
+@pytest.mark.parametrize("model_type", ["imagegpt", "decision_transformer", "clvp_decoder"])
+def test_other_models_of_conv1d(tmp_path, model_type):
+    case = case_of("nf4 conv1d")
+    case.files["config.json"]["model_type"] = model_type
+    assert outcome_of(case, tmp_path / "m") is None
+
+
 # Only their configs tell these from another scheme that needs none.
 NEED_NO_CONFIG_BUT_MEAN_OTHERWISE = {"fp8 divided by row", "nf4 conv1d"}
 
@@ -110,9 +134,11 @@ def test_a_setting_that_is_off_is_harmless(tmp_path, off):
 
 def test_what_a_plain_layer_has_too_is_kept(tmp_path):
     case = case_of("block fp8")
-    kept = ["l.bias", "l.e_score_correction_bias", "l.lora_A.default.weight"]
+    kept = ["l.bias", "l.e_score_correction_bias", "l.lora_A.default.weight", "attn.q_scale"]
     case.tensors |= dict.fromkeys(kept, counting("F32", [2]))
     case.tensors |= dict.fromkeys(["attn.bias", "attn.position_ids"], counting("I32", [2, 2]))
+    case.tensors["entropy._quantized_cdf"] = counting("I32", [2, 2])
+    case.tensors["entropy.scale_table"] = counting("F32", [2])
     case.tensors["attn.scale"] = counting("F32", [])
     listed = run(CLI, "ls", "--json", case.write(tmp_path / "m"), "-o", "dequantize").stdout
     assert {each["name"] for each in json.loads(listed)} == {*case.tensors} - {"l.weight_scale_inv"}

@@ -61,6 +61,8 @@ def test_a_filter_that_parts_codes_from_a_needed_helper(tmp_path, scheme):
         ("gptq 4", "strip=l.q", "'weight'"),
         ("stacked fp8", "rename=l.up:l.gate", "'l.gate'"),
         ("awq after a scaled activation", "rename=l.down*:m.down*", "'l.act.scales'"),
+        ("mlx 8", "rename=l.*:m.*", "settings of their layer"),
+        ("comfyui header", "rename=l.*:m.*", "settings of their layer"),
     ],
 )
 def test_an_edit_that_makes_an_export_inconsistent(tmp_path, scheme, options, named):
@@ -83,6 +85,30 @@ def test_an_edit_that_makes_an_export_inconsistent(tmp_path, scheme, options, na
 )
 def test_an_edit_that_keeps_weights_whole(tmp_path, scheme, options):
     assert warnings_of(model_of(scheme, tmp_path)[1], options) == ""
+
+
+@pytest.mark.parametrize(("new_name", "is_whole"), [("layer", True), ("other", False)])
+def test_a_new_name_must_match_the_same_target(tmp_path, new_name, is_whole):
+    groups = case_of("packed").config["config_groups"]
+    groups["own"] = groups["g"] | {"targets": ["re:l"]}
+    _, folder = model_of("packed", tmp_path, config_groups=groups)
+    assert (warnings_of(folder, f"rename=l.*:{new_name}.*") == "") == is_whole
+
+
+@pytest.mark.parametrize("scheme", ["block fp8", "gptq 4", "nf4", "packed"])
+def test_codes_are_not_patched_into_a_plain_model(tmp_path, scheme):
+    case, patch = model_of(scheme, tmp_path)
+    model = write_model(tmp_path / "plain.safetensors", {case.name: case.array().tensor()})
+    command = [CLI, "export", model, tmp_path / "out", "-o"]
+    assert "where the model has none" in run(*command, f"patch={patch}", status=2).stderr
+    run(*command, f"patch={patch},dequantize")
+
+
+def test_new_codes_do_not_get_the_old_zero_points(tmp_path):
+    case, folder = model_of("compressed int8", tmp_path)
+    assert warnings_of(folder, f"patch={case.write(tmp_path / 'whole')}") == ""
+    del case.tensors["l.weight_zero_point"]
+    assert "other helpers" in warnings_of(folder, f"patch={case.write(tmp_path / 'symmetric')}")
 
 
 def test_only_force_exports_codes_without_their_scales(tmp_path):

@@ -47,7 +47,7 @@ class Inflating : public testing::Test {
 TEST_F(Inflating, ThreadsReadAnyRangeOfMoreThanIsKept) {
   deflate_about(40 * MiB + 1);
   const Inflated inflated(*source_, stream_);
-  parallel_for(60, 4, [&](size_t seed) {
+  parallel_for_blocking(60, 4, [&](size_t seed) {
     test::Random random(seed);
     const uint64_t offset = random.below(plain_.size());
     const uint64_t length = std::min(random.below(600 * KiB), plain_.size() - offset);
