@@ -47,7 +47,7 @@ TEST(Repeats, StatisticsEqualThoseOfEveryShownElement) {
     if (is_complex) continue;
     const std::span all(reinterpret_cast<const float*>(shown.data()), expected.count);
     ASSERT_EQ(
-        locate_extremes(found, tensor, {}).max_at,
+        locate_extremes(found, tensor).max_at,
         position_of(std::ranges::find(all, expected.max) - all.begin(), tensor.layout.shape()));
   }
   EXPECT_GT(shortcuts, 10);

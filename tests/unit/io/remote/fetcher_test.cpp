@@ -33,18 +33,23 @@ class FetcherTest : public testing::Test {
     std::string body;
     for (uint64_t at = first; at <= last; at = first + body.size())
       body.append(std::min(last + 1 - at, MiB - at % MiB), static_cast<char>(at / MiB));
-    return {206, fmt::format("Content-Range: bytes {}-{}/{}\r\n", first, last, file_size), body};
+    return {206,
+            fmt::format("Content-Range: bytes {}-{}/{}\r\nETag: \"a\"\r\n", first, last, file_size),
+            body};
+  }
+
+  std::shared_ptr<http::RangedFile> probed_file() {
+    auto file = std::make_shared<http::RangedFile>(
+        std::make_shared<http::Client>(), *http::Url::parse(server_.origin() + "/file"), "file");
+    file->probe(1);
+    requests = 0;
+    return file;
   }
 
   test::LoopbackServer server_{[this](const std::string& request) { return answer(request); }};
 
  protected:
-  std::optional<Fetcher> fetcher{
-      std::in_place,
-      std::make_shared<http::RangedFile>(std::make_shared<http::Client>(),
-                                         *http::Url::parse(server_.origin() + "/file"), "file",
-                                         http::RangedFile::Listed{file_size, "", ""}),
-      nullptr, "", false};
+  std::optional<Fetcher> fetcher{std::in_place, probed_file(), nullptr, "", false};
 };
 
 TEST_F(FetcherTest, WhatWasReadOrReadAheadIsNotFetchedAgain) {
