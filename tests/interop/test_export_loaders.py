@@ -18,7 +18,7 @@ def every_dtype(mount, tmp_path):
     tensors = {code: random_tensor(dtype, [300, 6])[:, 1:] for dtype, code in CODES.items()}
     tensors |= {"scalar": torch.tensor(1.5), "empty": torch.empty(2, 0, 3), "é": torch.eye(3).T}
     torch.save(tensors, tmp_path / "m.pt")
-    return mount(tmp_path / "m.pt")
+    return mount(tmp_path / "m.pt", "force")  # Safetensors cannot hold C128.
 
 
 @pytest.mark.parametrize("mmap", [False, True])
