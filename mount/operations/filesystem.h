@@ -3,10 +3,12 @@
 #pragma once
 
 #include <fuse_lowlevel.h>
+
 #include <map>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
+
 #include "content/content.h"
 #include "mount/access.h"
 #include "mount/dispatch/slow_reads.h"

@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "base/file_names.h"
-#include "mount/operations/filesystem.h"
 
 namespace stfs {
 namespace {

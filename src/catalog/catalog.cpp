@@ -1,10 +1,11 @@
 #include "catalog/catalog.h"
+
 #include <map>
+
 #include "base/checked.h"
 #include "base/hash_index.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "catalog/catalog.h"
 #include "format/formats.h"
 
 namespace stfs {

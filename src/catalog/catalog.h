@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <set>
+
 #include "catalog/entry.h"
 #include "catalog/options.h"
 #include "discover/folder_rules.h"

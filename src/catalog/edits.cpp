@@ -4,7 +4,6 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
-#include "catalog/edits.h"
 #include "catalog/edits/patch.h"
 #include "catalog/edits/stored_codes.h"
 #include "catalog/quantised/dequantise.h"

@@ -1,12 +1,13 @@
 #include "catalog/merge.h"
+
 #include <atomic>
 #include <filesystem>
 #include <set>
+
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "catalog/merge.h"
 #include "discover/file_name.h"
 #include "format/formats.h"
 #include "runtime/parallel.h"

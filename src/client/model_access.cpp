@@ -1,8 +1,9 @@
 #include "client/model_access.h"
+
 #include <algorithm>
 #include <thread>
+
 #include "client/batcher.h"
-#include "client/model_access.h"
 #include "gpu/failure.h"
 #include "runtime/cancellation.h"
 

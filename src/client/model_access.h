@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+
 #include "base/error.h"
 #include "client/safetensors_fs.h"
 #include "content/content.h"

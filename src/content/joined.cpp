@@ -1,8 +1,9 @@
 #include "content/joined.h"
+
 #include <algorithm>
+
 #include "base/checked.h"
 #include "base/error.h"
-#include "content/joined.h"
 
 namespace stfs {
 namespace {

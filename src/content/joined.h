@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <vector>
+
 #include "base/bytes.h"
 #include "base/function_ref.h"
 #include "content/content.h"

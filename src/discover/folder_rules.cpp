@@ -9,7 +9,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "discover/file_name.h"
-#include "discover/folder_rules.h"
 #include "format/formats.h"
 
 namespace stfs {

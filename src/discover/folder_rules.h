@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "discover/file_sets.h"
 #include "discover/location.h"
 #include "discover/shard_index.h"

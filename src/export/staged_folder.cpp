@@ -39,7 +39,7 @@ fs::path resolved(const fs::path& path) {
 // Returns the unfinished exports in a folder, and fails if it holds anything else.
 std::vector<std::string> unfinished_exports_in(const fs::path& folder) {
   std::error_code error;
-  const std::vector<std::string> names = names_in(folder, error, 100);
+  std::vector<std::string> names = names_in(folder, error, 100);
   if (error && error.value() != ENOENT)
     fail(error.value(), "cannot export to {}: {}", folder.string(), error.message());
   if (const auto other = std::ranges::find_if_not(names, is_unfinished_export);

@@ -10,8 +10,10 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <filesystem>
 #include <vector>
+
 #include "base/descriptor.h"
 #include "content/content.h"
 

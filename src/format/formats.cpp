@@ -1,12 +1,13 @@
 #include "format/formats.h"
+
 #include <algorithm>
 #include <array>
 #include <optional>
+
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "format/formats.h"
 #include "format/gguf/reader.h"
 #include "format/npy/npy.h"
 #include "format/pytorch/reader.h"

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+
 #include "content/content.h"
 #include "format/budget.h"
 #include "format/tensor_list.h"

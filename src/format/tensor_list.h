@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string_view>
+
 #include "runtime/cache.h"
 #include "view/tensor.h"
 #include "view/tensor_content.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "base/arena.h"
 #include "format/findings.h"
 #include "io/source.h"

@@ -1,5 +1,7 @@
 #include "gpu/failure.h"
+
 #include <algorithm>
+
 #include "base/unicode.h"
 
 namespace stfs::gpu {

@@ -4,6 +4,7 @@
 
 #include <span>
 #include <string_view>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "ioctl/safetensors_fs_ioctl.h"

@@ -1,8 +1,10 @@
 #include "gpu/pump.h"
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <vector>
+
 #include "base/checked.h"
 #include "gpu/failure.h"
 #include "runtime/parallel.h"

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+
 #include "content/content.h"
 #include "gpu/ring.h"
 

@@ -1,10 +1,11 @@
 #include "io/source.h"
+
 #include <algorithm>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/scratch.h"
 #include "base/sha256.h"
-#include "io/source.h"
 #include "io/touch_mapping.h"
 
 namespace stfs {

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+
 #include "base/bytes.h"
 #include "base/function_ref.h"
 

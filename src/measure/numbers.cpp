@@ -1,5 +1,7 @@
 #include "measure/numbers.h"
 
+#include <cmath>
+
 #include "base/scratch.h"
 #include "measure/passes.h"
 #include "runtime/parallel.h"
@@ -42,6 +44,20 @@ Statistics Numbers::measure(uint64_t first, uint64_t count) const {
     total.append(stfs::measure(dtype_, read(first + done, taken, buffer.bytes()).data(), taken));
   }
   return total;
+}
+
+std::optional<double> Numbers::finite_peak(uint64_t first, uint64_t count) const {
+  if (dtype_ != Dtype::f16 && dtype_ != Dtype::bf16 && dtype_ != Dtype::f32) return std::nullopt;
+  const Scratch buffer(per_read * width_of(dtype_));
+  double largest = 0;
+  for (uint64_t done = 0; done < count; done += per_read) {
+    Cancellation::check();
+    const uint64_t taken = std::min(per_read, count - done);
+    const double peak = peak_of(dtype_, read(first + done, taken, buffer.bytes()).data(), taken);
+    if (!std::isfinite(peak)) return std::nullopt;
+    largest = std::max(largest, peak);
+  }
+  return largest;
 }
 
 void Numbers::find_each(long double value, uint64_t first, uint64_t count,

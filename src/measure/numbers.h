@@ -27,6 +27,10 @@ class Numbers {
   // Of a range of the numbers, on the calling thread. Fails with EINTR soon after it is cancelled.
   Statistics measure(uint64_t first, uint64_t count) const;
 
+  // The same for the largest magnitude alone, which is much quicker. Gives nothing if a number is
+  // not finite, or if the dtype has no such shortcut.
+  std::optional<double> finite_peak(uint64_t first, uint64_t count) const;
+
   // Visits the index of each number in a range that equals `value`. It is slow for a long range.
   void find_each(long double value, uint64_t first, uint64_t count,
                  FunctionRef<void(uint64_t)> visit) const;

@@ -12,7 +12,6 @@
 #include "measure/extreme_positions.h"
 #include "measure/passes.h"
 #include "render/figure/figure.h"
-#include "render/formats.h"
 #include "render/png.h"
 #include "view/tensor_content.h"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+
 #include "base/function_ref.h"
 #include "content/content.h"
 #include "tensor/kernels/statistics.h"

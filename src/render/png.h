@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+
 #include "view/tensor.h"
 
 namespace stfs {

@@ -7,7 +7,6 @@
 #include "io/touch_mapping.h"
 #include "tensor/kernels/blocks.h"
 #include "tensor/kernels/convert.h"
-#include "view/computed_elements.h"
 
 namespace stfs {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tensor/kernels/convert.h"
-#include "view/computed_elements.h"
 #include "view/tensor_content.h"
 
 namespace stfs {

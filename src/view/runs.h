@@ -22,7 +22,7 @@ class Runs {
       : is_nibbles_(dtype == Dtype::f4), width_(std::max<size_t>(width_of(dtype), 1)) {}
 
   void gather(const Box& box, Read read, std::byte* out) const;
-  void gather_from_memory(const Box& box, const std::byte* elements, std::byte* out) const;
+  void gather_from_memory(const Box& box, const std::byte* source, std::byte* out) const;
 
   // Passes on the ranges that are worth fetching ahead for this box.
   void prefetch(const Box& box, bool is_remote, Hint hint) const;

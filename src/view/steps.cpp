@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "view/steps.h"
 
 namespace stfs {
 namespace {

@@ -36,7 +36,7 @@ def patching(bench: Bench) -> None:
 
     ours = (bench.build / "safetensors-fs", "export", source, output, "-o", f"patch={patch}")
     peer = (sys.executable, "-c", PATCH_IN_PYTHON, source, patch, output)
-    times = bench.race({}, {"ours": partial(timed, *ours), "peer": partial(timed, *peer)})
+    times = bench.race({"ours": partial(timed, *ours)}, {"peer": partial(timed, *peer)})
     work = "Patch one tensor of 1 GiB of them, and export"
     report(work, times["ours"], "a script with `load_file`, `save_file`", times["peer"], 3)
     report_limit("Its anonymous memory meanwhile", watch(*ours)[0] / MIB, 64, "MiB")
@@ -57,7 +57,7 @@ def gathering(bench: Bench) -> None:
     ids.write_text("\n".join(map(str, random.Random(0).choices(range(inputs.ROWS), k=100_000))))
     ours = partial(harness.run, bench.build / "safetensors-fs", "cat", source, f"w[@{ids}]")
     peer = partial(gather_with_numpy, source, ids)
-    times = bench.race({}, {"ours": partial(seconds_of, ours), "peer": partial(seconds_of, peer)})
+    times = bench.race({"ours": partial(seconds_of, ours)}, {"peer": partial(seconds_of, peer)})
     report("Gather 100,000 rows of 8 KiB", times["ours"], "NumPy on a mapping", times["peer"], 1)
 
 

@@ -48,7 +48,7 @@ def listing(bench: Bench) -> None:
     source = write(bench.folder / "vocabulary.gguf", Type.Q4_K, tensors, 150_000)
     ours = partial(harness.run, bench.build / "safetensors-fs", "ls", source)
     peer = partial(gguf.GGUFReader, source)
-    times = bench.race({}, {"ours": partial(seconds_of, ours), "peer": partial(seconds_of, peer)})
+    times = bench.race({"ours": partial(seconds_of, ours)}, {"peer": partial(seconds_of, peer)})
     report("`ls` of a GGUF with 150,000 tokens", times["ours"], "`GGUFReader`", times["peer"], 20)
 
 
@@ -71,7 +71,7 @@ def decoding(bench: Bench, kind: Type) -> None:
     cat = partial(harness.run, bench.build / "safetensors-fs", "cat", source, "w.f32")
     ours = partial(seconds_of, cat)
     peer = partial(seconds_of, partial(gguf.dequantize, blocks, kind))
-    times = bench.race({}, {"ours": ours, "peer": peer})
+    times = bench.race({"ours": ours}, {"peer": peer})
     work = f"`safetensors-fs cat` of {kind.name} as F32"
     report(work, times["ours"], "`gguf.dequantize`", times["peer"], 20, GIB)
 
@@ -82,7 +82,7 @@ def decoding(bench: Bench, kind: Type) -> None:
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cores)])
     peer = partial(seconds_of, partial(decode_with_ggml, library, kind, source))
-    times = bench.race({}, {"ours": ours, "peer": peer})
+    times = bench.race({"ours": ours}, {"peer": peer})
     os.sched_setaffinity(0, cores)
     return report("The same on one core", times["ours"], "ggml's kernel", times["peer"], 1, GIB)
 

@@ -151,7 +151,7 @@ def reading(bench: Bench, scheme: str) -> None:
     make, target = SCHEMES[scheme]
     source = write(bench.folder / "quantised", make, 1)
     raw = on_fresh_mount(bench, inputs.one_matrix(bench), lambda m: harness.run("cat", m / "w"))
-    times = bench.race({}, {"ours": on_fresh_mount(bench, source, cat, "dequantize"), "raw": raw})
+    times = bench.race({"ours": on_fresh_mount(bench, source, cat, "dequantize")}, {"raw": raw})
     report(f"`cat` of {scheme}", times["ours"], "a raw tensor", times["raw"], target, GIB)
     with bench.mount(source, "dequantize") as mounted:
         peak = peak_during(partial(cat, mounted.path), mounted.anonymous_bytes)
@@ -174,7 +174,7 @@ def exporting(bench: Bench, scheme: str) -> None:
             harness.last_line_of(sys.executable, "-c", CONVERT_IN_PYTHON, source, output, scheme)
         )
 
-    times = bench.race({}, {"ours": ours, "peer": peer})
+    times = bench.race({"ours": ours}, {"peer": peer})
     report(f"`export` of {scheme}", times["ours"], "`convert_checkpoint`", times["peer"], 5)
     shutil.rmtree(output)
 

@@ -74,9 +74,7 @@ def listing(bench: Bench) -> None:
         most = (2 * headers + SHARDS * 128 * KIB) / MIB
         fetched = sent() / MIB
         peer = partial(HfApi(url).get_safetensors_metadata, "org/name", revision=COMMIT)
-        times = bench.race(
-            {}, {"ours": partial(seconds_of, ours), "peer": partial(seconds_of, peer)}
-        )
+        times = bench.race({"ours": partial(seconds_of, ours)}, {"peer": partial(seconds_of, peer)})
     report(
         "`ls` of 92,000 remote tensors in 163 shards",
         times["ours"],
@@ -103,7 +101,7 @@ def reading(bench: Bench) -> None:
         download = partial(
             harness.run, "curl", "-sfLr", f"0-{GIB // 16}", f"{url}/plain/model.safetensors"
         )
-        times = bench.race({}, {"ours": ours, "peer": lambda: 16 * seconds_of(download)})
+        times = bench.race({"ours": ours}, {"peer": lambda: 16 * seconds_of(download)})
     report("`cat` of a remote tensor of 1 GiB", times["ours"], "`curl`", times["peer"], 4, GIB)
 
 

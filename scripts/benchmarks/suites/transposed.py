@@ -25,7 +25,7 @@ def run(bench: Bench) -> None:
     # Not for the baseline, which may take minutes over these.
     names = ["w", "w.T", "w.stats", "w.T.stats"]
     contestants = {name: cat(name) for name in names} | {"pread": cat("w.T", "io=pread")}
-    times = bench.race({}, contestants | {"check": check(plain), "check.T": check(turned)})
+    times = bench.race(contestants | {"check": check(plain), "check.T": check(turned)})
     for work, ours, peer, target in [
         ("`cat` of `.T`", "w.T", "w", 0.2),
         ("The same with `io=pread`", "pread", "w", 0.1),

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <vector>
+
 #include "base/scratch.h"
 #include "catalog/quantised/recipe.h"
 #include "tensor/kernels/dequantise.h"

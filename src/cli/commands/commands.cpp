@@ -1,9 +1,10 @@
 #include "cli/commands/commands.h"
+
 #include <algorithm>
 #include <cstdio>
+
 #include "base/scratch.h"
 #include "base/unicode.h"
-#include "cli/commands/commands.h"
 #include "io/remote/progress.h"
 #include "options/table.h"
 

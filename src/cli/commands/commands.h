@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "cli/terminal/output.h"
 #include "cli/terminal/progress_bar.h"
 #include "content/content.h"

@@ -1,10 +1,11 @@
 #include "cli/commands/inspection.h"
+
 #include <cmath>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "catalog/load.h"
-#include "cli/commands/inspection.h"
 #include "cli/terminal/progress_bar.h"
 #include "measure/extreme_positions.h"
 #include "measure/numbers.h"
@@ -16,11 +17,18 @@ namespace stfs {
 namespace {
 
 struct Reading {
-  Statistics statistics;
+  Statistics statistics;  // Only its count, and what it says of numbers that are not finite, hold.
+  double peak = NAN;      // The largest finite magnitude.
   std::string failure;
+
+  static Reading of(const Statistics& all) {
+    if (all.finite() == 0) return {all};
+    return {all, static_cast<double>(std::max(std::abs(all.min), std::abs(all.max)))};
+  }
 
   void append(const Reading& next) {
     statistics.append(next.statistics);
+    peak = std::fmax(peak, next.peak);
     if (failure.empty()) failure = next.failure;
   }
 };
@@ -30,11 +38,13 @@ Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& pro
   Reading reading;
   try {
     if (repeats_elements(tensor)) {
-      reading.statistics = statistics_of(tensor);
+      reading = Reading::of(statistics_of(tensor));
       progress.advance(tensor.size());
     } else {
       const Numbers numbers(in_storage_order(tensor));
-      reading.statistics = numbers.measure(part.first, part.count);
+      const std::optional<double> peak = numbers.finite_peak(part.first, part.count);
+      reading = peak && part.count > 0 ? Reading{{.count = part.count}, *peak}
+                                       : Reading::of(numbers.measure(part.first, part.count));
       progress.advance(numbers.bytes_under(part.count));
     }
   } catch (const Unavailable&) {
@@ -94,10 +104,8 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
   };
   const auto finish = [&](size_t i, const Reading& reading) {
     Statistics found = reading.statistics;
-    if (reading.failure.empty() && found.finite() > 0 &&
-        catalog[tensors[i]].why_no_values().empty())
-      result.peaks[tensors[i]] =
-          static_cast<double>(std::max(std::abs(found.min), std::abs(found.max)));
+    if (reading.failure.empty() && catalog[tensors[i]].why_no_values().empty())
+      result.peaks[tensors[i]] = reading.peak;
     if (!reading.failure.empty()) {
       result.unreadable.push_back(catalog[tensors[i]]);
       result.damage.push_back(fmt::format("tensor {} cannot be read: {}",
@@ -108,7 +116,7 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
       if (!repeats_elements(tensor)) locate_first_nonfinite(found, tensor);
       result.odd.push_back(
           {tensors[i], Oddity::nonfinite, found.nan, found.inf, *found.first_nonfinite});
-    } else if (found.zeros == found.count) {
+    } else if (found.count == 0 || reading.peak == 0) {
       result.odd.push_back({tensors[i], found.count > 0 ? Oddity::all_zero : Oddity::empty});
     }
   };

@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 #include <vector>
+
 #include "catalog/catalog.h"
 #include "catalog/options.h"
 

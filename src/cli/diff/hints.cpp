@@ -1,9 +1,11 @@
 #include "cli/diff/hints.h"
+
 #include <fmt/core.h>
+
 #include <cmath>
 #include <unordered_set>
+
 #include "base/text.h"
-#include "cli/diff/hints.h"
 #include "measure/numbers.h"
 
 namespace stfs {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "cli/diff/comparison.h"
 
 namespace stfs {

@@ -1,10 +1,11 @@
 #include "client/cuda/routes.h"
+
 #include <algorithm>
 #include <array>
 #include <memory>
+
 #include "base/checked.h"
 #include "client/batcher.h"
-#include "client/cuda/routes.h"
 #include "gpu/cuda/device_drain.h"
 #include "gpu/pump.h"
 

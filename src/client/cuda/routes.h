@@ -7,6 +7,7 @@
 
 #include <map>
 #include <vector>
+
 #include "client/model_access.h"
 #include "client/safetensors_fs.h"
 #include "gpu/cuda/resources.h"

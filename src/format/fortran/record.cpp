@@ -1,9 +1,10 @@
 #include "format/fortran/record.h"
+
 #include <algorithm>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "content/joined.h"
-#include "format/fortran/record.h"
 
 namespace stfs {
 namespace {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "content/content.h"
 #include "format/weight_file.h"
 

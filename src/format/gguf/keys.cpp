@@ -1,9 +1,10 @@
 #include "format/gguf/keys.h"
+
 #include <set>
+
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "format/gguf/keys.h"
 #include "json/writer.h"
 
 namespace stfs::gguf {

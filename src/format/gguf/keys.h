@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+
 #include "format/weight_file.h"
 #include "io/cursor.h"
 #include "io/source.h"

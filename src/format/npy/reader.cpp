@@ -4,7 +4,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "format/npy/header.h"
-#include "format/npy/npy.h"
 #include "format/weight_file.h"
 #include "format/zip/reader.h"
 

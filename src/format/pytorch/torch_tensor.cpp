@@ -1,8 +1,8 @@
 #include "format/pytorch/torch_tensor.h"
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "format/pytorch/torch_tensor.h"
 
 namespace stfs {
 namespace {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+
 #include "content/content.h"
 #include "format/formats.h"
 #include "format/tensor_list.h"

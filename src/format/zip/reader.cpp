@@ -1,11 +1,12 @@
 #include "format/zip/reader.h"
+
 #include <algorithm>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "format/formats.h"
-#include "format/zip/reader.h"
 #include "io/cursor.h"
 #include "io/inflated.h"
 

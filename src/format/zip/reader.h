@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/arena.h"
 #include "base/function_ref.h"
 #include "base/hash_index.h"

@@ -1,10 +1,12 @@
 #include "gpu/cuda/driver.h"
+
 #include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
+
 #include "base/bytes.h"
 #include "base/text.h"
-#include "gpu/cuda/driver.h"
 
 namespace stfs::gpu {
 namespace {

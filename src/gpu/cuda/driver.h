@@ -5,7 +5,9 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
+
 #include <string>
+
 #include "gpu/failure.h"
 
 namespace stfs::gpu {

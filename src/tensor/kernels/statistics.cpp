@@ -117,6 +117,28 @@ void measure_block(double* values, size_t count, Statistics& statistics) {
   statistics.squared_deviations = sum_squared_deviations(values, count, mean) * scale * scale;
 }
 
+// Without their signs, the bits of floats are ordered as their magnitudes are, with NaN on top.
+template <class Bits>
+Bits largest_bits(const std::byte* elements, size_t count) {
+  constexpr Bits without_sign = std::numeric_limits<Bits>::max();
+  const hn::ScalableTag<Bits> d;
+  auto top = hn::Zero(d);
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto next = hn::LoadU(d, reinterpret_cast<const Bits*>(elements) + i);
+    top = hn::Max(top, hn::And(next, hn::Set(d, without_sign)));
+  }
+  Bits largest = hn::GetLane(hn::MaxOfLanes(d, top));
+  for (; i < count; ++i)
+    largest = std::max<Bits>(largest, load<Bits>(elements + i * sizeof(Bits)) & without_sign);
+  return largest;
+}
+
+int32_t largest_bits_of_width(size_t width, const std::byte* elements, size_t count) {
+  return width == 2 ? largest_bits<int16_t>(elements, count)
+                    : largest_bits<int32_t>(elements, count);
+}
+
 }  // namespace
 }  // namespace stfs::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -125,6 +147,7 @@ HWY_AFTER_NAMESPACE();
 namespace stfs {
 
 HWY_EXPORT(measure_block);
+HWY_EXPORT(largest_bits_of_width);
 
 namespace {
 
@@ -192,6 +215,12 @@ Statistics measure(Dtype dtype, const std::byte* elements, size_t count) {
     total.append(part);
   }
   return total;
+}
+
+double peak_of(Dtype dtype, const std::byte* elements, size_t count) {
+  const int64_t bits =
+      HWY_DYNAMIC_DISPATCH(largest_bits_of_width)(width_of(dtype), elements, count);
+  return static_cast<double>(value_at(dtype, reinterpret_cast<const std::byte*>(&bits)));
 }
 
 long double value_at(Dtype dtype, const std::byte* element) {

@@ -53,6 +53,10 @@ struct Statistics {
 // `dtype` is real, and at least a byte wide.
 Statistics measure(Dtype dtype, const std::byte* elements, size_t count);
 
+// The largest magnitude among elements of F16, BF16 or F32, or a NaN if there is one. It is several
+// times as fast as `measure`.
+double peak_of(Dtype dtype, const std::byte* elements, size_t count);
+
 // The exact value of one such element.
 long double value_at(Dtype dtype, const std::byte* element);
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/unicode.h"
 #include "catalog/catalog.h"
 #include "catalog/quantised/dequantise.h"

@@ -8,7 +8,6 @@
 #include "base/unicode.h"
 #include "content/joined.h"
 #include "json/writer.h"
-#include "tree/generated/generated.h"
 
 namespace stfs {
 namespace {
@@ -83,6 +82,8 @@ ContentPtr make_warnings(const Model& model) {
 
 }  // namespace
 
+// The analyser loses track of a std::function that is moved into a vector.
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
 void add_model_files(const Model& model, GeneratedFiles& files) {
   const auto add = [&](const char* path, ContentPtr (*make)(const Model&)) {
     files.push_back({path, made_once([=] { return make(model); })});
@@ -94,5 +95,6 @@ void add_model_files(const Model& model, GeneratedFiles& files) {
   add(".model/tensors.txt", make_table);
   add(".model/warnings.txt", make_warnings);
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace stfs

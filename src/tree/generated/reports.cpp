@@ -121,9 +121,12 @@ std::function<ContentPtr()> report_of(const Model& model) {
 
 }  // namespace
 
+// The analyser loses track of a std::function that is moved into a vector.
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
 void add_reports(const Model& model, GeneratedFiles& files) {
   files.push_back({".virtual/reports/SHA256SUMS", report_of<ChecksumList>(model)});
   files.push_back({".virtual/reports/stats.txt", report_of<StatisticsTable>(model)});
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace stfs

@@ -87,5 +87,26 @@ TEST_P(Measure, ExtremesNeitherOverflowNorVanish) {
   expect_twin(Dtype::f32, text_in(std::vector<float>(3000, 0.1F)));
 }
 
+TEST(Statistics, ThePeakIsTheLargestMagnitudeOfAnyPosition) {
+  for (const auto& [dtype, one, infinity] :
+       {std::tuple(Dtype::f16, 0x3c00U, 0x7c00U), std::tuple(Dtype::bf16, 0x3f80U, 0x7f80U),
+        std::tuple(Dtype::f32, 0x3f800000U, 0x7f800000U)}) {
+    const size_t width = width_of(dtype);
+    const uint32_t sign = 1U << (8 * width - 1);
+    for (size_t position = 0; position < 75; ++position) {
+      const auto peak_with = [&, dtype = dtype](uint32_t bits) {
+        std::vector<std::byte> elements(75 * width);
+        std::memcpy(&elements[position * width], &bits, width);
+        return peak_of(dtype, elements.data(), 75);
+      };
+      EXPECT_EQ(peak_with(sign), 0);
+      EXPECT_GT(peak_with(1), 0);
+      EXPECT_EQ(peak_with(sign | one), 1);
+      EXPECT_EQ(peak_with(sign | infinity), INFINITY);
+      EXPECT_TRUE(std::isnan(peak_with(infinity | 1)));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace stfs

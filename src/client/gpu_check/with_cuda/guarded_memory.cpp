@@ -1,8 +1,9 @@
 #include "client/gpu_check/with_cuda/guarded_memory.h"
+
 #include <algorithm>
+
 #include "base/checked.h"
 #include "base/scope_guard.h"
-#include "client/gpu_check/with_cuda/guarded_memory.h"
 
 namespace stfs::gpu_check {
 namespace {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+
 #include "client/gpu_check/sample.h"
 #include "client/safetensors_fs.h"
 #include "gpu/cuda/driver.h"
