@@ -89,7 +89,9 @@ class Collector {
   // Codes mean nothing without the config that describes them.
   SideFiles take_config_of_lone_file() {
     const Component& component = catalog_.components.front();
-    if (component.needs_no_config || catalog_.is_dequantised() ||
+    if (component.needs_no_config || catalog_.is_dequantised()) return {};
+    // Looking for codes first spares most quantised models a trial of decoding.
+    if (std::ranges::count(catalog_.stored, Role::codes, &Entry::role) == 0 &&
         decodability_of(catalog_) == Decodability::not_quantised)
       return {};
     std::vector<std::string_view> names{"config.json", "params.json"};
