@@ -40,7 +40,8 @@ void excuse_omissions(Catalog& catalog, const Filters& filters) {
     if (finding.severity != Severity::omission || finding.subjects.empty()) continue;
     const std::string& component = catalog.components[finding.component].path;
     const auto is_wanted = [&](const std::string& subject) {
-      const std::string name = component.empty() ? subject : fmt::format("{}/{}", component, subject);
+      const std::string name =
+          component.empty() ? subject : fmt::format("{}/{}", component, subject);
       return name.ends_with('.') ? filters.may_keep_part_of(name.substr(0, name.size() - 1))
                                  : filters.keep(name);
     };
