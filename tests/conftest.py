@@ -22,6 +22,9 @@ pytest_plugins = ["support.remote_fixtures"]
 
 PARTLY = "passed without a check of memory"
 
+# GCC 12's leak checker guesses where a loaded library's thread-local data lies, and can crash.
+os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
+
 
 def pytest_configure():
     """A background job ignores these, and so would its children. They do not inherit a handler."""

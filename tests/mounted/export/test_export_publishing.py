@@ -137,10 +137,12 @@ def test_a_fault_at_any_call_leaves_the_folder_whole_or_absent(
         tracing = ["taskset", "-c", min(os.sched_getaffinity(0)), "strace", "-o", log, *flags]
         return run(*tracing, *command, cwd=cwd, env=TRACED, status=None).returncode
 
-    assert export("-e", "trace=%file,%desc,socketpair,sendto,setpgid") == 0
+    assert export("-y", "-e", "trace=%file,%desc,socketpair,sendto,setpgid") == 0
     whole, seen, outcomes = snapshot(out), collections.Counter(), set()
-    for call in re.findall(r"^(\w+)\(", log.read_text(), re.MULTILINE):
+    for call, rest in re.findall(r"^(\w+)\((.*)", log.read_text(), re.MULTILINE):
         seen[call] += 1
+        if "<pipe:" in rest:
+            continue  # UBSan tests addresses by writing them to a pipe, and cannot bear a fault.
         # Nothing is written before the cleaner starts. A failed mmap is a lack of memory, and a
         # close that strace fails, unlike a real one, leaves the cleaner's socket open.
         if not seen["socketpair"] or call == "mmap" or (call, fault) == ("close", "error=EIO"):

@@ -27,10 +27,19 @@ def m(mount, server, tmp_path):
     return mount(folder)
 
 
+def is_halted(thread):
+    with contextlib.suppress(OSError):
+        return "T (stopped)" in (thread / "status").read_text()
+    return True
+
+
 @contextlib.contextmanager
 def stopped(server):
     server.process.send_signal(signal.SIGSTOP)
     try:
+        # The signal takes a moment to reach every thread, and until then they go on answering.
+        threads = Path(f"/proc/{server.process.pid}/task")
+        wait_until(lambda: all(map(is_halted, threads.iterdir())), "the server to stop")
         yield
     finally:
         server.process.send_signal(signal.SIGCONT)
@@ -73,6 +82,6 @@ def test_a_slow_source_is_read_side_by_side(root, mount):
 def test_a_signal_unmounts_although_a_request_is_stuck(root, server, m):
     with ThreadPoolExecutor(1) as pool, stopped(server):
         pool.submit(read_direct, m / "far", 0, 4096)
-        wait_until(lambda: threads_in_fuse(m) == 1, "the reader to be stuck")
+        wait_until(lambda: threads_in_fuse(m) >= 1, "the reader to be stuck")
         m.process.terminate()
         wait_until(lambda: not mount_entry(m.path), "the mount to end")
