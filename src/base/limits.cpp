@@ -25,6 +25,11 @@ void check_shard_count(std::string_view path, uint64_t count) {
   fail(EFBIG, "{}: the model is over the limit of 10,000 shards; mount a part of it", path);
 }
 
+void check_piece_count(std::string_view path, uint64_t count) {
+  if (count <= max_pieces) return;
+  fail(EFBIG, "{}: the checkpoint is over the limit of 8 million pieces", path);
+}
+
 void check_nesting(std::string_view path, size_t depth) {
   if (depth <= max_nesting) return;
   fail(EFBIG, "{}: containers are nested deeper than the limit of {}", path, max_nesting);

@@ -29,6 +29,7 @@ struct Catalog {
   std::vector<Component> components;
   std::vector<Entry> entries;     // No name is repeated within a component.
   std::span<const Entry> stored;  // The entries before any edit; empty unless some may be codes.
+  std::vector<Entry> joined;      // Those that were loaded from pieces, before any edit.
   std::list<Derived> derived;     // Owns what the derived entries point to.
   Arena arena;                    // For new names, and the inputs of derived entries.
   std::vector<Catalog> patches;   // They own what patched entries point to.

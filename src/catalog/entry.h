@@ -16,6 +16,7 @@ struct Derived {
   std::string quantisation;      // The scheme that its values are decoded from, if any.
   const Source* home = nullptr;  // For a patch: the model's file that it takes a place in.
   bool has_final_dtype = false;
+  bool is_as_saved = false;  // No edit made it: it is joined from a checkpoint's pieces.
   Shape shape = tensor.layout.shape();
 };
 
@@ -66,7 +67,9 @@ class Entry {
   }
 
   // Whether an edit has changed its bytes.
-  bool is_edited() const { return form_ == Form::derived || dtype_ != own_dtype_; }
+  bool is_edited() const {
+    return (form_ == Form::derived && !derived_->is_as_saved) || dtype_ != own_dtype_;
+  }
 
   // Whether both entries are the same view of the same stored values. Identical entries
   // have equal hashes.

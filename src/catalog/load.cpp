@@ -5,31 +5,41 @@
 #include "base/text.h"
 #include "catalog/loose/folder.h"
 #include "catalog/merge.h"
-#include "discover/folder_rules.h"
+#include "discover/checkpoint_rules.h"
+#include "distributed/checkpoint.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 
 namespace stfs {
 namespace {
 
-[[noreturn]] void refuse_distributed(const std::string& part, const Folder& folder) {
-  fail(ENOTSUP,
-       "{} is a part of a distributed checkpoint, whose tensors are cut up between files; make one "
-       "file of it with: python -m torch.distributed.checkpoint.format_utils dcp_to_torch {} "
-       "model.pt",
-       part, shell_word(folder.path()));
+// One file of a distributed checkpoint stands for all of it, and for what lies beside it.
+void load_around(Catalog& catalog, const Selection& selection, Loading& loading) {
+  merge_selection(catalog, selection, loading);
+  catalog.folder = selection.component.folder;
 }
 
 void load_file(Catalog& catalog, Location location, Loading& loading) {
-  if (is_distcp(catalog.path)) refuse_distributed(catalog.path, *location.folder);
+  const std::string name = std::filesystem::path(catalog.path).filename();
+  if (is_distcp(name) || is_dcp_metadata(name))
+    return load_around(catalog, select_dcp_around(location.folder, name), loading);
   if (is_json_text(*location.file)) {
     if (std::optional<ShardIndex> index = ShardIndex::read(*location.file)) {
       return merge_selection(catalog, select_by_index(location.folder, std::move(*index)), loading);
     }
   }
-  WeightFile file = read_weight_file(std::move(location.file), loading.partial, loading.reserve);
+  WeightFile file =
+      read_weight_file_or_rank(std::move(location.file), loading.partial, loading.reserve);
+  if (!file.shares.empty())
+    return load_around(catalog, select_ranks_around(location.folder, name), loading);
+  if (holds_pieces(file) || (zero_name(name) && name.find("zero_pp") != name.npos)) {
+    loading.findings.warn(
+        "{} is one rank's pieces, shown as they are stored; name its folder for whole tensors",
+        catalog.path);
+  }
   if (!file.part) return add_component(catalog, {"", location.folder}, {&file, 1});
 
-  const FileSet set = set_around(*location.folder, std::filesystem::path(catalog.path).filename());
+  const FileSet set = set_around(*location.folder, name);
   check_numbering(*location.folder, set, loading.findings);
   merge_selection(catalog, {Component{"", location.folder}, std::nullopt, {set}}, loading);
 }
@@ -40,7 +50,6 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
   for (const SearchedFolder& searched : search.folders) {
     for (const FoundFile& file : searched.files) {
       const std::string path = searched.folder->path_of(file.item.name);
-      if (is_distcp(path)) refuse_distributed(path, *searched.folder);
       if (!example.empty()) continue;
       example = file.foreign_format.empty()
                     ? ", such as " + path

@@ -8,7 +8,9 @@
 #include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
+#include "catalog/checkpoints.h"
 #include "discover/file_name.h"
+#include "distributed/checkpoint.h"
 #include "format/formats.h"
 #include "runtime/parallel.h"
 
@@ -51,12 +53,14 @@ Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_
   std::vector<std::string> failures(names.size());
   std::vector<std::optional<ForeignFile>> foreign(names.size());
   std::atomic<uint64_t> tensor_count = tensors_so_far;
+  std::atomic<uint64_t> share_count = 0;
   parallel_for_blocking(
       names.size(), folder.is_remote() ? remote_reading_threads : reading_threads, [&](size_t i) {
         const std::string path = folder.path_of(names[i]);
         try {
           if (SourcePtr source = open_shard(folder, names[i])) {
-            files[i] = read_weight_file(std::move(source), loading.partial, loading.reserve);
+            files[i] =
+                read_weight_file_or_rank(std::move(source), loading.partial, loading.reserve);
             if (sets[i]->may_be_foreign && files[i].format->extensions.empty()) {
               files[i] = {};
               throw ForeignFile(path, "NumPy's data", "mount it by its own path");
@@ -76,7 +80,10 @@ Files read_files(const Selection& selection, Loading& loading, uint64_t tensors_
             throw;
           }
         }
-        check_tensor_count(path, tensor_count += files[i].tensors.size());
+        // Each rank repeats the names of the tensors that it has a share of.
+        check_tensor_count(path,
+                           tensor_count += files[i].shares.empty() ? files[i].tensors.size() : 0);
+        check_piece_count(path, share_count += files[i].tensors.size());
       });
   for (size_t i = 0; i < names.size(); ++i) {
     if (!failures[i].empty()) loading.findings.damage("{}", failures[i]);
@@ -243,7 +250,10 @@ void check_parts(std::span<const WeightFile> files, Findings& findings) {
 
 void merge_selection(Catalog& catalog, const Selection& selection, Loading& loading) {
   Findings& findings = loading.findings;
+  if (selection.kind != CheckpointKind::none) return add_checkpoint(catalog, selection, loading);
   Files files = read_files(selection, loading, catalog.size());
+  if (std::ranges::any_of(files, holds_pieces))
+    return add_ranks(catalog, selection, std::move(files), loading);
   loading.use.twins.insert(selection.twins.begin(), selection.twins.end());
   if (selection.index) {
     loading.use.chosen.insert(selection.index->path());

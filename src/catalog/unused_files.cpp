@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 
 namespace stfs {
@@ -106,6 +107,8 @@ class Reporter {
     if (const auto foreign = use_.foreign.find(path); foreign != use_.foreign.end()) {
       return fmt::format("{} is left out, as it is {}", path, foreign->second.nature());
     }
+    if (is_distcp(path) && use_.dcp_folders.contains(folder.path()))
+      return path + " is left out, as the metadata does not name it; an earlier save left it";
     if (!file.foreign_format.empty()) {
       return fmt::format("{} is left out, as {} files cannot be mounted", path,
                          file.foreign_format);

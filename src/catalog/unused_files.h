@@ -14,6 +14,7 @@ struct FileUse {
   std::set<std::string> chosen;  // Indexes too, and files that were then found damaged.
   std::set<std::string> twins;   // Other quantisations of what was chosen.
   std::map<std::string, ForeignFile> foreign;  // Chosen by name, but not weights.
+  std::set<std::string> dcp_folders;           // Their other data files are stale.
 };
 
 // Adds findings. A twin, which only repeats the chosen weights, gets none.

@@ -140,7 +140,9 @@ class Program {
     add_operand(command, "FOLDER", folder_, "It must be missing or empty");
     command->add_option("--format", format_, "safetensors (the default) or pytorch")
         ->option_text("FORMAT");
-    command->callback([this] { status_ = run_export(streams_, model_, folder_, format_); });
+    command->add_option("--part", part_, "Be job K, from 0, of N that fill FOLDER; needs shard=")
+        ->option_text("KofN");
+    command->callback([this] { status_ = run_export(streams_, model_, folder_, format_, part_); });
   }
 
   void add_complete() {
@@ -177,6 +179,7 @@ class Program {
   std::string start_;
   std::string folder_;
   std::string format_ = "safetensors";
+  std::optional<std::string> part_;
   std::string sort_ = "name";
   Form form_ = Form::table;
   int status_ = status_fine;

@@ -1,1 +1,1 @@
-stfs_library(discover stfs_format stfs_remote)
+stfs_library(discover stfs_distributed stfs_remote)

@@ -130,8 +130,4 @@ bool is_side_file_name(const std::string& name) {
                                ".spm", ".vocab", ".bpe", ".codes", ".tokenizer"});
 }
 
-bool is_distcp(std::string_view name) {
-  return lower_case(name).ends_with(".distcp");
-}
-
 }  // namespace stfs

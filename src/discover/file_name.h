@@ -54,9 +54,6 @@ bool is_index_name(const std::string& name);
 // Whether this is the name of a config, or of a tokenizer's file.
 bool is_side_file_name(const std::string& name);
 
-// A part of a checkpoint that torch.distributed.checkpoint wrote.
-bool is_distcp(std::string_view name);
-
 // PEFT's name for an adapter's weights, without the extension.
 inline constexpr std::string_view adapter_stem = "adapter_model";
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 
 namespace stfs {
@@ -47,7 +48,8 @@ std::vector<FileSet> group_into_sets(const std::vector<FileName>& files) {
 
 void check_numbering(const Folder& folder, const FileSet& set, Findings& findings) {
   const std::optional<Numbering> numbering = numbering_of(set.files[0]);
-  if (!numbering) return;
+  // A rank writes no file for a shard of which it holds nothing.
+  if (!numbering || safetensors_rank_in(set.files[0])) return;
   check_shard_count(folder.path_of(set.files[0]), numbering->total);
   std::set<uint64_t> present;
   for (const std::string& name : set.files) {

@@ -8,7 +8,9 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "discover/checkpoint_rules.h"
 #include "discover/file_name.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 
 namespace stfs {
@@ -20,6 +22,7 @@ struct Listing {
   std::vector<FileName> weights;  // Indexes too, but not GGUF.
   std::vector<FileName> gguf;
   std::vector<std::string> subfolders;
+  std::vector<std::string> files;  // All of them.
   std::optional<Error> error;
 };
 
@@ -80,7 +83,8 @@ class FolderRules {
       void (FolderRules::*select)(const Listing& top);
       bool adds_to_others;  // Otherwise it counts only if earlier rules found nothing.
     };
-    for (const auto& [select, adds_to_others] : {Convention{&FolderRules::select_subfolders, false},
+    for (const auto& [select, adds_to_others] : {Convention{&FolderRules::add_checkpoint, false},
+                                                 {&FolderRules::select_subfolders, false},
                                                  {&FolderRules::select_top, false},
                                                  {&FolderRules::select_modules, true},
                                                  {&FolderRules::select_gguf, false}}) {
@@ -90,6 +94,7 @@ class FolderRules {
       findings_.warn("{} has no weights of the variant {}; using the others", folder->path(),
                      quote(options_.variant));
     }
+    warn_of_tensor_parallel_parts(selections_, findings_);
     return std::move(selections_);
   }
 
@@ -104,6 +109,7 @@ class FolderRules {
     }
     std::ranges::sort(items, natural_less, &Folder::Item::name);
     for (const Folder::Item& item : items) {
+      if (item.kind != Folder::Kind::folder) listing.files.push_back(item.name);
       if (item.kind == Folder::Kind::folder) {
         if (!item.name.starts_with('.')) listing.subfolders.push_back(item.name);
       } else if (std::optional<FileName> file = classify(item.name, options_.variant)) {
@@ -115,10 +121,7 @@ class FolderRules {
         }
       }
     }
-    // Megatron keeps a distributed checkpoint's settings in common.pt.
-    if (std::ranges::any_of(items, is_distcp, &Folder::Item::name)) {
-      std::erase_if(listing.weights, [](const FileName& file) { return file.name == "common.pt"; });
-    }
+    drop_ranks_of_trainer_state(listing.weights);
     return listing;
   }
 
@@ -133,7 +136,24 @@ class FolderRules {
 
   // A diffusers pipeline, or a folder of models.
   void select_subfolders(const Listing& top) {
-    for (const Listing& listing : subfolders_with_components(top)) add(listing);
+    for (const Listing& listing : subfolders_with_components(top)) {
+      const size_t before = selections_.size();
+      add_checkpoint(listing);
+      if (selections_.size() == before) add(listing);
+    }
+  }
+
+  // A model that was saved whole wins over the pieces that training left beside it.
+  void add_checkpoint(const Listing& listing) {
+    if (listing.error || std::ranges::any_of(listing.weights, [](const FileName& file) {
+          return has_name_of_a_model(file) && !safetensors_rank_in(file.name);
+        }))
+      return;
+    for (Selection& selection : select_checkpoint(listing.folder, listing.files, findings_)) {
+      std::string& path = selection.component.path;
+      path = listing.name + (listing.name.empty() || path.empty() ? "" : "/") + path;
+      add(std::move(selection));
+    }
   }
 
   void select_top(const Listing& top) { add(top); }

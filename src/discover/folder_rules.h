@@ -26,7 +26,11 @@ struct Component {
   bool needs_no_config = false;
   bool has_index = false;
   bool is_named_for_its_file = false;  // It is apart only because names clash between files.
+  bool is_joined = false;              // From the pieces of a distributed checkpoint.
 };
+
+// Distributed checkpoints that are known by their files' names. Any others are known by content.
+enum class CheckpointKind { none, dcp, zero };
 
 // The chosen weights of one folder. With an index there is one set, in the order of its shards.
 struct Selection {
@@ -34,6 +38,8 @@ struct Selection {
   std::optional<ShardIndex> index;
   std::vector<FileSet> sets;
   std::vector<std::string> twins;  // The paths of its other quantisations, which are left out.
+  CheckpointKind kind = CheckpointKind::none;
+  FolderPtr config_folder;  // If a checkpoint's config lies elsewhere than its pieces.
 };
 
 // Empty if the folder holds no weights. `ignored` has the paths of files that proved not

@@ -26,7 +26,7 @@ constexpr auto other_extensions = std::to_array<OtherExtension>({
     {".pickle", "", true},
     {".joblib", "joblib"},
     {".data-00000-of-", "TensorFlow checkpoint"},
-    {".distcp", "distributed checkpoint"},
+    {".distcp", ""},
     {".ggml", "GGML"},
     {".onnx", "ONNX"},
     {".onnx_data", "ONNX"},

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "discover/weight_search.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 
 namespace stfs {
@@ -21,7 +22,10 @@ bool is_trainers_file(const std::string& name) {
   // accelerate numbers the states of further optimizers and schedulers.
   const std::string stem = path.stem();
   const std::string unnumbered = stem.substr(0, stem.find_last_not_of("_0123456789") + 1);
-  return name == "trainer_state.json" || name.starts_with("events.out.tfevents.") ||
+  return is_distcp(name) || is_rank_of_trainer_state(name) ||
+         is_one_of(name, {"trainer_state.json", "fsdp_config.json", "latest", "zero_to_fp32.py",
+                          "latest_checkpointed_iteration.txt"}) ||
+         name.starts_with("events.out.tfevents.") ||
          (name.starts_with("random_states") && name.ends_with(".pkl")) ||
          (path.has_extension() && is_trainer_state(unnumbered) &&
           format_with_extension(path.extension().native().substr(1)) != nullptr);

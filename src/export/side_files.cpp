@@ -189,7 +189,7 @@ class Collector {
     }
     try {
       if (SourcePtr source = place.folder->open_if_shareable(name, weights_)) {
-        side_.files.push_back({place.path / name, std::move(source), dequantised_to});
+        side_.files.push_back({exported_as(place.path) / name, std::move(source), dequantised_to});
         return;
       }
       // One reason for every refusal, so that a planted link tells nothing about its target.
@@ -197,6 +197,19 @@ class Collector {
     } catch (const Error& error) {
       omit(place, name, std::generic_category().message(error.code()));
     }
+  }
+
+  // A checkpoint's config may lie in a subfolder, and must come to lie beside the weights.
+  fs::path exported_as(const fs::path& path) const {
+    for (const Component& component : catalog_.components) {
+      if (!component.is_joined || !catalog_.folder) continue;
+      const fs::path inside =
+          (fs::path(catalog_.folder->path()) / path).lexically_relative(component.folder->path());
+      const bool is_moved = fs::path(component.folder->path()) != catalog_.folder->path();
+      if (is_moved && !inside.empty() && *inside.begin() != "..")
+        return inside == "." ? fs::path(component.path) : component.path / inside;
+    }
+    return path;
   }
 
   void omit(const Place& place, std::string_view name, std::string_view reason) {

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "discover/file_name.h"
 #include "io/local/names_in.h"
 
 namespace stfs {
@@ -25,15 +26,6 @@ constexpr std::string_view inside_prefix = ".unfinished-export-";
 
 bool is_unfinished_export(const std::string& name) {
   return name.starts_with(inside_prefix) && name.size() == inside_prefix.size() + 8;
-}
-
-// `missing/..` is resolved by its text, and may leave a link that the first pass did not reach.
-fs::path resolved(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::weakly_canonical(fs::absolute(path), error);
-  if (!error) real = fs::weakly_canonical(real, error);
-  if (error) fail(error.value(), "cannot export to {}: {}", path.string(), error.message());
-  return real.has_filename() ? real : real.parent_path();
 }
 
 // Returns the unfinished exports in a folder, and fails if it holds anything else.
@@ -63,6 +55,17 @@ bool must_stay(const fs::path& folder) {
           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0);
 }
 
+}  // namespace
+
+// `missing/..` is resolved by its text, and may leave a link that the first pass did not reach.
+fs::path resolved_destination(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::weakly_canonical(fs::absolute(path), error);
+  if (!error) real = fs::weakly_canonical(real, error);
+  if (error) fail(error.value(), "cannot export to {}: {}", path.string(), error.message());
+  return real.has_filename() ? real : real.parent_path();
+}
+
 // NFS has no RENAME_NOREPLACE, but a link never replaces either. Where neither works, the kernel
 // has still just seen that the name is free.
 bool move_without_replacing(const fs::path& from, const fs::path& to) {
@@ -72,10 +75,14 @@ bool move_without_replacing(const fs::path& from, const fs::path& to) {
   return errno != EEXIST && ::rename(from.c_str(), to.c_str()) == 0;
 }
 
-}  // namespace
+// Weights come last, and their indexes after them, so that a half-published folder does not load.
+int publishing_order(const std::string& name) {
+  const std::optional<FileName> weights = classify(name, "");
+  return !weights ? 0 : weights->is_index ? 2 : 1;
+}
 
 void require_missing_or_empty(const fs::path& path) {
-  unfinished_exports_in(resolved(path));
+  unfinished_exports_in(resolved_destination(path));
 }
 
 // A folder may let us write and not read, and some filesystems cannot flush a folder.
@@ -86,7 +93,7 @@ void flush(const fs::path& path, const fs::path& name) {
 }
 
 StagedFolder::StagedFolder(const fs::path& destination, mode_t mode, std::vector<std::string> names)
-    : destination_(resolved(destination)), names_(std::move(names)) {
+    : destination_(resolved_destination(destination)), names_(std::move(names)) {
   const uint32_t number = std::random_device()();
   beside_ = destination_.parent_path() / fmt::format("{}{:08x}", beside_prefix, number);
   inside_ = destination_ / fmt::format("{}{:08x}", inside_prefix, number);

@@ -22,6 +22,15 @@ namespace stfs {
 // Fails unless `path` is missing, or is a folder that holds nothing but unfinished exports.
 void require_missing_or_empty(const std::filesystem::path& path);
 
+// The absolute path without links, of a folder that need not exist.
+std::filesystem::path resolved_destination(const std::filesystem::path& path);
+
+// False, with errno set, if it fails.
+bool move_without_replacing(const std::filesystem::path& from, const std::filesystem::path& to);
+
+// Names with a lower number are published first.
+int publishing_order(const std::string& name);
+
 // Waits until the disk has a file's bytes, or a folder's names. Errors call it `name`.
 void flush(const std::filesystem::path& path, const std::filesystem::path& name);
 

@@ -28,6 +28,9 @@ Budget::Budget(const Source& source, uint64_t stored_size, Reserve& reserve)
       reserve_(reserve),
       credit_(std::min({16 * std::min(source.size(), GiB), 128 * stored_size_, most_credit})) {}
 
+Budget::Budget(const Source& source, Reserve& reserve)
+    : source_(source), stored_size_(source.size()), reserve_(reserve), credit_(8 * source.size()) {}
+
 void Budget::extend_for_names(uint64_t pickle_size) {
   const uint64_t earned = std::min(96 * std::min(pickle_size, stored_size_), 704 * MiB);
   credit_ = std::min(credit_ + earned, most_credit - std::min(drawn_, most_credit));

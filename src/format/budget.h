@@ -41,6 +41,8 @@ class Budget {
  public:
   // `stored_size` is at least the bytes that the pickles take in the file, compressed if they are.
   Budget(const Source& source, uint64_t stored_size, Reserve& reserve);
+  // For a file that is nothing but a pickle, of a size that the caller has checked.
+  Budget(const Source& source, Reserve& reserve);
 
   // These fail with EFBIG when the budget runs out.
   void spend(uint64_t bytes) {

@@ -109,6 +109,13 @@ bool is_json_text(const Source& source) {
 }
 
 WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve) {
+  WeightFile file = read_weight_file_or_rank(std::move(source), partial, reserve);
+  if (file.shares.empty()) return file;
+  fail_damaged("{} is one rank's part of a distributed checkpoint; name it as a SOURCE of its own",
+               file.source->path());
+}
+
+WeightFile read_weight_file_or_rank(SourcePtr source, bool partial, Reserve& reserve) {
   WeightFile file{std::move(source)};
   // A server may be mended, and its wrong bytes must then not come from our cache.
   try {

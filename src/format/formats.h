@@ -63,6 +63,8 @@ const WeightFormat* format_with_extension(std::string_view extension);
 bool is_weight_file(const Source& source);
 bool is_json_text(const Source& source);
 WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
+// The same, for a caller that joins the file's `shares`. To any other caller they are damage.
+WeightFile read_weight_file_or_rank(SourcePtr source, bool partial, Reserve& reserve);
 
 // For a reader that has reached `end`, the end of `what`. Another file there, as `cat` leaves when
 // it joins shards, is an omission. Any other bytes are only odd.

@@ -1,8 +1,17 @@
 #include "format/weight_file.h"
 #include "base/hash_index.h"
 #include "base/text.h"
+#include "view/stored_elements.h"
 
 namespace stfs {
+
+Tensor StoredTensor::tensor() const {
+  Tensor made{
+      std::make_shared<StoredElements>(*storage, offset, dtype, encoding),
+      is_strided ? Layout::strided(shape(), {axes + rank, rank}) : Layout::row_major(shape())};
+  if (converted_to) made.convert_to(*converted_to);
+  return made;
+}
 
 void reject_repeated_names(WeightFile& file, Findings& findings) {
   std::vector<StoredTensor>& tensors = file.tensors;

@@ -2,6 +2,8 @@
 // tensor has been proven to lie inside its storage.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "format/findings.h"
 #include "io/source.h"
 #include "tensor/kernels/encoding.h"
+#include "view/tensor.h"
 
 namespace stfs {
 
@@ -26,6 +29,21 @@ struct StoredTensor {
   bool is_strided = false;
 
   std::span<const uint64_t> shape() const { return {axes, rank}; }
+  Tensor tensor() const;
+};
+
+// What one rank's file holds of a tensor that training spread over several.
+struct RankShare {
+  struct Piece {
+    Shape start;
+    StoredTensor values;
+  };
+
+  Dtype dtype;
+  Shape shape;                // Of the whole.
+  std::string plan;           // How it was cut, on which all ranks of one save agree.
+  uint64_t fewest_ranks = 0;  // That the run can have had.
+  std::vector<Piece> pieces;
 };
 
 // What makes real values of one of PyTorch's quantised tensors: (integer - zero point) * scale.
@@ -68,11 +86,14 @@ struct WeightFile {
   Arena arena;                                          // For the tensors' names and axes.
   Metadata metadata;
   // Null unless some values, such as a vocabulary, are too long to keep. It gives all of them.
-  Metadata (*read_all_metadata)(const Source& source) = nullptr;
+  std::function<Metadata(const Source&)> read_all_metadata;
   std::vector<TorchQuantisation> quantisations;
   // Null if the format has no checksums. Only `check` and `export` want them, so they are not kept
   // from the first read.
-  std::vector<Checksum> (*list_checksums)(const Source& source) = nullptr;
+  std::function<std::vector<Checksum>(const Source&)> list_checksums;
+  bool has_unshown_state = false;  // Such as an optimizer's moments, which no export reads.
+  // By name. For each of these, `tensors` has only an empty stand-in, which keeps its place.
+  std::map<std::string_view, RankShare> shares;
   // These two move to the catalog when the file joins one.
   std::vector<StoredTensor> tensors;
   std::vector<Finding> findings;

@@ -79,6 +79,10 @@ class Folder {
   std::string path_;
 };
 
+// Makes a `name` of a path that the file `named_in` gives. One that leaves the folder is Damage.
+std::string clean_relative_path(std::string_view path, std::string_view named_in);
+[[noreturn]] void refuse_path(std::string_view path, std::string_view named_in);
+
 // Where a SOURCE lies.
 struct Location {
   FolderPtr folder;  // SOURCE itself, or the folder that holds it.

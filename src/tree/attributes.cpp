@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "base/text.h"
 #include "format/npy/npy.h"
+#include "view/joined_elements.h"
 
 namespace stfs {
 
@@ -20,6 +21,8 @@ Attributes attributes_of(const View& view) {
   if (const auto offset = view.format == Format::raw ? held.source_offset() : std::nullopt) {
     attributes.push_back({"user.offset", std::to_string(*offset)});
   }
+  if (const JoinedElements* joined = JoinedElements::under(held))
+    attributes.push_back({"user.pieces", std::to_string(joined->tiling().pieces().size())});
   return attributes;
 }
 

@@ -82,7 +82,7 @@ Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
       madvise(band->bytes().data(), size, MADV_HUGEPAGE);
     }
     fill(number, band->bytes().data());
-    elements_.verify();
+    elements_.verify_what_was_read();
     return band;
   });
   return made ? made : bands.find({this, number});

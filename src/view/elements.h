@@ -54,6 +54,9 @@ class Elements {
     for (const Source* source : sources()) source->verify();
   }
 
+  // The same, but it may pass over the files that no call has read.
+  virtual void verify_what_was_read() const { verify(); }
+
   // The tensor that these elements were rounded or reduced from, or null.
   virtual const Tensor* origin() const { return nullptr; }
 
@@ -67,6 +70,13 @@ class Elements {
 
   // With a placement, reads are answered straight from the storage's mapping.
   virtual std::optional<Placement> placement() const { return std::nullopt; }
+
+  // For elements that have no one placement, but lie in a few long runs: where element `first` is,
+  // if the next `count` follow it byte for byte.
+  virtual std::optional<Placement> placement_of(uint64_t /*first*/, uint64_t /*count*/) const {
+    return std::nullopt;
+  }
+  virtual bool lies_in_runs() const { return false; }
 
   // How many neighbouring elements cost about as much to gather as a single element.
   virtual uint64_t fetch_length() const { return 1; }

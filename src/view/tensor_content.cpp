@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/checked.h"
 #include "base/scratch.h"
 #include "io/touch_mapping.h"
 #include "tensor/kernels/convert.h"
@@ -59,7 +60,9 @@ void convert_through(Dtype from, const std::byte* source, std::span<const Dtype>
 Cost cost_of(const Tensor& tensor) {
   if (tensor.elements->is_reduction()) return Cost::reduced;
   if (tensor.source().is_remote()) return Cost::remote;
-  return tensor.source_offset() ? Cost::stored : Cost::computed;
+  const bool is_in_runs =
+      tensor.elements->lies_in_runs() && tensor.is_unchanged() && tensor.layout.contiguous_start();
+  return is_in_runs || tensor.source_offset() ? Cost::stored : Cost::computed;
 }
 
 TensorContent::TensorContent(Tensor tensor)
@@ -75,9 +78,25 @@ bool TensorContent::lend(uint64_t offset, size_t length, Borrower borrow) const 
     tensor_.elements->verify();
     borrow(bytes);
   };
+  if (tensor_.elements->lies_in_runs() && !bands_.are_used())
+    return lend_from_run(offset, length, borrow);
   if (mapped_run_ == nullptr) return bands_.lend(offset, length, hand_over);
   hand_over({mapped_run_ + offset, length});
   tensor_.elements->verify();
+  return true;
+}
+
+bool TensorContent::lend_from_run(uint64_t offset, size_t length, Borrower borrow) const {
+  const std::optional<uint64_t> start = tensor_.layout.contiguous_start();
+  const uint64_t skipped = offset % width_;
+  const auto place = start ? tensor_.elements->placement_of(*start + offset / width_,
+                                                            divide_up(skipped + length, width_))
+                           : std::nullopt;
+  if (!place || place->storage->mapping() == nullptr) return false;
+  prefetch_after(offset / width_, length / width_);
+  place->storage->source().verify();
+  borrow({place->storage->mapping() + place->origin + skipped, length});
+  place->storage->source().verify();
   return true;
 }
 
@@ -98,7 +117,7 @@ void TensorContent::read(uint64_t offset, MutableBytes out) const {
     offset += length;
     out = out.subspan(length);
   }
-  tensor_.elements->verify();
+  tensor_.elements->verify_what_was_read();
 }
 
 void TensorContent::read_elements(uint64_t first, uint64_t count, std::byte* out) const {

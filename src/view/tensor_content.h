@@ -38,6 +38,7 @@ class TensorContent final : public Content {
   bool has_bands() const { return bands_.are_used(); }
 
  private:
+  bool lend_from_run(uint64_t offset, size_t length, Borrower borrow) const;
   void read_elements(uint64_t first, uint64_t count, std::byte* out) const;
   void read_converted(uint64_t first, uint64_t count, std::byte* out) const;
   void prefetch_after(uint64_t first, uint64_t count) const;

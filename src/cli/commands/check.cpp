@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <filesystem>
 
 #include "base/text.h"
 #include "catalog/edits.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
+#include "cli/commands/replicas.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
 #include "io/remote/progress.h"
@@ -16,6 +18,7 @@
 #include "measure/numbers.h"
 #include "tree/hierarchy.h"
 #include "tree/options.h"
+#include "view/joined_elements.h"
 
 namespace stfs {
 namespace {
@@ -40,6 +43,7 @@ class CheckReport {
     odd_ = std::move(found.odd);
     peaks_ = std::move(found.peaks);
     damage_.insert(damage_.end(), found.damage.begin(), found.damage.end());
+    std::ranges::move(compare_replicas(*catalog_), std::back_inserter(damage_));
     verified_ = verifier.finish(progress_fd, found.unreadable);
     damage_.insert(damage_.end(), verified_.damage.begin(), verified_.damage.end());
   }
@@ -52,11 +56,12 @@ class CheckReport {
     if (by_layers && catalog_) print_layers(out);
     for (const std::string& text : damage_) out.write_remark(Style::red, "damage", text);
     for (const std::string& text : warnings_) out.write_remark(Style::yellow, "warning", text);
-    constexpr std::array<Column, 5> columns{{{"finding", ColumnKind::label},
+    constexpr std::array<Column, 6> columns{{{"finding", ColumnKind::label},
                                              {"tensor", ColumnKind::name},
                                              {"NaN", ColumnKind::number},
                                              {"inf", ColumnKind::number},
-                                             {"first at", ColumnKind::text}}};
+                                             {"first at", ColumnKind::text},
+                                             {"in", ColumnKind::note}}};
     print_table(out, columns, odd_.size(), [&](size_t i) { return row_of(odd_[i]); });
     print_verdict(out);
   }
@@ -122,14 +127,19 @@ class CheckReport {
     return position_of_number(odd.first_nonfinite, (*catalog_)[odd.tensor].tensor());
   }
 
+  std::string file_with_first(const OddTensor& odd) const {
+    return file_of_position((*catalog_)[odd.tensor].tensor(), first_position(odd));
+  }
+
   Row row_of(const OddTensor& odd) const {
     const std::string path = hierarchy_->path_of_tensor(odd.tensor);
     if (odd.oddity != Oddity::nonfinite) {
       return {{odd.oddity == Oddity::empty ? "empty" : "all zero", path}, {Style::yellow}};
     }
-    return {{"not finite", path, std::to_string(odd.nan), std::to_string(odd.inf),
-             bracketed(first_position(odd))},
-            {Style::red}};
+    return {
+        {"not finite", path, std::to_string(odd.nan), std::to_string(odd.inf),
+         bracketed(first_position(odd)), std::filesystem::path(file_with_first(odd)).filename()},
+        {Style::red}};
   }
 
   json::Raw json_of(const OddTensor& odd) const {
@@ -141,6 +151,7 @@ class CheckReport {
       json.field("nan", odd.nan)
           .field("inf", odd.inf)
           .field("first_nonfinite", first_position(odd));
+      if (const std::string file = file_with_first(odd); !file.empty()) json.field("file", file);
     }
     return json.end_object().take_raw();
   }

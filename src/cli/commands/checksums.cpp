@@ -10,6 +10,7 @@
 #include "discover/weight_search.h"
 #include "format/zip/reader.h"
 #include "runtime/parallel.h"
+#include "view/joined_elements.h"
 
 namespace stfs {
 namespace {
@@ -23,18 +24,34 @@ Place place_of(const Storage& storage, uint64_t offset) {
 // Finds a tensor that starts inside a checksummed part.
 class TensorsByPlace {
  public:
-  explicit TensorsByPlace(std::span<const Entry> entries) { add(entries); }
+  enum class Pieces { open, leave_closed };
+
+  explicit TensorsByPlace(std::span<const Entry> entries, Pieces pieces = Pieces::open)
+      : pieces_(pieces) {
+    add(entries);
+  }
 
   void add(std::span<const Entry> entries) {
     for (const Entry& entry : entries) {
       if (entry.count() == 0) continue;
-      if (const auto start = entry.tensor().elements->placement()) {
-        tensors_.try_emplace(place_of(*start->storage, start->origin), &entry);
-      } else {
-        entry.for_each_source([&](const Source* source) { decoded_from_.insert(source); });
+      const Tensor tensor = entry.tensor();
+      const JoinedElements* joined =
+          pieces_ == Pieces::open ? JoinedElements::under(tensor) : nullptr;
+      if (joined == nullptr) {
+        add(*tensor.elements, entry);
+        continue;
+      }
+      for (const uint32_t number : joined->tiling().pieces()) {
+        try {
+          add(*joined->piece(number)->elements, entry);
+        } catch (const Damage&) {
+          // Reading the tensor reports this.
+        }
       }
     }
   }
+
+  void add_all_of(const Source& source) { decoded_from_.insert(&source); }
 
   // A tensor that is decoded does not tell which parts of its files it reads.
   bool may_read(const Checksum& checksum) const {
@@ -49,29 +66,54 @@ class TensorsByPlace {
   }
 
  private:
+  void add(const Elements& elements, const Entry& entry) {
+    if (const auto start = elements.placement()) {
+      tensors_.try_emplace(place_of(*start->storage, start->origin), &entry);
+    } else {
+      for (const Source* source : elements.sources()) add_all_of(*source);
+    }
+  }
+
+  Pieces pieces_;
   std::map<Place, const Entry*> tensors_;
   std::set<const Source*> decoded_from_;
 };
 
+std::set<const Source*> sources_of(std::span<const Entry> entries) {
+  std::set<const Source*> sources;
+  for (const Entry& entry : entries)
+    entry.for_each_source([&](const Source* source) { sources.insert(source); });
+  return sources;
+}
+
 bool has_crcs(const Catalog& catalog) {
-  return std::ranges::any_of(catalog.files_and_patches(), &WeightFile::list_checksums);
+  return std::ranges::any_of(catalog.files_and_patches(),
+                             [](const WeightFile* file) { return bool(file->list_checksums); });
 }
 
 }  // namespace
 
 void Verifier::add_all(const Catalog& catalog) {
-  add_hashes(catalog, catalog.filtered_out, {});
+  add_hashes(catalog, sources_of(catalog.filtered_out));
   add_crcs(catalog, [](const Checksum&) { return true; });
 }
 
 void Verifier::add_what_is_read(const Catalog& catalog) {
-  add_hashes(catalog, catalog.filtered_out, catalog.replaced);
+  std::set<const Source*> partly_read = sources_of(catalog.filtered_out);
+  partly_read.merge(sources_of(catalog.replaced));
+  TensorsByPlace unread({}, TensorsByPlace::Pieces::leave_closed);
+  for (const WeightFile* file : catalog.files_and_patches()) {
+    if (!file->has_unshown_state) continue;
+    partly_read.insert(file->source.get());
+    unread.add_all_of(*file->source);
+  }
+  add_hashes(catalog, partly_read);
   if (!has_crcs(catalog)) return;
-  const TensorsByPlace shown(catalog.entries);
-  TensorsByPlace unread(catalog.filtered_out);
+  unread.add(catalog.filtered_out);
   unread.add(catalog.replaced);
+  const TensorsByPlace shown(partly_read.empty() ? std::span<const Entry>() : catalog.entries);
   add_crcs(catalog, [&](const Checksum& member) {
-    return shown.may_read(member) || !unread.may_read(member);
+    return !unread.may_read(member) || shown.may_read(member);
   });
 }
 
@@ -93,13 +135,7 @@ void Verifier::add_file(const Source& source) {
   if (!source.published_sha256().empty()) jobs_.push_back({&source});
 }
 
-void Verifier::add_hashes(const Catalog& catalog, std::span<const Entry> unread,
-                          std::span<const Entry> also_unread) {
-  std::set<const Source*> partly_read;
-  for (const std::span<const Entry> entries : {unread, also_unread}) {
-    for (const Entry& entry : entries)
-      entry.for_each_source([&](const Source* source) { partly_read.insert(source); });
-  }
+void Verifier::add_hashes(const Catalog& catalog, const std::set<const Source*>& partly_read) {
   for (const WeightFile* file : catalog.files_and_patches()) {
     if (!partly_read.contains(file->source.get())) add_file(*file->source);
   }
@@ -142,7 +178,8 @@ std::string Verifier::find_fault(const Job& job) {
   }
 }
 
-void Verifier::start() {
+void Verifier::start(Share share) {
+  std::erase_if(jobs_, [&](const Job& job) { return !share.has(&job - jobs_.data()); });
   if (jobs_.empty()) return;
   // Remote files are taken one at a time, so that the command finds their blocks still cached.
   const bool is_remote = std::ranges::any_of(jobs_, &Source::is_remote, &Job::source);

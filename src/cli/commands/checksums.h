@@ -5,6 +5,7 @@
 #include <future>
 
 #include "catalog/catalog.h"
+#include "export/shared_folder.h"
 #include "runtime/thread_pool.h"
 
 namespace stfs {
@@ -28,7 +29,8 @@ class Verifier {
   void add_what_is_read(const Catalog& catalog);
   void add_side_file(const Source& source);
 
-  void start();
+  // The jobs of an export in parts share the checksums out among themselves.
+  void start(Share share = {});
   // Shows its progress on `progress_fd` while it waits. CRCs of `reported` tensors are passed over.
   Verification finish(int progress_fd, std::span<const Entry> reported = {});
 
@@ -41,8 +43,7 @@ class Verifier {
   };
 
   void add_file(const Source& source);
-  void add_hashes(const Catalog& catalog, std::span<const Entry> unread,
-                  std::span<const Entry> also_unread);
+  void add_hashes(const Catalog& catalog, const std::set<const Source*>& partly_read);
   void add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&)> is_wanted);
   std::string find_fault(const Job& job);
 

@@ -46,7 +46,7 @@ int run_check(const Streams& streams, const Operand& model, Form form);
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
              bool worst_first);
 int run_export(const Streams& streams, const Operand& model, const std::string& folder,
-               std::string_view format_name);
+               std::string_view format_name, const std::optional<std::string>& part);
 
 // For the shells' completions: the paths that go on from `start`, one on each line.
 int run_complete(const Streams& streams, const Operand& model, std::string_view start);

@@ -13,6 +13,7 @@
 #include "json/writer.h"
 #include "measure/numbers.h"
 #include "tree/tree.h"
+#include "view/joined_elements.h"
 
 namespace stfs {
 namespace {
@@ -204,7 +205,7 @@ class DiffReport {
       row.cells.push_back(std::isnan(distance->cosine) ? "-"
                                                        : fmt::format("{:.6f}", distance->cosine));
       row.cells.push_back(fmt::format("{:.3g}", distance->relative));
-      row.cells.push_back(where_of(*distance, a_.catalog[*pair.a]));
+      row.cells.push_back(where_of(*distance, a_.catalog[*pair.a], b_.catalog[*pair.b]));
       row.styles.resize(row.cells.size() - 1);
       row.styles.front() = row.styles.back() = style_of(*distance);
     }
@@ -227,6 +228,11 @@ class DiffReport {
         .field("cosine", json::exact_number(distance->cosine))
         .field("relative",
                json::exact_number(std::isinf(distance->relative) ? NAN : distance->relative));
+    for (const auto& [key, entry] :
+         {std::pair{"max_in_a", &a_.catalog[*pair.a]}, {"max_in_b", &b_.catalog[*pair.b]}}) {
+      const std::string file = position ? file_of_position(entry->tensor(), *position) : "";
+      if (!file.empty()) json.field(key, file);
+    }
     write_lines(json, "rows", distance->rows);
     write_lines(json, "columns", distance->columns);
     return json.end_object().take_raw();

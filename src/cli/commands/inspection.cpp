@@ -124,10 +124,10 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
   return result;
 }
 
-std::vector<Finding> find_lost_values(const Catalog& catalog, int progress_fd) {
+std::vector<Finding> find_lost_values(const Catalog& catalog, Share share, int progress_fd) {
   std::vector<uint32_t> suspects;
   for (uint32_t i = 0; i < catalog.size(); ++i) {
-    if (may_lose_values(catalog[i])) suspects.push_back(i);
+    if (share.has(i) && may_lose_values(catalog[i])) suspects.push_back(i);
   }
   std::vector<Finding> found;
   Findings findings(found, false);

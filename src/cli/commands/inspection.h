@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
-#include "catalog/options.h"
+#include "export/shared_folder.h"
 
 namespace stfs {
 
@@ -43,6 +43,6 @@ Inspection inspect(const Catalog& catalog, std::span<const uint32_t> tensors, in
 
 // Finds what the edits' conversions have done beyond rounding: warns of values that became
 // infinite, and of tensors that became all zeros. Reads each tensor that was narrowed or decoded.
-std::vector<Finding> find_lost_values(const Catalog& catalog, int progress_fd);
+std::vector<Finding> find_lost_values(const Catalog& catalog, Share share, int progress_fd);
 
 }  // namespace stfs

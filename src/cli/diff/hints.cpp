@@ -1,12 +1,14 @@
 #include "cli/diff/hints.h"
 
 #include <fmt/core.h>
+#include <filesystem>
 
 #include <cmath>
 #include <unordered_set>
 
 #include "base/text.h"
 #include "measure/numbers.h"
+#include "view/joined_elements.h"
 
 namespace stfs {
 namespace {
@@ -81,15 +83,21 @@ std::string option_for(const char* flag, const Model& model, std::string_view pr
 
 }  // namespace
 
-std::string where_of(const Distance& distance, const Entry& entry) {
+std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
   std::string text;
   const auto add = [&](const std::string& clause) {
     if (!clause.empty()) text += (text.empty() ? "" : "; ") + clause;
   };
   const auto position = [&](uint64_t index) {
-    return bracketed(position_of_number(index, entry.tensor()));
+    const Shape at = position_of_number(index, a.tensor());
+    std::string place = bracketed(at);
+    for (const auto& [side, entry] : {std::pair{'A', &a}, {'B', &b}}) {
+      const std::filesystem::path file = file_of_position(entry->tensor(), at);
+      if (!file.empty()) place += fmt::format(" ({}: {})", side, file.filename().string());
+    }
+    return place;
   };
-  const std::span<const uint64_t> axes = entry.shape();
+  const std::span<const uint64_t> axes = a.shape();
   if (distance.nonfinite > 0) {
     add(fmt::format("{} not finite, {}at {}", distance.nonfinite,
                     distance.nonfinite > 1 ? "first " : "", position(distance.first_nonfinite)));

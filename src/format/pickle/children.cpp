@@ -32,10 +32,6 @@ std::optional<std::array<Value, 2>> attribute_dicts(Value state) {
   return has_slots ? std::optional(std::array{state[0], state[1]}) : std::nullopt;
 }
 
-std::span<const Entry> entries_of(Value value) {
-  return value.is(Kind::object) ? value.object()->entries : std::span<const Entry>();
-}
-
 }  // namespace
 
 void for_each_child(Value container, ChildVisitor visit) {
@@ -57,7 +53,7 @@ void for_each_child(Value container, ChildVisitor visit) {
 
   if (const auto dicts = attribute_dicts(object->state)) {
     for (const Value& dict : *dicts) {
-      for (const Entry& attribute : entries_of(dict)) {
+      for (const Entry& attribute : dict.entries()) {
         // A state dict carries the versions of its modules here.
         if (attribute.key.string() != "_metadata") visit_entry(attribute);
       }
@@ -83,7 +79,7 @@ void append_key(std::string& name, Value key, bool is_top) {
 }
 
 bool has_key_without_name(Value container) {
-  return !std::ranges::all_of(entries_of(container), can_be_spelled, &Entry::key);
+  return !std::ranges::all_of(container.entries(), can_be_spelled, &Entry::key);
 }
 
 Value first_attribute_dict(Value instance) {
@@ -93,14 +89,14 @@ Value first_attribute_dict(Value instance) {
 }
 
 uint64_t breadth_of(Value container) {
-  uint64_t breadth = container.items().size() + entries_of(container).size();
+  uint64_t breadth = container.items().size() + container.entries().size();
   if (const Object* object = container.object()) {
     const Value state = object->state;
-    breadth += object->arguments.items().size() + state.items().size() + entries_of(state).size() +
-               entries_of(state[0]).size() + entries_of(state[1]).size();
+    breadth += object->arguments.items().size() + state.items().size() + state.entries().size() +
+               state[0].entries().size() + state[1].entries().size();
     // Some modules have their attributes among their arguments.
     if (object->callable.global().starts_with("torch.fx.")) {
-      breadth += entries_of(object->arguments[0]).size() + entries_of(object->arguments[1]).size();
+      breadth += object->arguments[0].entries().size() + object->arguments[1].entries().size();
     }
   }
   return breadth;

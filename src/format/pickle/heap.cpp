@@ -20,14 +20,28 @@ std::string_view builtin_name(std::string_view global) {
 }  // namespace
 
 Object& Heap::object() {
+  if (!spares_.empty()) {
+    Object& spare = *spares_.back();
+    spares_.pop_back();
+    return spare;
+  }
   budget_.spend(sizeof(Object));
   return objects_.emplace_back();
 }
 
+void Heap::recycle(Object& object) {
+  object.entries.clear();
+  object = {.entries = std::move(object.entries)};
+  spares_.push_back(&object);
+}
+
 Value Heap::call(Value callable, Value arguments) {
   const std::string_view name = callable.global();
-  const std::string_view builtin = builtin_name(name);
   const Value first = arguments[0];
+  if (name == "torch.Size" && first.is(Kind::tuple)) return first;
+  // A large checkpoint has millions of these, and none needs the comparisons below.
+  if (name.starts_with("torch.distributed.")) return record_of(callable, arguments);
+  const std::string_view builtin = builtin_name(name);
 
   if (name == "collections.OrderedDict" || name == "collections.Counter" || builtin == "dict") {
     return dict_from(first);
@@ -59,7 +73,10 @@ Value Heap::call(Value callable, Value arguments) {
     instance.object()->callable = first;
     return instance;
   }
+  return record_of(callable, arguments);
+}
 
+Value Heap::record_of(Value callable, Value arguments) {
   Object& record = object();
   record.callable = callable;
   record.arguments = arguments;

@@ -20,12 +20,14 @@ class Heap {
   }
   Value tuple(std::span<const Value> items) { return Value(tuples_.keep(items)); }
   Object& object();
+  void recycle(Object& object);  // Nothing may refer to it any more.
 
   // The record of a call; or, for the calls by which Python spells its own bytes and containers,
   // and NumPy its scalars, the value that is meant.
   Value call(Value callable, Value arguments);
 
  private:
+  Value record_of(Value callable, Value arguments);
   Value bytes_from_latin1(std::string_view text);
   Value copy_of(Value container);
   Value dict_from(Value contents);
@@ -35,6 +37,7 @@ class Heap {
   std::deque<std::string> long_texts_;
   Arena tuples_;
   std::deque<Object> objects_;
+  std::vector<Object*> spares_;
 };
 
 }  // namespace stfs::pickle

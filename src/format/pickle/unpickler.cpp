@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <map>
@@ -28,8 +30,11 @@ class Memo {
   }
 
   void put(uint64_t number, Value value) {
-    if (sparse_.empty() && number >= dense_.size() && number <= dense_.size() + 1) {
-      dense_.resize(number + 1);
+    if (sparse_.empty() && number == dense_.size() + 1) dense_.emplace_back();
+    if (sparse_.empty() && number == dense_.size()) {
+      dense_.push_back(value);
+      ++count_;
+      return;
     }
     Value& slot = number < dense_.size() ? dense_[number] : sparse_[number];
     if (slot.is(Kind::missing)) ++count_;
@@ -45,8 +50,14 @@ class Memo {
 // Runs the instructions of one pickle.
 class Machine {
  public:
-  Machine(Cursor& input, Heap& heap, Budget& budget, std::vector<Value>& persistent_ids)
-      : input_(input), heap_(heap), budget_(budget), persistent_ids_(persistent_ids) {}
+  Machine(Cursor& input, Heap& heap, Budget& budget, std::vector<Value>& persistent_ids,
+          uint64_t max_size, std::span<const CompactClass> compact)
+      : input_(input),
+        heap_(heap),
+        budget_(budget),
+        persistent_ids_(persistent_ids),
+        max_size_(max_size),
+        compact_(compact) {}
 
   Value run() {
     while (true) {
@@ -70,7 +81,7 @@ class Machine {
       case mark: return push_mark();
       case pop_mark: return drop(marked());
       case pop: return drop(depth() == 0 ? marked() : last(1));
-      case dup: return push(top());
+      case dup: return push_again(top());
       case binput: return remember(input_.take<uint8_t>());
       case long_binput: return remember(input_.take<uint32_t>());
       case memoize: return remember(memo_.count());
@@ -116,7 +127,7 @@ class Machine {
       case additems: return fill(marked(), &Machine::add_items);
       case setitem: return fill(last(2), &Machine::add_entries);
       case setitems: return fill(marked(), &Machine::add_entries);
-      case build: return fill(last(1), &Machine::set_state);
+      case build: return try_to_compact() ? void() : fill(last(1), &Machine::set_state);
 
       case global: return push(global_from_lines());
       case stack_global: return push(global_from_stack());
@@ -151,6 +162,11 @@ class Machine {
     stack_.push_back(value);
   }
 
+  void push_again(Value value) {
+    if (Object* object = value.object()) object->is_shared = true;
+    push(value);
+  }
+
   void push_mark() {
     budget_.spend(sizeof(size_t));
     marks_.push_back(stack_.size());
@@ -179,13 +195,17 @@ class Machine {
 
   void remember(uint64_t number) {
     budget_.spend(sizeof(Value));
+    if (Object* object = top().object()) {
+      object->is_shared |= object->memo != Object::not_in_memo || number >= Object::not_in_memo;
+      object->memo = static_cast<uint32_t>(number);
+    }
     memo_.put(number, top());
   }
 
   void recall(uint64_t number) {
     const Value value = memo_.get(number);
     if (value.is(Kind::missing)) refuse(fmt::format("a reference to the unknown memo {}", number));
-    push(value);
+    push_again(value);
   }
 
   // Plain values
@@ -276,6 +296,30 @@ class Machine {
 
   void set_state(Object& object, Operands state) const { object.state = state[0]; }
 
+  // Replaces the instance and the state on top of the stack, if the class is a CompactClass.
+  bool try_to_compact() {
+    if (compact_.empty()) return false;
+    Object* const instance = last(2)[0].object();
+    Object* const state = top().object();
+    if (!instance || !state || instance->is_shared || state->is_shared) return false;
+    const auto type = std::ranges::find(compact_, instance->callable.global(), &CompactClass::name);
+    if (type == compact_.end()) return false;
+    std::array<Value, CompactClass::most_attributes> attributes;
+    for (const auto& [name, value] : state->entries) {
+      const auto known = std::ranges::find(type->attributes, name.string());
+      if (known == type->attributes.end()) return false;
+      attributes[known - type->attributes.begin()] = value;
+    }
+    const Value tuple = heap_.tuple(std::span(attributes).first(type->attributes.size()));
+    for (auto [object, successor] : {std::pair{instance, tuple}, {state, {Kind::none, 0}}}) {
+      if (memo_.get(object->memo).object() == object) memo_.put(object->memo, successor);
+      heap_.recycle(*object);
+    }
+    drop(last(2));
+    push(tuple);
+    return true;
+  }
+
   // Names and calls
 
   Value named(std::string_view module, std::string_view name) {
@@ -335,7 +379,7 @@ class Machine {
 
   void check_size(uint64_t bytes_to_come) const {
     const uint64_t size = input_.position() - start_ + bytes_to_come;
-    if (size > max_header_size) check_header_size(path(), "pickle", size);
+    if (size > max_size_) check_header_size(path(), "pickle", size);
   }
 
   [[noreturn]] void refuse(std::string_view found) const {
@@ -349,6 +393,8 @@ class Machine {
   Heap& heap_;
   Budget& budget_;
   std::vector<Value>& persistent_ids_;
+  const uint64_t max_size_;
+  const std::span<const CompactClass> compact_;
   const uint64_t start_ = input_.position();
   uint64_t instruction_ = 0;
   std::vector<Value> stack_;
@@ -360,7 +406,7 @@ class Machine {
 
 Value Unpickler::load(Cursor& input) {
   const uint64_t start = input.position();
-  const Value value = Machine(input, heap_, budget_, persistent_ids_).run();
+  const Value value = Machine(input, heap_, budget_, persistent_ids_, max_size_, compact_).run();
   bytes_read_ += input.position() - start;
   return value;
 }

@@ -4,11 +4,22 @@
 
 #include <vector>
 
+#include "base/limits.h"
 #include "format/budget.h"
 #include "format/pickle/heap.h"
 #include "io/cursor.h"
 
 namespace stfs::pickle {
+
+// A class of which a pickle has very many instances. Each becomes a tuple of these attributes, in a
+// tenth of the memory. An instance that has any other attribute, or is shared early, stays an
+// Object.
+struct CompactClass {
+  static constexpr size_t most_attributes = 4;
+
+  std::string_view name;
+  std::span<const std::string_view> attributes;
+};
 
 // One for each file. Its values last as long as it does.
 class Unpickler {
@@ -16,6 +27,10 @@ class Unpickler {
   // The arguments are passed to its Budget.
   Unpickler(const Source& source, uint64_t stored_size, Reserve& reserve)
       : budget_(source, stored_size, reserve) {}
+
+  // For a file that is one long pickle, which is then exempt from the limit on headers.
+  Unpickler(const Source& source, Reserve& reserve, std::span<const CompactClass> compact)
+      : budget_(source, reserve), max_size_(source.size()), compact_(compact) {}
 
   // Reads one pickle, and leaves `input` just after it. Throws Damage if it is malformed.
   Value load(Cursor& input);
@@ -28,6 +43,8 @@ class Unpickler {
 
  private:
   Budget budget_;
+  uint64_t max_size_ = max_header_size;
+  std::span<const CompactClass> compact_;
   Heap heap_{budget_};
   std::vector<Value> persistent_ids_;
   uint64_t bytes_read_ = 0;

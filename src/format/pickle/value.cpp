@@ -30,6 +30,22 @@ Value Value::find(std::string_view key) const {
   return {};
 }
 
+std::span<const Entry> Value::entries() const {
+  return is(Kind::object) ? object_->entries : std::span<const Entry>();
+}
+
+Value Value::attribute(std::string_view name) const {
+  const Value state = is(Kind::object) ? object_->state : Value();
+  for (const Value dict : {state, state[0], state[1]}) {
+    if (const Value found = dict.find(name); !found.is(Kind::missing)) return found;
+  }
+  return {};
+}
+
+std::string_view Value::type() const {
+  return is(Kind::object) ? object_->callable.global() : "";
+}
+
 const void* Value::identity() const {
   if (is(Kind::tuple) && size_ > 0) return tuple_;
   return object();

@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
   object,
 };
 
+struct Entry;
 struct Object;
 
 // Each accessor may be used on any kind, and gives something empty on the wrong one.
@@ -54,7 +55,10 @@ class Value {
 
   std::span<const Value> items() const;  // Of a tuple, a list or a set.
   Value operator[](size_t position) const;
-  Value find(std::string_view key) const;  // In a dict, by looking through all of it.
+  Value find(std::string_view key) const;        // In a dict, by looking through all of it.
+  std::span<const Entry> entries() const;        // Of a dict.
+  Value attribute(std::string_view name) const;  // Of an instance, in its dict or its slots.
+  std::string_view type() const;                 // An instance's class, as "module.name".
 
   // Equal for two references to one container, and null for what has no contents to share.
   const void* identity() const;
@@ -89,6 +93,11 @@ struct Object {
   std::vector<Value> items;
   std::vector<Entry> entries;
   bool is_accounted_for = false;  // For whoever reads the graph: it is shown, or was reported.
+  // For the Unpickler: whether the pickle has taken a second reference, and its number in the memo.
+  bool is_shared = false;
+  uint32_t memo = not_in_memo;
+
+  static constexpr uint32_t not_in_memo = UINT32_MAX;
 };
 
 // As Python's repr() gives it.

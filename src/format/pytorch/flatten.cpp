@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "format/pickle/children.h"
 #include "format/pytorch/modules.h"
+#include "format/pytorch/rank_share.h"
 #include "format/pytorch/torch_tensor.h"
 #include "format/pytorch/unshown.h"
 
@@ -31,6 +32,7 @@ struct Outline {
 
   const StoredTensor* tensor = nullptr;
   const TorchQuantisation* quantisation = nullptr;
+  const RankShare* share = nullptr;
   std::vector<Branch> branches;
   uint64_t tensors = 0;
   uint64_t name_bytes = 0;  // Of all names from here down.
@@ -64,6 +66,8 @@ class Outliner {
  private:
   const Outline* examine_tensor(Value value) {
     try {
+      if (const Value call = Rebuilder::distributed_call(value); call.is_container())
+        return examine_share(value, call);
       TorchTensor claimed = rebuilder_.rebuild(value);
       if (claimed.shape.size() > max_rank) check_rank(path(), name(), claimed.shape.size());
       const std::optional<Value> quantiser = claimed.quantiser;
@@ -75,13 +79,6 @@ class Outliner {
             &quantisations_.emplace_back(read_quantiser(*quantiser, rebuilder_, file_.arena));
       }
       return &outline;
-    } catch (const DistributedShard& shard) {
-      budget_.spend(KiB);
-      findings_.damage(
-          "{}: tensor {} {}, so this is one rank's part of a distributed checkpoint; merge the "
-          "ranks "
-          "with the trainer's own tool, or save each tensor's full_tensor()",
-          path(), quote(name()), shard.what());
     } catch (const Unsupported& error) {
       leave_out(error.what());
     } catch (const Damage& error) {
@@ -90,6 +87,15 @@ class Outliner {
                        error.what());
     }
     return nullptr;
+  }
+
+  const Outline* examine_share(Value value, Value call) {
+    value.object()->is_accounted_for = true;
+    const RankShare& share =
+        shares_.emplace_back(read_rank_share(call, rebuilder_, budget_, file_.arena));
+    const StoredTensor& stand_in =
+        tensors_.emplace_back(StoredTensor{.storage = file_.source.get()});
+    return &outlines_.emplace_back(Outline{.tensor = &stand_in, .share = &share, .tensors = 1});
   }
 
   const Outline* examine_container(Value container) {
@@ -190,13 +196,15 @@ class Outliner {
   std::deque<Outline> outlines_;
   std::deque<StoredTensor> tensors_;
   std::deque<TorchQuantisation> quantisations_;
+  std::deque<RankShare> shares_;
   std::string first_omission_;
 };
 
 // Gives each tensor of an outline every name that it has.
 class Naming {
  public:
-  Naming(WeightFile& file, Findings& findings) : file_(file), findings_(findings) {}
+  Naming(WeightFile& file, Budget& budget, Findings& findings)
+      : file_(file), budget_(budget), findings_(findings) {}
 
   void name_all(const Outline& top) {
     file_.tensors.reserve(top.tensors);
@@ -208,7 +216,7 @@ class Naming {
 
  private:
   void walk(const Outline& outline, bool is_top) {
-    if (outline.tensor != nullptr) return add(*outline.tensor, outline.quantisation);
+    if (outline.tensor != nullptr) return add(outline);
     const size_t length = name_.size();
     for (const Outline::Branch& branch : outline.branches) {
       append_key(name_, branch.key, is_top);
@@ -217,15 +225,20 @@ class Naming {
     }
   }
 
-  void add(const StoredTensor& tensor, const TorchQuantisation* quantisation) {
+  void add(const Outline& leaf) {
+    const StoredTensor& tensor = *leaf.tensor;
     std::vector<StoredTensor>& named = file_.tensors;
     const auto same_name = [&](uint32_t i) { return named[i].name == name_; };
     const auto earlier = by_name_.insert(random_hash(name_), named.size(), same_name);
     if (!earlier) {
       named.emplace_back(tensor).name = file_.arena.keep(name_);
       originals_.push_back(&tensor);
-      if (quantisation != nullptr)
-        file_.quantisations.emplace_back(*quantisation).name = named.back().name;
+      if (leaf.quantisation != nullptr)
+        file_.quantisations.emplace_back(*leaf.quantisation).name = named.back().name;
+      if (leaf.share != nullptr) {
+        budget_.spend(256 * (1 + leaf.share->pieces.size()));
+        file_.shares.emplace(named.back().name, *leaf.share);
+      }
       return;
     }
     // Dicts with attribute access hold each value twice, under the same key.
@@ -238,6 +251,7 @@ class Naming {
   }
 
   WeightFile& file_;
+  Budget& budget_;
   Findings& findings_;
   std::string name_;
   HashIndex by_name_;
@@ -252,7 +266,7 @@ void flatten(Value top, Rebuilder& rebuilder, Budget& budget, WeightFile& file,
   Outliner outliner(rebuilder, budget, file, findings);
   if (const Outline* outline = outliner.outline_of(top)) {
     budget.spend(outline->tensors * cost_of_mounted_tensor + outline->name_bytes);
-    Naming(file, findings).name_all(*outline);
+    Naming(file, budget, findings).name_all(*outline);
   }
   if (findings.saw_damage()) return;
 

@@ -18,6 +18,7 @@
 #pragma once
 
 #include "format/formats.h"
+#include "format/pytorch/rebuilder.h"
 
 namespace stfs {
 
@@ -27,5 +28,9 @@ Reader recognise_pytorch(std::string_view start);
 void read_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve);
 void read_pytorch_stream(WeightFile& file, Findings& findings, Reserve& reserve);
 void read_pytorch_tar(WeightFile& file, Findings& findings, Reserve& reserve);
+
+// Stops after step 2, for a caller that knows what the saved object means.
+void visit_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve,
+                       FunctionRef<void(pickle::Value saved, Rebuilder& rebuilder)> visit);
 
 }  // namespace stfs

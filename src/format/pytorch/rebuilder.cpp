@@ -53,25 +53,11 @@ bool is_device_tensor(std::string_view function) {
                    {"xla_tensor", "device_tensor_from_numpy", "device_tensor_from_cpu_tensor"});
 }
 
-bool is_distributed(Value type) {
-  return type.global().starts_with("torch.distributed.");
-}
-
 TorchTensor with_flags(TorchTensor tensor, Value flags, Budget& budget) {
   if (const Object* dict = flags.object()) budget.spend(dict->entries.size() * sizeof(Value));
   tensor.negated = flags.find("neg").number() != 0;
   tensor.conjugated = flags.find("conj").number() != 0;
   return tensor;
-}
-
-const TorchDtype* dtype_named(Value dtype) {
-  constexpr std::string_view module = "torch.";
-  const std::string_view name = dtype.global();
-  if (!name.starts_with(module))
-    fail_damaged("should have one of torch's dtypes, not {}", quote(name));
-  const TorchDtype* known = torch_dtype_named(name.substr(module.size()));
-  if (known == nullptr) fail_unsupported("is of dtype {}, which has no code here", quote(name));
-  return known;
 }
 
 [[noreturn]] void leave_out(std::string_view function) {
@@ -84,6 +70,26 @@ const TorchDtype* dtype_named(Value dtype) {
 }
 
 }  // namespace
+
+const TorchDtype& Rebuilder::dtype_named(Value dtype) {
+  constexpr std::string_view module = "torch.";
+  const std::string_view name = dtype.global();
+  if (!name.starts_with(module))
+    fail_damaged("should have one of torch's dtypes, not {}", quote(name));
+  const TorchDtype* known = torch_dtype_named(name.substr(module.size()));
+  if (known == nullptr) fail_unsupported("is of dtype {}, which has no code here", quote(name));
+  return *known;
+}
+
+Value Rebuilder::distributed_call(Value tensor) {
+  const Object* call = tensor.object();
+  if (call != nullptr && is_parameter(rebuild_function(call->callable)))
+    call = call->arguments[0].object();
+  const bool is_distributed = call != nullptr &&
+                              rebuild_function(call->callable).starts_with("from_type") &&
+                              call->arguments[1].global().starts_with("torch.distributed.");
+  return is_distributed ? call->arguments : Value();
+}
 
 bool Rebuilder::is_tensor(Value value) const {
   if (value.is(Kind::persistent)) return names_data(unpickler_.persistent_ids()[value.number()]);
@@ -116,7 +122,6 @@ TorchTensor Rebuilder::unwrap(Value tensor, const TorchDtype*& converted_to) {
     std::string_view function = rebuild_function(object.callable);
     Value arguments = object.arguments;
     if (function == "from_type" || function == "from_type_v2") {
-      if (is_distributed(arguments[1])) throw DistributedShard(arguments[1].global());
       function = rebuild_function(arguments[0]);
       arguments = arguments[2];
     }
@@ -125,7 +130,7 @@ TorchTensor Rebuilder::unwrap(Value tensor, const TorchDtype*& converted_to) {
     } else if (is_parameter(function)) {
       tensor = arguments[0];
     } else if (is_device_tensor(function)) {
-      if (converted_to == nullptr) converted_to = dtype_named(arguments[1]);
+      if (converted_to == nullptr) converted_to = &dtype_named(arguments[1]);
       tensor = arguments[0];
     } else {
       return call(function, arguments);
@@ -142,7 +147,7 @@ TorchTensor Rebuilder::call(std::string_view function, Value arguments) {
     return with_flags(std::move(tensor), arguments[6], unpickler_.budget());
   }
   if (function == "tensor_v3") {
-    tensor.storage.dtype = dtype_named(arguments[6]);
+    tensor.storage.dtype = &dtype_named(arguments[6]);
     return with_flags(std::move(tensor), arguments[7], unpickler_.budget());
   }
   return tensor;
@@ -181,6 +186,7 @@ void Rebuilder::account_for(Value tensor) {
 Value Rebuilder::attributes_of(Value tensor) {
   const Object* call = tensor.object();
   if (call == nullptr) return {};
+  if (const Value share = distributed_call(tensor); share.is_container()) return share[3];
   const std::string_view function = rebuild_function(call->callable);
   const bool has_attributes = function.starts_with("from_type") ||
                               function == "parameter_with_state" ||

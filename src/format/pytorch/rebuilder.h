@@ -12,13 +12,6 @@ namespace stfs {
 // all its elements.
 using PersistentLoad = FunctionRef<TorchTensor(pickle::Value id)>;
 
-// One rank's share of a tensor that training spread over several files.
-class DistributedShard : public Unsupported {
- public:
-  explicit DistributedShard(std::string_view type)
-      : Unsupported(fmt::format("is a {}", type.substr(type.rfind('.') + 1).substr(0, 80))) {}
-};
-
 class Rebuilder {
  public:
   // The unpickler must have read all of the file's pickles.
@@ -33,13 +26,21 @@ class Rebuilder {
 
   TorchTensor rebuild(pickle::Value tensor);
 
+  // For a DTensor or a ShardedTensor: (function, class, the function's arguments, state). For any
+  // other tensor, a missing value.
+  static pickle::Value distributed_call(pickle::Value tensor);
+
   // Whether this tensor was rebuilt, or an attempt was made.
   bool is_accounted_for(pickle::Value tensor) const;
   // For a tensor that is reported and not shown, so that its storage is not reported again.
   void account_for(pickle::Value tensor);
 
+  static const TorchDtype& dtype_named(pickle::Value dtype);
+
   // What Python code has attached to a tensor, or a missing value.
   static pickle::Value attributes_of(pickle::Value tensor);
+
+  Budget& budget() const { return unpickler_.budget(); }
 
   // References to stored data that no rebuilt tensor has used.
   uint64_t unused_storages() const;

@@ -75,7 +75,9 @@ class Search {
     if (value.is(Kind::bytes)) return meet_bytes(place);
     if (rebuilder_.is_tensor(value)) {
       if (!rebuilder_.is_accounted_for(value)) {
-        tensors_.push_back(quote(name_of(place)));
+        // A mesh keeps its ranks' numbers in a tensor.
+        if (place.owner == nullptr || !place.owner->value.type().ends_with(".DeviceMesh"))
+          tensors_.push_back(quote(name_of(place)));
         rebuilder_.account_for(value);
       }
       place.value = Rebuilder::attributes_of(value);

@@ -87,7 +87,7 @@ class ZipReader {
         pickled_(*archive_.find(std::string(root_).append(pickle_name))),
         unpickler_(*file.source, pickled_.stored_size, reserve) {}
 
-  void read() {
+  void read(FunctionRef<void(Value saved, pickle::Unpickler&, PersistentLoad)> use) {
     if (member("constants.pkl") != nullptr) {
       throw ForeignFile(path(), "a TorchScript archive, which is a program and not a checkpoint",
                         "use the checkpoint that it was made from, or load it with the version of "
@@ -100,9 +100,7 @@ class ZipReader {
     const Value saved = unpickler_.load(input);
     check_crc(pickled_);
     file_.list_checksums = list_checksums;
-    read_saved_object(
-        saved, unpickler_, [&](Value id) { return whole_storage(find_storage(id)); }, file_,
-        findings_);
+    use(saved, unpickler_, [&](Value id) { return whole_storage(find_storage(id)); });
   }
 
  private:
@@ -203,7 +201,19 @@ class ZipReader {
 }  // namespace
 
 void read_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve) {
-  ZipReader(file, findings, reserve).read();
+  ZipReader(file, findings, reserve)
+      .read([&](Value saved, pickle::Unpickler& unpickler, PersistentLoad load) {
+        read_saved_object(saved, unpickler, load, file, findings);
+      });
+}
+
+void visit_pytorch_zip(WeightFile& file, Findings& findings, Reserve& reserve,
+                       FunctionRef<void(Value, Rebuilder&)> visit) {
+  ZipReader(file, findings, reserve)
+      .read([&](Value saved, pickle::Unpickler& unpickler, PersistentLoad load) {
+        Rebuilder rebuilder(file, unpickler, load);
+        visit(saved, rebuilder);
+      });
 }
 
 }  // namespace stfs

@@ -58,7 +58,13 @@ std::string real_path_of(int fd, const std::string& path) {
 LocalSource::LocalSource(std::string absolute_path, IoMode mode)
     : Source(std::move(absolute_path)) {
   // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
-  fd_.reset(open(path().c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  constexpr int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+  fd_.reset(open(path().c_str(), flags));
+  // Our programs raise the limit as they start. A library does so only when a model needs it.
+  if (!fd_ && errno == EMFILE) {
+    raise_descriptor_limit();
+    fd_.reset(open(path().c_str(), flags));
+  }
   if (!fd_) fail_errno("cannot open {}", path());
   if (fstat(fd_.get(), &status_) != 0) fail_errno("cannot examine {}", path());
   if (!S_ISREG(status_.st_mode)) {

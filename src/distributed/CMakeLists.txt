@@ -1,0 +1,1 @@
+stfs_library(distributed stfs_format)
