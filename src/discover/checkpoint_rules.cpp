@@ -205,7 +205,13 @@ Selection select_ranks_around(const FolderPtr& folder, const std::string& name) 
   return selection;
 }
 
-void drop_ranks_of_trainer_state(std::vector<FileName>& files) {
+bool is_saved_whole(const FileName& file) {
+  return has_name_of_a_model(file) && !safetensors_rank_in(file.name);
+}
+
+void drop_ranks_that_are_not_the_model(std::vector<FileName>& files) {
+  if (std::ranges::any_of(files, is_saved_whole))
+    std::erase_if(files, [](const FileName& file) { return safetensors_rank_in(file.name); });
   if (std::ranges::all_of(files, is_rank_of_trainer_state, &FileName::name)) return;
   std::erase_if(files, [](const FileName& file) { return is_rank_of_trainer_state(file.name); });
 }

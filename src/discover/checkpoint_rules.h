@@ -17,8 +17,11 @@ Selection select_dcp_around(const FolderPtr& folder, const std::string& name);
 // The files that the other ranks wrote beside `name`, and that one.
 Selection select_ranks_around(const FolderPtr& folder, const std::string& name);
 
-// Leaves only the model's files, if there are any.
-void drop_ranks_of_trainer_state(std::vector<FileName>& files);
+// A model that was saved whole wins over the pieces that training left beside it.
+bool is_saved_whole(const FileName& file);
+
+// Drops those pieces, and each rank's state of the optimizer, unless nothing else is there.
+void drop_ranks_that_are_not_the_model(std::vector<FileName>& files);
 
 // Their tensors look whole, and no file records along which axis they were cut.
 void warn_of_tensor_parallel_parts(std::span<const Selection> selections, Findings& findings);

@@ -121,7 +121,7 @@ class FolderRules {
         }
       }
     }
-    drop_ranks_of_trainer_state(listing.weights);
+    drop_ranks_that_are_not_the_model(listing.weights);
     return listing;
   }
 
@@ -143,12 +143,8 @@ class FolderRules {
     }
   }
 
-  // A model that was saved whole wins over the pieces that training left beside it.
   void add_checkpoint(const Listing& listing) {
-    if (listing.error || std::ranges::any_of(listing.weights, [](const FileName& file) {
-          return has_name_of_a_model(file) && !safetensors_rank_in(file.name);
-        }))
-      return;
+    if (listing.error || std::ranges::any_of(listing.weights, is_saved_whole)) return;
     for (Selection& selection : select_checkpoint(listing.folder, listing.files, findings_)) {
       std::string& path = selection.component.path;
       path = listing.name + (listing.name.empty() || path.empty() ? "" : "/") + path;

@@ -46,11 +46,12 @@ SharedFolder::SharedFolder(const fs::path& destination, mode_t mode, Share share
       jobs_(files.size()) {
   std::ranges::stable_sort(
       files_, {}, [](const FileToWrite& file) { return publishing_order(file.path.filename()); });
-  // The largest file goes to the job that has least, so that all end at about the same time.
+  // The largest shard goes to the job that has least, so that all end at about the same time.
   std::vector<size_t> by_size(files_.size());
   std::iota(by_size.begin(), by_size.end(), 0);
-  std::ranges::stable_sort(by_size, std::greater(),
-                           [&](size_t i) { return files_[i].content->size(); });
+  std::ranges::stable_sort(by_size, std::greater(), [&](size_t i) {
+    return std::pair(is_numbered_shard(files_[i]), files_[i].content->size());
+  });
   std::vector<uint64_t> loads(share.count);
   for (const size_t i : by_size) {
     jobs_[i] = std::ranges::min_element(loads) - loads.begin();

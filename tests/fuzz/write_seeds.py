@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from support import checkpoint_seeds, gguf, gpu_seeds, loose, naive, quantised
+from support import checkpoint_seeds, distributed, gguf, gpu_seeds, loose, naive, quantised
 from support.models import BITS, random_tensor, write_model
 
 
@@ -80,6 +80,15 @@ def quantised_models():
         yield b"\n".join(lines)
 
 
+def distributed_checkpoints():
+    tensors = {"w": random_tensor("F32", [3, 2]), "s": random_tensor("F32", [])}
+    for write_checkpoint in distributed.WRITERS.values():
+        with tempfile.TemporaryDirectory() as folder:
+            files = sorted(write_checkpoint(Path(folder), tensors, 2).iterdir())
+            parts = [part for file in files for part in (file.name.encode(), file.read_bytes())]
+            yield b"\xff@@\xff".join(parts)
+
+
 def options():
     for words in [
         'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
@@ -103,6 +112,7 @@ write("index", indexes())
 write("view_name", view_names())
 write("options", options())
 write("quantised", quantised_models())
+write("distributed", distributed_checkpoints())
 write("ioctl", gpu_seeds.seeds())
 for fuzzer, checkpoints in checkpoint_seeds.seeds().items():
     write(fuzzer, checkpoints)

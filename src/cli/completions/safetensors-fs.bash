@@ -112,7 +112,7 @@ _safetensors_fs() {
     case $command in
       ls | check) _safetensors_fs_offer_words -o --json --layers --help ;;
       cat) _safetensors_fs_offer_words -o --help ;;
-      export) _safetensors_fs_offer_words -o --format --help ;;
+      export) _safetensors_fs_offer_words -o --format --part --help ;;
       diff) _safetensors_fs_offer_words -o -a -b --json --layers --sort --help ;;
       gpu-check) _safetensors_fs_offer_words --json --device --size --no-mount --help ;;
     esac

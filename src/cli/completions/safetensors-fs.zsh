@@ -70,6 +70,7 @@ _safetensors_fs_command() {
       ;;
     export)
       _arguments -S $help $options '--format=[what to write]:format:(safetensors pytorch)' \
+        '--part=[be job K of N]:KofN:' \
         ':source:_safetensors_fs_sources' ':new folder:_directories'
       ;;
     gpu-check)

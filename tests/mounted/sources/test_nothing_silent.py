@@ -123,18 +123,6 @@ def test_what_only_looks_like_array_data_gets_no_warning(mount_saved):
     assert mount_saved({"net": net, "when": when, "old": Call("a.B", (b"text",))}).log == ""
 
 
-def test_a_rank_of_dtensors_is_refused_by_name(refusal, tmp_path):
-    rebuild = Global("torch._utils._rebuild_wrapper_subclass")
-    arguments = (rebuild, Global("torch.distributed.tensor.DTensor"), (), {"_local": saved(W)})
-    value = {"buffer": saved(W), "w": Call("torch._tensor._rebuild_from_type_v2", arguments)}
-    message = refusal(write(tmp_path / "rank_0.pt", as_zip(value)))
-    assert "DTensor" in message and "full_tensor()" in message
-
-
-def test_a_distcp_file_is_refused_by_name(refusal, tmp_path):
-    assert "dcp_to_torch" in refusal(write(tmp_path / "__0_0.distcp", as_zip(saved(W))))
-
-
 def as_zip64(value):
     """With the end records that torch writes."""
     data = as_zip(value)

@@ -123,9 +123,9 @@ TEST(UnusedFiles, OneModelTwiceGetsAWarning) {
               ElementsAre(HasSubstr("one model twice")));
 }
 
-TEST(UnusedFiles, ADistributedCheckpointIsRefusedByName) {
+TEST(UnusedFiles, PiecesWithoutMetadataAreRefusedByName) {
   for (const std::string folder : {"", "iter_10/"}) {
-    EXPECT_TRUE(fails_with(ENOTSUP, {"__0_0.distcp", "dcp_to_torch"}, [&] {
+    EXPECT_TRUE(fails_with(EINVAL, {"__0_0.distcp", ".metadata"}, [&] {
       load_folder({{folder + "common.pt", file_a}, {folder + "__0_0.distcp", file_b}});
     }));
   }
