@@ -76,6 +76,7 @@ class MetadataReader {
     unpickler_.budget().spend(chunks.size() * rank * sizeof(Interval));
     numbers_.clear();
     numbers_.reserve(2 * rank * chunks.size() + max_rank);
+    for (const Value& chunk : chunks) by_index_.prefetch(hash_of(name_hash, chunk[0]));
     for (const Value& chunk : chunks) {
       const auto [offsets, sizes, unused, also_unused] = fields_of(chunk, chunk_class);
       if (offsets.items().size() != rank || sizes.items().size() != rank)

@@ -157,7 +157,7 @@ class Machine {
 
   size_t depth() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
 
-  void push(Value value) {
+  [[gnu::always_inline]] void push(Value value) {
     budget_.spend(sizeof value);
     stack_.push_back(value);
   }

@@ -4,24 +4,6 @@
 
 namespace stfs::pickle {
 
-int64_t Value::number() const {
-  return is(Kind::boolean) || is(Kind::integer) || is(Kind::persistent) ? number_ : 0;
-}
-
-std::optional<uint64_t> Value::natural() const {
-  return is(Kind::integer) && number_ >= 0 ? std::optional<uint64_t>(number_) : std::nullopt;
-}
-
-std::span<const Value> Value::items() const {
-  if (is(Kind::tuple)) return {tuple_, size_};
-  if (is(Kind::object)) return object_->items;
-  return {};
-}
-
-Value Value::operator[](size_t position) const {
-  return position < items().size() ? items()[position] : Value();
-}
-
 Value Value::find(std::string_view key) const {
   if (object() == nullptr) return {};
   for (const Entry& entry : object_->entries) {

@@ -100,6 +100,24 @@ struct Object {
   static constexpr uint32_t not_in_memo = UINT32_MAX;
 };
 
+inline int64_t Value::number() const {
+  return is(Kind::boolean) || is(Kind::integer) || is(Kind::persistent) ? number_ : 0;
+}
+
+inline std::optional<uint64_t> Value::natural() const {
+  return is(Kind::integer) && number_ >= 0 ? std::optional<uint64_t>(number_) : std::nullopt;
+}
+
+inline std::span<const Value> Value::items() const {
+  if (is(Kind::tuple)) return {tuple_, size_};
+  if (is(Kind::object)) return object_->items;
+  return {};
+}
+
+inline Value Value::operator[](size_t position) const {
+  return position < items().size() ? items()[position] : Value();
+}
+
 // As Python's repr() gives it.
 std::string real_to_string(double real);
 

@@ -95,7 +95,7 @@ TEST(JoinedElements, AnyViewOfRandomPiecesEqualsThatOfTheWhole) {
       Tensor piece = whole;
       for (size_t axis = 0; axis < cut.shape.size(); ++axis) {
         const stfs::Run run{static_cast<int64_t>(cut.pieces[number].start[axis]),
-                      cut.pieces[number].sizes[axis]};
+                            cut.pieces[number].sizes[axis]};
         piece.layout.select(axis, {&run, 1});
       }
       // These conversions change no value, but such a piece cannot be gathered by strides.
