@@ -32,6 +32,11 @@ void add_joined(Catalog& catalog, const Selection& selection, std::string_view s
   if (!subfolder.empty())
     component.path += fmt::format("{}{}", component.path.empty() ? "" : "/", subfolder);
   for (const WeightFile& file : checkpoint.files) loading.use.chosen.insert(file.source->path());
+  const auto is_lora = [](const Checkpoint::Whole& each) {
+    return each.name.find(".lora_") != each.name.npos;
+  };
+  if (!checkpoint.tensors.empty() && std::ranges::all_of(checkpoint.tensors, is_lora))
+    loading.findings.warn("{} holds only an adapter's tensors, and no model", checkpoint.path());
   const auto number = static_cast<uint16_t>(catalog.components.size());
   add_component(catalog, std::move(component), checkpoint.files);
 

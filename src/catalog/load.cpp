@@ -71,6 +71,11 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
 }
 
 void load_folder(Catalog& catalog, const ReadOptions& options, Loading& loading) {
+  if (catalog.folder->has(export_parts_name)) {
+    loading.findings.damage(
+        "{} is an export in parts that is not finished; run the jobs that have no K.done in {}",
+        catalog.path, catalog.folder->path_of(export_parts_name));
+  }
   // If every chosen file proves foreign, the rules get another try without those files.
   std::set<std::string> ignored;
   do {

@@ -11,6 +11,7 @@
 #include "catalog/checkpoints.h"
 #include "discover/file_name.h"
 #include "distributed/checkpoint.h"
+#include "distributed/names.h"
 #include "format/formats.h"
 #include "runtime/parallel.h"
 
@@ -271,6 +272,13 @@ void merge_selection(Catalog& catalog, const Selection& selection, Loading& load
   }
   if (sets.size() == 1 || !names_clash(files)) {
     return add_component(catalog, selection.component, files);
+  }
+  if (const std::string& first = selection.sets[0].files[0];
+      number_after("rank", first) && !number_after("mp_rank", first)) {
+    findings.warn(
+        "{} and its fellows seem to be ranks' parts of one model, but record no axis to join them "
+        "on; they are shown as they are",
+        selection.component.folder->path_of(first));
   }
   for (size_t i = 0; i < sets.size(); ++i) {
     Component component = selection.component;

@@ -75,7 +75,8 @@ class Reporter {
       const bool is_link_to_chosen =
           file.item.identity && chosen_identities_.contains(*file.item.identity);
       const std::string file_path = searched.folder->path_of(file.item.name);
-      if (file.name.is_index || is_chosen(searched, file) || is_link_to_chosen ||
+      const bool holds_nothing = is_distcp(file_path) && file.item.size == 0;
+      if (file.name.is_index || is_chosen(searched, file) || holds_nothing || is_link_to_chosen ||
           twins.includes(file) || use_.twins.contains(file_path)) {
         catalog_.weight_paths.insert(file_path);
         continue;

@@ -110,6 +110,26 @@ std::vector<Selection> select_ranks(const FolderPtr& folder, std::span<const std
   return just({.component = Component{"", folder}, .sets = group_into_sets(ranks)});
 }
 
+// Files of plain tensors, as a pipeline's stages write, say this nowhere but in their names.
+void check_named_world(const Selection& selection, Findings& findings) {
+  std::set<std::string_view> present;
+  for (const FileSet& set : selection.sets) present.insert(set.files.begin(), set.files.end());
+  std::set<std::string> families;
+  for (const std::string_view name : present) {
+    const auto world = number_after("world_size", name);
+    const auto rank = number_after("rank", name);
+    if (!world || !rank || !families.insert(rank->family()).second) continue;
+    check_shard_count(selection.component.folder->path_of(name), world->number);
+    for (uint64_t other = 0; other < world->number; ++other) {
+      if (present.contains(rank->with(other))) continue;
+      findings.damage(
+          "{} is missing: {} is from a world of {}; copy that rank's file, or remove what another "
+          "save left",
+          selection.component.folder->path_of(rank->with(other)), name, world->number);
+    }
+  }
+}
+
 std::vector<Selection> select_here(const FolderPtr& folder, std::span<const std::string> files) {
   for (const auto select : {select_dcp, select_zero, select_ranks}) {
     if (std::vector<Selection> found = select(folder, files); !found.empty()) return found;
@@ -157,9 +177,17 @@ std::vector<Selection> select_checkpoint(const FolderPtr& folder,
       !name.empty()) {
     const FolderPtr below = folder->subfolder(name);
     found = select_here(below, files_in(*below));
+    if (found.empty() && below->has("mp_rank_00_model_states.pt")) {
+      findings.warn(
+          "{} has none of ZeRO's partitions, so its files are shown as they are stored; like=BASE "
+          "makes a model of them",
+          below->path());
+    }
   }
-  for (Selection& selection : found)
+  for (Selection& selection : found) {
+    check_named_world(selection, findings);
     selection.config_folder = folder_with_config(selection.component.folder, folder);
+  }
   return found;
 }
 

@@ -54,6 +54,9 @@ bool is_index_name(const std::string& name);
 // Whether this is the name of a config, or of a tokenizer's file.
 bool is_side_file_name(const std::string& name);
 
+// The hidden folder of an export that several jobs are still writing.
+inline constexpr std::string_view export_parts_name = ".export-parts";
+
 // PEFT's name for an adapter's weights, without the extension.
 inline constexpr std::string_view adapter_stem = "adapter_model";
 

@@ -166,15 +166,21 @@ class DcpReader {
     }
   }
 
+  // A planner that does not flatten its state dict pickles whole dicts of tensors as values.
   void add_value(const ListedValue& value) {
-    constexpr uint64_t largest_setting = 256 * KiB;
+    constexpr uint64_t largest_plain_value = 1500;  // A zip with a tensor is larger.
     const auto& [file, range] = value.place;
-    if (!(*data_files_)[file]) return;
-    (*data_files_)[file]->add_value(value.name, range);
-    if (range.length <= largest_setting) return;
-    site_.findings.note_unused(
-        "{}: {} is left out: it is a pickled object of {}, and was not saved as tensors",
-        checkpoint_.path(), quote(value.name), human_bytes(range.length));
+    DcpDataFile* const data = (*data_files_)[file].get();
+    if (data == nullptr) return;
+    data->add_value(value.name, range);
+    if (range.length <= largest_plain_value || is_trainers_key(value.name)) return;
+    const std::optional<WeightFile> inner = data->read_value(range);
+    if (!inner || (inner->tensors.empty() && !has_finding(inner->findings, Severity::omission)))
+      return;
+    site_.findings.omit_tensor(value.name + '.',
+                               "{}: {} is left out: it holds tensors, but was pickled as one "
+                               "value; save it as a flat state dict",
+                               checkpoint_.path(), quote(value.name));
   }
 
   // Megatron names its backend in metadata.json, and keeps its settings in common.pt.

@@ -48,7 +48,7 @@ bool DcpDataFile::is_zip(ByteRange range) const {
 
 WeightFile DcpDataFile::read_inner_file(ByteRange range) const {
   Reserve reserve;
-  return read_weight_file(std::make_unique<InnerSource>(source_, range), false, reserve);
+  return read_weight_file_or_rank(std::make_unique<InnerSource>(source_, range), false, reserve);
 }
 
 DcpDataFile::SafetensorsPart DcpDataFile::read_safetensors_part() const {
@@ -71,7 +71,8 @@ Tensor DcpDataFile::open(const DcpPiece& piece) const {
   const StoredTensor* found = nullptr;
   if (is_zip(piece.range)) {
     zip = read_inner_file(piece.range);
-    if (zip.tensors.size() == 1 && zip.quantisations.empty()) found = zip.tensors.data();
+    if (zip.tensors.size() == 1 && zip.quantisations.empty() && zip.shares.empty())
+      found = zip.tensors.data();
     if (!zip.findings.empty()) fail_damaged("{}", zip.findings.front().text);
   } else if (piece.range.offset == pieces_.front().offset) {
     const SafetensorsPart& part = safetensors_.get();
@@ -96,22 +97,29 @@ Tensor DcpDataFile::open(const DcpPiece& piece) const {
   return stored.tensor();
 }
 
+// A writer may store any bytes as a value, though torch's own planner always uses torch.save.
+std::optional<WeightFile> DcpDataFile::read_value(ByteRange range) const {
+  try {
+    if (is_zip(range)) return read_inner_file(range);
+  } catch (const Damage&) {
+    source_.verify();
+  }
+  return std::nullopt;
+}
+
 Metadata DcpDataFile::read_values() const {
   Metadata values;
   for (const auto& [name, range] : values_) {
-    // A writer may store any bytes here, though torch's own planner always uses torch.save.
-    if (!is_zip(range)) {
-      values.emplace_back(name, fmt::format("({})", plural(range.length, "byte")));
+    const std::optional<WeightFile> inner = read_value(range);
+    if (!inner) {
+      values.emplace_back(name,
+                          fmt::format("({} that cannot be read)", plural(range.length, "byte")));
       continue;
     }
-    const WeightFile inner = read_inner_file(range);
-    for (const auto& [key, text] : inner.metadata)
+    for (const auto& [key, text] : inner->metadata)
       values.emplace_back(key == "value" ? name : name + '.' + key, text);
-    for (const StoredTensor& tensor : inner.tensors) {
-      values.emplace_back(
-          name + '.' + std::string(tensor.name),
-          fmt::format("({} {}, not shown)", code_of(tensor.dtype), bracketed(tensor.shape())));
-    }
+    for (const StoredTensor& tensor : inner->tensors)
+      values.emplace_back(name + '.' + std::string(tensor.name), "(a tensor, not shown)");
   }
   return values;
 }

@@ -36,6 +36,7 @@ class DcpDataFile {
   // Throws Damage unless the file holds that very piece there.
   Tensor open(const DcpPiece& piece) const;
 
+  std::optional<WeightFile> read_value(ByteRange range) const;
   Metadata read_values() const;
   std::vector<Checksum> list_checksums() const;
 

@@ -68,6 +68,14 @@ std::optional<uint64_t> safetensors_rank_in(std::string_view name) {
   return rank->number;
 }
 
+bool is_trainers_key(std::string_view key) {
+  const std::string_view word = key.substr(0, key.find_first_of("./"));
+  return word.starts_with("optim") || word.starts_with("lr_scheduler") ||
+         word.ends_with("rng_state") || word.starts_with("rerun_state") ||
+         key.find("_extra_state") != key.npos ||
+         is_one_of(word, {"scheduler", "dataloader", "train_state", "common_state"});
+}
+
 bool is_rank_of_trainer_state(std::string_view name) {
   return number_after("rank", name) &&
          (name.starts_with("optim_") || name.starts_with("optimizer") ||

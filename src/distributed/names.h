@@ -40,6 +40,9 @@ std::optional<ZeroName> zero_name(std::string_view name);
 // The rank, from 1, of shard-00003-model-00001-of-00002.safetensors.
 std::optional<uint64_t> safetensors_rank_in(std::string_view name);
 
+// Whether a key of a checkpoint lies in what only a trainer needs, such as an optimizer's state.
+bool is_trainers_key(std::string_view key);
+
 // One rank's state of an optimizer or a trainer, as verl and accelerate name it.
 bool is_rank_of_trainer_state(std::string_view name);
 

@@ -29,9 +29,12 @@ void check_world(const CheckpointSite& site, std::span<const WeightFile> files) 
   const std::optional<NumberedName> pattern = number_after("rank", first);
   if (!pattern) {
     if (files.size() == world) return;
-    return site.findings.damage("{} was saved by one of {}, but {} such {} there",
-                                files.front().source->path(), plural(world, "rank"), files.size(),
-                                files.size() == 1 ? "file is" : "files are");
+    return site.findings.damage(
+        "{} was saved by one of {}, but {} such {} there; the ranks' files must lie in one folder, "
+        "with "
+        "names that differ only in the number after 'rank', or else in their last number",
+        files.front().source->path(), plural(world, "rank"), files.size(),
+        files.size() == 1 ? "file is" : "files are");
   }
   std::optional<uint64_t> stated;
   if (const auto in_name = number_after("world_size", first)) {
@@ -49,8 +52,9 @@ void check_world(const CheckpointSite& site, std::span<const WeightFile> files) 
   check_shard_count(site.folder.path(), world);
   for (uint64_t rank = 0; rank < world; ++rank) {
     if (ranks.contains(rank)) continue;
-    site.findings.damage("{} is missing or damaged: the world size is {}; copy that rank's file",
-                         site.folder.path_of(pattern->with(rank)), world);
+    site.findings.damage(
+        "{} is missing or damaged: {} is from a world of {}; copy that rank's file",
+        site.folder.path_of(pattern->with(rank)), first, world);
   }
 }
 

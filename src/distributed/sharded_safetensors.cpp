@@ -64,6 +64,42 @@ void check_file_numbers(const CheckpointSite& site, std::span<const WeightFile> 
   }
 }
 
+// A rank lacks a part rightly only if it has nothing of it. If its fellows cut that part's tensors
+// into fewer pieces than those that it shares with them, its file is lost, and they would be short.
+void leave_out_parts_that_lack_a_file(const CheckpointSite& site, std::span<WeightFile> files) {
+  std::map<uint64_t, std::map<uint64_t, WeightFile*>> parts;  // By part, and then by rank.
+  std::map<std::string_view, std::set<uint64_t>> holders;
+  for (WeightFile& file : files) {
+    const std::string name = std::filesystem::path(file.source->path()).filename();
+    const auto rank = safetensors_rank_in(name);
+    const auto part = number_after("-model", name);
+    if (!rank || !part) return;
+    parts[part->number][*rank] = &file;
+    for (const StoredTensor& tensor : file.tensors) holders[tensor.name].insert(*rank);
+  }
+  std::set<std::set<uint64_t>> groups;
+  for (const auto& [name, ranks] : holders) groups.insert(ranks);
+  for (const auto& [part, by_rank] : parts) {
+    size_t most_pieces = 0;
+    for (const auto& [rank, file] : by_rank) {
+      for (const StoredTensor& tensor : file->tensors)
+        most_pieces = std::max(most_pieces, holders[tensor.name].size());
+    }
+    const auto has_part = [&own = by_rank](uint64_t rank) { return own.contains(rank); };
+    for (const std::set<uint64_t>& group : groups) {
+      const auto lacking = std::ranges::find_if_not(group, has_part);
+      if (group.size() <= most_pieces || lacking == group.end() ||
+          std::ranges::none_of(group, has_part))
+        continue;
+      site.findings.damage(
+          "{} is missing, though that rank has its other parts; copy it",
+          site.folder.path_of(fmt::format("shard-{:05}-model-{:05}-of-*", *lacking, part)));
+      for (const auto& [rank, file] : by_rank) file->tensors.clear();
+      break;
+    }
+  }
+}
+
 // Losing the last ranks leaves no hole, only shorter tensors. The config's sizes can show that.
 // Returns whether the config vouches for the lengths.
 bool compare_with_config(const CheckpointSite& site, const Extents& extents) {
@@ -132,6 +168,7 @@ std::map<std::string, Shape, std::less<>> saved_offsets_of(const WeightFile& fil
 
 void make_shares_of_safetensors(const CheckpointSite& site, std::span<WeightFile> files) {
   check_file_numbers(site, files);
+  leave_out_parts_that_lack_a_file(site, files);
   Extents extents;
   for (WeightFile& file : files) {
     const auto starts = saved_offsets_of(file);

@@ -94,6 +94,7 @@ class ZeroReader {
   Checkpoint read(std::span<const std::string> names) && {
     read_files(names);
     check_ranks();
+    if (stage_ == 3) refuse_copied_ranks();
     stage_ == 3 ? join_stage_3() : join_stages_1_and_2();
     join_frozen();
     add_rest_of_module();
@@ -173,6 +174,20 @@ class ZeroReader {
     uint64_t parameters = model().frozen_shapes.size();
     for (const ZeroModelFile::Shapes& group : model().groups) parameters += group.size();
     check_piece_count(site_.folder.path(), parameters * (stage_ == 3 ? rank_count_ : 1));
+  }
+
+  // Nothing in a file of stage 3 says whose it is, but no two ranks have the same CRCs.
+  void refuse_copied_ranks() const {
+    std::map<std::vector<uint32_t>, const Source*> seen;
+    for (const WeightFile& file : checkpoint_.files) {
+      const Source& source = *file.source;
+      if (!source.path().ends_with("optim_states.pt")) continue;
+      std::vector<uint32_t> crcs;
+      for (const Checksum& member : file.list_checksums(source)) crcs.push_back(member.crc);
+      const auto [earlier, is_new] = seen.try_emplace(std::move(crcs), &source);
+      if (!is_new && !earlier->first.empty())
+        refuse_mix(source, "it is a copy of " + earlier->second->path());
+    }
   }
 
   // Each group's parameters follow one another through all ranks' partitions.

@@ -13,20 +13,27 @@ namespace {
 using pickle::Kind;
 using pickle::Value;
 
+// The stage is an enum, which some versions of Python pickle by its number and others by its name.
+uint64_t stage_of(Value stage) {
+  const Value arguments = stage.is(Kind::object) ? stage.object()->arguments : Value();
+  constexpr auto names = std::to_array<std::string_view>(
+      {"disabled", "optimizer_states", "gradients", "weights", "max_stage"});
+  const auto* const named = std::ranges::find(names, arguments[1].string());
+  if (named != names.end()) return std::min<uint64_t>(named - names.begin(), 3);
+  return (stage.is(Kind::object) ? arguments[0] : stage).natural().value_or(0);
+}
+
 class StateReader {
  public:
   StateReader(WeightFile& file, Rebuilder& rebuilder) : file_(file), rebuilder_(rebuilder) {}
 
   ZeroOptimizerFile read_optimizer(Value saved) {
     const Value state = saved.find("optimizer_state_dict");
-    const Value stage = state.find("zero_stage");
-    ZeroOptimizerFile result;
-    result.stage =
-        (stage.is(Kind::object) ? stage.object()->arguments[0] : stage).natural().value_or(0);
+    ZeroOptimizerFile result{.stage = stage_of(state.find("zero_stage"))};
     if (result.stage < 1 || result.stage > 3) {
       fail(ENOTSUP,
-           "{} has no zero_stage of 1, 2 or 3, as when BF16_Optimizer wrote it; the weights are "
-           "then in the model_states.pt file beside it, so mount that with -o strip=module.",
+           "{} has no zero_stage of 1, 2 or 3, as when BF16_Optimizer wrote it; name the "
+           "model_states.pt file beside it to see what that stores",
            path());
     }
     const Value count = state.find("partition_count");

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <fstream>
 #include <numeric>
 #include <random>
 
@@ -14,8 +15,6 @@ namespace stfs {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view parts_name = ".export-parts";
 
 bool is_numbered_shard(const FileToWrite& file) {
   const std::optional<FileName> name = classify(file.path.filename().native(), "");
@@ -34,12 +33,21 @@ bool is_there(const fs::path& path) {
   return false;
 }
 
+// True too if either has gone meanwhile.
+bool have_same_bytes(const fs::path& a, const fs::path& b) {
+  std::ifstream first(a, std::ios::binary);
+  std::ifstream second(b, std::ios::binary);
+  using Chars = std::istreambuf_iterator<char>;
+  return !first || !second || std::equal(Chars(first), Chars(), Chars(second), Chars());
+}
+
 }  // namespace
 
 SharedFolder::SharedFolder(const fs::path& destination, mode_t mode, Share share,
                            std::string_view plan, std::span<const FileToWrite> files)
     : destination_(resolved_destination(destination)),
-      hidden_(destination_ / parts_name),
+      hidden_(destination_ / export_parts_name),
+      own_folder_(hidden_ / fmt::format("{}-{:08x}", share.number, std::random_device()())),
       mode_(mode),
       share_(share),
       files_(files.begin(), files.end()),
@@ -73,10 +81,11 @@ void SharedFolder::agree_on(std::string_view plan) const {
   const auto require_only_parts = [&] {
     std::error_code error;
     for (const std::string& name : names_in(destination_, error, 2)) {
-      if (name == parts_name || is_there(agreed)) continue;
+      if (name == export_parts_name || is_there(agreed)) continue;
       rmdir(hidden_.c_str());
       fail(ENOTEMPTY,
-           "{} is not empty, and no export in parts is under way there; name a new folder",
+           "{} is not empty, and no export in parts is under way there; unless this export has "
+           "finished already, name a new folder",
            destination_.string());
     }
   };
@@ -100,51 +109,88 @@ void SharedFolder::agree_on(std::string_view plan) const {
        destination_.string());
 }
 
-std::vector<FileToWrite> SharedFolder::own_files() const {
+// Fails if the name is taken by a file of another size.
+bool SharedFolder::is_at(const fs::path& folder, size_t file) const {
+  const fs::path path = folder / files_[file].path;
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (!error && size != files_[file].content->size()) {
+    fail(EEXIST, "{} is not the file that part {}of{} writes; remove it, and run that part again",
+         path.string(), jobs_[file], share_.count);
+  }
+  return !error;
+}
+
+const fs::path& SharedFolder::first_place_of(size_t file) const {
+  return is_numbered_shard(files_[file]) ? destination_ : held_;
+}
+
+std::vector<FileToWrite> SharedFolder::unwritten_files() const {
   std::vector<FileToWrite> own;
   for (size_t i = 0; i < files_.size(); ++i) {
-    if (jobs_[i] == share_.number) own.push_back(files_[i]);
+    if (jobs_[i] == share_.number && !is_at(first_place_of(i), i)) own.push_back(files_[i]);
   }
   return own;
 }
 
-bool SharedFolder::is_written(uint64_t job) const {
-  return is_there(folder_of(job));
-}
-
-// Another job may be moving the same file, or may have finished and removed the hidden folder.
-void SharedFolder::move_up(size_t file) const {
-  const fs::path from = folder_of(jobs_[file]) / files_[file].path;
-  const fs::path to = destination_ / files_[file].path;
-  fs::path above = destination_;
-  for (const fs::path& step : files_[file].path.parent_path()) make_folder(above /= step, mode_);
-  if (!move_without_replacing(from, to)) {
-    const int cause = errno;
-    std::error_code ignored;
-    const bool is_moved = fs::equivalent(from, to, ignored) || !is_there(from);
-    if (!is_moved || fs::file_size(to, ignored) != files_[file].content->size()) {
-      errno = cause;
-      fail_errno("cannot create {}", to.string());
-    }
-  }
-  flush(above, to);
+// It succeeds too if another job has made the same move.
+void SharedFolder::move(size_t file, const fs::path& from, const fs::path& to) const {
+  const fs::path& path = files_[file].path;
+  fs::path above = to;
+  make_folder(above, mode_);
+  for (const fs::path& step : path.parent_path()) make_folder(above /= step, mode_);
+  if (move_without_replacing(from / path, to / path)) return flush(above, to / path);
+  const int cause = errno;
+  if (cause != EEXIST && cause != ENOENT) fail_errno("cannot create {}", (to / path).string());
+  if (cause == EEXIST && !have_same_bytes(from / path, to / path))
+    fail(EEXIST, "{} was written meanwhile; remove it, and run this part again",
+         (to / path).string());
+  if (is_at(to, file) || is_at(destination_, file)) return;
+  fail(ENOENT, "{} is missing; run part {}of{} again", (destination_ / path).string(), jobs_[file],
+       share_.count);
 }
 
 bool SharedFolder::publish() const {
+  const auto is_finished = [&] { return !is_there(hidden_ / "plan"); };
+  const auto mark_of = [&](uint64_t job) { return hidden_ / fmt::format("{}.done", job); };
+  try {
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (jobs_[i] == share_.number && is_at(own_folder_, i))
+        move(i, own_folder_, first_place_of(i));
+    }
+    make_folder(mark_of(share_.number), mode_);
+    flush(hidden_, destination_);
+    uint64_t done = 0;
+    while (done < share_.count && is_there(mark_of(done))) ++done;
+    if (done == share_.count) finish();
+  } catch (const Error&) {
+    if (!is_finished()) throw;
+  }
+  std::error_code ignored;
+  fs::remove_all(own_folder_, ignored);
+  if (!is_finished()) return false;
+  // Another job may have finished the export while this one was staging, and so making folders.
+  fs::remove_all(hidden_, ignored);
   for (size_t i = 0; i < files_.size(); ++i) {
-    if (jobs_[i] == share_.number && is_numbered_shard(files_[i])) move_up(i);
+    if (!is_at(destination_, i))
+      fail(ENOENT, "{} was removed meanwhile", (destination_ / files_[i].path).string());
   }
-  for (uint64_t job = 0; job < share_.count; ++job) {
-    if (!is_written(job)) return !is_there(hidden_ / "plan");
+  return true;
+}
+
+void SharedFolder::finish() const {
+  // The shards come first, so that nothing else appears if one of them is lost.
+  for (const bool takes_shards : {true, false}) {
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (is_numbered_shard(files_[i]) == takes_shards) move(i, held_, destination_);
+    }
   }
-  for (size_t i = 0; i < files_.size(); ++i) move_up(i);
   flush(destination_.parent_path(), destination_);
   // One rename ends the export, so that no job can find it half removed.
-  const fs::path finished = destination_ / fmt::format("{}-finished", parts_name);
+  const fs::path finished = destination_ / fmt::format("{}-finished", export_parts_name);
   std::error_code ignored;
   fs::rename(hidden_, finished, ignored);
   fs::remove_all(finished, ignored);
-  return true;
 }
 
 }  // namespace stfs

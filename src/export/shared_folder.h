@@ -1,14 +1,15 @@
 // A folder that N jobs fill, on any machines that share its filesystem, in any order.
 //
-// Locks do not reach between hosts, so the jobs agree through names alone, in a hidden subfolder:
+// Locks do not reach between hosts, so the jobs agree through names alone, in .export-parts:
 //
-//     .export-parts/plan/    what is being exported. The first job makes it, and the others
-//     compare. .export-parts/K/       job K's files. It appears whole, by a StagedFolder, or not at
-//     all.
+//     plan/     what is being exported. The first job makes it, and the others compare.
+//     held/     finished files that would let the folder load too early
+//     K.done/   says that job K has written and verified its share
 //
-// A job then moves its numbered shards up, since no loader takes those without their index. The
-// first to see all N subfolders moves up all that is left, the indexes last. Each step can be
-// repeated, so a job that was killed at any point can be run again.
+// A job stages its files in a folder of its own. It then moves its numbered shards up, since no
+// loader takes those without their index, and the rest into `held`. The first to see all N jobs
+// done moves those up too, the indexes last. Equal plans give equal bytes, and no move replaces a
+// file. So each step can be repeated, by a job that is run again or that runs twice at once.
 #pragma once
 
 #include "export/staged_folder.h"
@@ -30,20 +31,24 @@ class SharedFolder {
   SharedFolder(const std::filesystem::path& destination, mode_t mode, Share share,
                std::string_view plan, std::span<const FileToWrite> files);
 
-  std::vector<FileToWrite> own_files() const;
-  std::filesystem::path own_folder() const { return folder_of(share_.number); }
-  bool is_written(uint64_t job) const;
+  // This job's share, less what an earlier run of it has left.
+  std::vector<FileToWrite> unwritten_files() const;
+  const std::filesystem::path& own_folder() const { return own_folder_; }
 
-  // Once `own_folder` is written. Returns whether the export is now whole.
+  // Once those files are in `own_folder`. Returns whether the export is now whole.
   bool publish() const;
 
  private:
-  std::filesystem::path folder_of(uint64_t job) const { return hidden_ / std::to_string(job); }
   void agree_on(std::string_view plan) const;
-  void move_up(size_t file) const;
+  bool is_at(const std::filesystem::path& folder, size_t file) const;
+  const std::filesystem::path& first_place_of(size_t file) const;
+  void move(size_t file, const std::filesystem::path& from, const std::filesystem::path& to) const;
+  void finish() const;
 
   std::filesystem::path destination_;
   std::filesystem::path hidden_;
+  std::filesystem::path held_ = hidden_ / "held";
+  std::filesystem::path own_folder_;
   mode_t mode_;
   Share share_;
   std::vector<FileToWrite> files_;  // In the order in which they may appear.

@@ -22,7 +22,7 @@ bool is_trainers_file(const std::string& name) {
   // accelerate numbers the states of further optimizers and schedulers.
   const std::string stem = path.stem();
   const std::string unnumbered = stem.substr(0, stem.find_last_not_of("_0123456789") + 1);
-  return is_distcp(name) || is_rank_of_trainer_state(name) ||
+  return is_rank_of_trainer_state(name) ||
          is_one_of(name, {"trainer_state.json", "fsdp_config.json", "latest", "zero_to_fp32.py",
                           "latest_checkpointed_iteration.txt"}) ||
          name.starts_with("events.out.tfevents.") ||
@@ -63,6 +63,7 @@ bool OtherWeights::include(const Folder& folder, const Folder::Item& file) const
   if (file.kind != Folder::Kind::file) return false;
   const std::optional<FoundFile> named = as_weight_file(file, model_.options.variant);
   if (named && named->name.is_index) return false;
+  if (is_distcp(file.name)) return true;
   if (named && !named->is_doubtful && has_name_of_a_model(named->name)) return true;
   if (is_side_file_name(file.name)) return false;
   if (file.size <= largest_extra_) return false;

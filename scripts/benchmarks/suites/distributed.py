@@ -61,6 +61,7 @@ def write_zero_3(folder: Path) -> Path:
     (folder / "step").mkdir(parents=True)
     (folder / "latest").write_text("step")
     for rank in range(RANKS):
+        flat[0][0] = rank
         prefix = folder / f"step/zero_pp_rank_{rank}_mp_rank_00"
         torch.save(model, f"{prefix}_model_states.pt")
         torch.save({"optimizer_state_dict": optimizer}, f"{prefix}_optim_states.pt")

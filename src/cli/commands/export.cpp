@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/inspection.h"
 #include "cli/commands/paths.h"
+#include "cli/commands/replicas.h"
 #include "cli/terminal/progress_bar.h"
 #include "export/exports.h"
 #include "export/shared_folder.h"
@@ -113,6 +114,7 @@ void write_verified(const Streams& streams, const Tree& tree, std::span<const Fi
   }
   for (const Catalog* catalog : catalogs_of(tree.model()))
     streams.warn_about(find_lost_values(*catalog, share, streams.messages));
+  for (const std::string& text : compare_replicas(tree.catalog(), share)) streams.warn(text);
   refuse_damage(streams, verifier.finish(streams.messages).damage,
                 tree.model().options.exports.force);
   staged.publish();
@@ -143,8 +145,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
 
   if (part) {
     const SharedFolder shared(folder, mode_of(tree), share, plan_of(model, tree), files);
-    if (!shared.is_written(share.number))
-      write_verified(streams, tree, shared.own_files(), shared.own_folder(), share);
+    write_verified(streams, tree, shared.unwritten_files(), shared.own_folder(), share);
     if (!shared.publish()) {
       if (streams.out.terminal())
         streams.out.write_remark(Style::green, "written",

@@ -48,18 +48,23 @@ std::string describe_disagreement(const JoinedElements& joined) {
 
 }  // namespace
 
-std::vector<std::string> compare_replicas(const Catalog& catalog) {
+std::vector<std::string> compare_replicas(const Catalog& catalog, Share share) {
+  std::vector<std::pair<const Catalog*, const Entry*>> tensors;
+  for (const Entry& entry : catalog.joined) tensors.emplace_back(&catalog, &entry);
+  for (const Catalog& other : catalog.patches) {
+    for (const Entry& entry : other.joined) tensors.emplace_back(&other, &entry);
+  }
+  if (tensors.empty()) return {};
   std::set<const Elements*> removed;
-  for (const Entry& entry :
-       catalog.joined.empty() ? std::span<const Entry>() : catalog.filtered_out)
+  for (const Entry& entry : catalog.filtered_out)
     removed.insert(JoinedElements::under(entry.tensor()));
-  std::vector<std::string> sentences(catalog.joined.size());
-  parallel_for(sentences.size(), [&](size_t i) {
-    const JoinedElements* joined = JoinedElements::under(catalog.joined[i].tensor());
-    if (removed.contains(joined)) return;
+  std::vector<std::string> sentences(tensors.size());
+  parallel_for(tensors.size(), [&](size_t i) {
+    const auto [owner, entry] = tensors[i];
+    const JoinedElements* joined = JoinedElements::under(entry->tensor());
+    if (!share.has(i) || removed.contains(joined)) return;
     if (const std::string phrase = describe_disagreement(*joined); !phrase.empty())
-      sentences[i] =
-          fmt::format("tensor {} {}", quote(catalog.full_name(catalog.joined[i])), phrase);
+      sentences[i] = fmt::format("tensor {} {}", quote(owner->full_name(*entry)), phrase);
   });
   std::erase(sentences, "");
   return sentences;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "export/shared_folder.h"
 
 namespace stfs {
 
-// A sentence for each tensor whose replicas differ or cannot be read, unless a filter removed it.
-std::vector<std::string> compare_replicas(const Catalog& catalog);
+// A sentence for each tensor whose replicas differ or cannot be read, unless an edit took it out.
+std::vector<std::string> compare_replicas(const Catalog& catalog, Share share = {});
 
 }  // namespace stfs

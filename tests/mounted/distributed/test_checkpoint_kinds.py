@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import distributed
-from support.checkpoints import Call, as_zip, saved, write
+from support.checkpoints import Call, Global, as_zip, saved, write
 from support.distributed import (
     chunk,
     dtensor,
@@ -154,6 +154,7 @@ def test_check_compares_replicas(tmp_path):
     text = run(CLI, "check", step, status=1).stdout
     assert "first at [4,0]" in text and "rank1.pt" in text and "rank5.pt" in text
     assert bytes_of(step) == W.data
+    assert "replicas" in run(CLI, "export", step, tmp_path / "out").stderr
 
 
 @pytest.mark.parametrize("name", ["rank_{}.pt", "part{}.pt", "pytorch_model_fsdp_0_rank{}.bin"])
@@ -240,3 +241,53 @@ def test_tensor_parallel_parts_stay_components(mount, tmp_path):
     for m in (mount(tmp_path / "zero"), mount(tmp_path / "megatron")):
         assert sorted(contents(m)) == ["mp_rank_00/w", "mp_rank_01/w"]
         assert "tensor-parallel parts" in m.log
+
+
+def test_zeros_stage_may_be_pickled_by_name(tmp_path):
+    stage = Call("builtins.getattr", (Global("a.ZeroStageEnum"), "gradients"))
+    step = write_zero(tmp_path / "step", {"w": W}, stage=2, optimizer={"zero_stage": stage})
+    assert bytes_of(step) == W.data
+
+
+def test_a_copied_rank_of_zero_is_refused(refusal, tmp_path):
+    first, second = sorted(write_zero(tmp_path / "step", {"w": W}).glob("*optim*"))
+    shutil.copy(first, second)
+    assert "a copy of" in refusal(tmp_path / "step")
+
+
+def test_one_lost_file_of_the_last_rank_of_safetensors_is_refused(refusal, tmp_path):
+    step = tmp_path / "step"
+    step.mkdir()
+    for part in (1, 2):
+        written = write_sharded_safetensors(tmp_path / "one", {f"w{part}": counting("F32", [6])}, 3)
+        for file in written.iterdir():
+            file.rename(step / file.name.replace("00001-of-00001", f"0000{part}-of-00002"))
+    run(CLI, "check", step)
+    (step / "shard-00003-model-00002-of-00002.safetensors").unlink()
+    assert "shard-00003-model-00002" in refusal(step)
+    assert "w2" not in run(CLI, "ls", step, "-o", "partial").stdout
+
+
+def test_the_config_shows_that_a_pipelines_last_stage_is_lost(refusal, tmp_path):
+    tensors = {"embed_tokens.weight": W, "layers.0.w": W, "layers.1.w": W}
+    for step in (
+        write_sharded_safetensors(tmp_path / "a", tensors),
+        write_dcp(tmp_path / "b", tensors, by_rank=True),
+    ):
+        write(step / "config.json", b'{"num_hidden_layers": 4}')
+        assert "layer 2 of 'layers'" in refusal(step)
+
+
+def test_ranks_of_plain_tensors_are_counted_by_their_names(refusal, tmp_path):
+    for rank in (0, 1):
+        write(tmp_path / f"step/model_world_size_3_rank_{rank}.pt", as_zip({"w": saved(W)}))
+    assert "model_world_size_3_rank_2.pt" in refusal(tmp_path / "step")
+    write(tmp_path / "step/model_world_size_3_rank_2.pt", as_zip({"w": saved(W)}))
+    assert "ranks' parts" in run(CLI, "ls", tmp_path / "step").stderr
+
+
+def test_tensors_inside_a_pickled_value_stop_an_export(tmp_path):
+    nine = [saved(W) for _ in range(9)]
+    step = write_dcp(tmp_path / "step", {"w": W}, values={"model": nine, "dataloader": nine})
+    assert "'model' is left out" in run(CLI, "export", step, tmp_path / "out", status=2).stderr
+    run(CLI, "export", step, tmp_path / "out", "-o", "exclude=model.*")

@@ -71,6 +71,24 @@ def test_jobs_may_run_at_once(job, out, expected):
         shutil.rmtree(out)
 
 
+def test_a_job_may_run_twice_at_once(job, out, expected):
+    for _ in range(8):
+        jobs = [subprocess.Popen(job(f"{number}of3")) for number in (0, 1, 2, 1)]
+        # The second run is refused if it starts after the end.
+        assert [each.wait() for each in jobs].count(0) >= 3
+        assert snapshot(out) == expected
+        shutil.rmtree(out)
+
+
+def test_a_lost_shard_is_written_again(job, out, expected):
+    run(*job("0of2"))
+    assert "not finished" in run(CLI, "ls", out, status=2).stderr
+    next(out.glob("model-*")).unlink()
+    assert "run part 0of2 again" in run(*job("1of2"), status=2).stderr
+    run(*job("0of2"))
+    assert snapshot(out) == expected
+
+
 def test_a_job_that_is_killed_at_any_step_can_be_run_again(job, out, expected, tmp_path):
     def last_job(*flags):
         shutil.rmtree(out, ignore_errors=True)
