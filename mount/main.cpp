@@ -1,27 +1,101 @@
 // mount.safetensors: the mount(8) helper.
+#include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <vector>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/redaction.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "gpu/worker/worker.h"
 #include "io/local/local_source.h"
+#include "io/local/names_in.h"
 #include "io/remote/progress.h"
 #include "mount/command_line.h"
-#include "mount/daemon.h"
-#include "mount/diagnosis.h"
 #include "mount/heap.h"
 #include "mount/log.h"
-#include "mount/operations/ioctls.h"
+#include "mount/mountpoint.h"
+#include "mount/operations/filesystem.h"
 #include "mount/serve.h"
 #include "tree/generated/generated.h"
 
 namespace stfs {
 namespace {
+
+std::vector<int> open_descriptors() {
+  std::vector<int> descriptors;
+  std::error_code no_proc;
+  for (const std::string& name : names_in("/proc/self/fd", no_proc)) {
+    descriptors.push_back(std::stoi(name));
+  }
+  // The listing's own descriptor is closed by now, and close-on-exec ones were not inherited.
+  std::erase_if(descriptors, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });
+  return descriptors;
+}
+
+int wait_for_daemon(pid_t child, int ready) {
+  char byte = 0;
+  if (TEMP_FAILURE_RETRY(read(ready, &byte, 1)) == 1) return EXIT_SUCCESS;
+  int status = 0;
+  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFSIGNALED(status)) {
+    log_error(std::string("the daemon died while mounting: ") + strsignal(WTERMSIG(status)));
+  }
+  return status_mount_failure;
+}
+
+// Going into the background. The fork comes before any thread; the parent stays until the child
+// says that the mount answers, or exits, and then gives the command's status.
+class Daemon {
+ public:
+  // Returns only in the child.
+  Daemon() : inherited_(open_descriptors()) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
+    const Descriptor parents_end(ends[0]);
+    ready_.reset(ends[1]);
+    const pid_t child = fork();
+    if (child < 0) fail_errno("cannot start the daemon");
+    if (child == 0) return;
+    ready_.reset();
+    _exit(wait_for_daemon(child, parents_end.get()));
+  }
+
+  // Leaves the terminal, drops what the caller had open (except `keep`), and releases the parent.
+  void detach(std::optional<int> keep) {
+    const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
+    if (!null || chdir("/") != 0) fail_errno("cannot go into the background");
+    setsid();
+    log_to_syslog();
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) dup2(null.get(), fd);
+    for (const int fd : inherited_) {
+      if (fd != keep) close(fd);
+    }
+    // If the command was killed meanwhile, nobody was told of a mount, so there must be none.
+    if (write(ready_.get(), "", 1) != 1) fail_errno("the command ended before the mount was ready");
+    ready_.reset();
+  }
+
+ private:
+  std::vector<int> inherited_;
+  Descriptor ready_;
+};
+
+// Otherwise a source could be given descriptor 1 or 2, and be taken for a standard stream.
+void open_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+      fail_errno("cannot open /dev/null");
+  }
+}
 
 using Action = CommandLine::Action;
 
@@ -102,7 +176,7 @@ void mount(const CommandLine& command) {
 }
 
 int run(int argc, char** argv) {
-  if (argc == 2 && argv[1] == gpu_worker_flag) return gpu::run_worker();
+  if (argc == 2 && std::string_view(argv[1]) == gpu_worker_flag) return gpu::run_worker();
   std::optional<CommandLine> command;
   try {
     command = parse_command_line(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));

@@ -1,5 +1,5 @@
-// The folder to mount on. It is checked first; if it is missing, it is created for the mount
-// and removed afterwards.
+// The folder to mount on, and why a mount there is refused. The folder is checked first; if it is
+// missing, it is created for the mount and removed afterwards.
 #pragma once
 
 #include <filesystem>
@@ -7,16 +7,24 @@
 #include <string>
 #include <vector>
 
+#include "base/scope_guard.h"
 #include "catalog/catalog.h"
 
 namespace stfs {
 
-class Mountpoint {
+// Every refusal has this form, and ends with the way that needs no mount.
+[[noreturn]] void refuse_to_mount(std::string_view cause, std::string_view remedy);
+
+// Fails if /dev/fuse is missing or out of reach.
+void require_fuse_device();
+
+// `complaint` is what libfuse and fusermount3 printed.
+[[noreturn]] void explain_mount_failure(const std::string& mountpoint, std::string_view complaint);
+
+class Mountpoint : Immovable {
  public:
   // Fails, saying what to do, if nothing could be mounted there. It changes nothing.
   explicit Mountpoint(const std::string& path);
-  Mountpoint(const Mountpoint&) = delete;
-  Mountpoint& operator=(const Mountpoint&) = delete;
   ~Mountpoint() { remove(); }
 
   const std::string& path() const { return path_; }

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/small_file.h"
+#include "base/environment.h"
 
 namespace stfs {
 namespace {

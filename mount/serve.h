@@ -9,6 +9,9 @@
 
 namespace stfs {
 
+inline constexpr int status_usage = 1;
+inline constexpr int status_mount_failure = 32;
+
 // Calls `on_ready` once the mount answers. Returns after it was unmounted, by someone else or on
 // SIGINT, SIGTERM or SIGHUP. A failure leaves nothing mounted.
 void serve(const Tree& tree, const Options& options, Mountpoint& mountpoint,

@@ -21,17 +21,12 @@ inline bool should_end(fuse_req_t request) noexcept {
   }
 }
 
-template <class Handler>
-void run_until_killed(fuse_req_t request, Handler& handler) {
-  const Cancellation cancellation([request] { return should_end(request); });
-  handler();
-}
-
 // For requests about names. An Error here is normal, such as ENOENT, so it is not logged.
 template <class Handler>
 void answer(fuse_req_t request, Handler handler) noexcept {
   try {
-    run_until_killed(request, handler);
+    const Cancellation if_killed([request] { return should_end(request); });
+    handler();
   } catch (const Error& error) {
     fuse_reply_err(request, error.code());
   } catch (const std::exception& error) {
@@ -44,7 +39,8 @@ void answer(fuse_req_t request, Handler handler) noexcept {
 template <class Handler>
 void answer_read(fuse_req_t request, Handler handler) noexcept {
   try {
-    run_until_killed(request, handler);
+    const Cancellation if_killed([request] { return should_end(request); });
+    handler();
   } catch (const std::exception& error) {
     const int code = code_of(error);
     if (code != EINTR) log_error_once(message_of(error));

@@ -45,11 +45,8 @@ void SlowReads::answer_readers_who_left() noexcept {
     if (request != nullptr && should_end(request))
       fuse_reply_err(std::exchange(request, nullptr), EINTR);
   }
-  try {
-    if (!waiting_.empty()) watcher_.arm(watching_period);
-  } catch (const std::exception&) {
-    // The readers who left are then answered when their turn comes.
-  }
+  // If that fails, the readers who left are answered when their turn comes.
+  if (!waiting_.empty()) watcher_.try_to_arm(watching_period);
 }
 
 void SlowReads::stop() {

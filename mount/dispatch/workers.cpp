@@ -1,18 +1,27 @@
 #include "mount/dispatch/workers.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
+#include <chrono>
 
 #include "base/error.h"
 #include "mount/log.h"
-#include "runtime/parallel.h"
+#include "runtime/thread_pool.h"
 
 namespace stfs {
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+
+// A reader that asks again at once, as a reader of many small files does, asks within this time.
+// Spinning until then saves a wake-up. For any slower reader, the listener sleeps.
+constexpr auto longest_spin = 40us;
 
 constexpr size_t most_workers = 1024;
 constexpr size_t most_for_slow_sources = 32;  // Each worker may come to hold a few MiB of buffers.
@@ -36,7 +45,10 @@ Workers::Workers(RequestQueue& queue, std::function<void(int)> on_end)
     : queue_(queue),
       on_end_(std::move(on_end)),
       usual_count_(std::max<size_t>(useful_cores(), 2)),
-      listener_(queue.descriptor()) {
+      stopped_(eventfd(0, EFD_CLOEXEC)) {
+  const int device = queue.descriptor();
+  if (!stopped_ || fcntl(device, F_SETFL, fcntl(device, F_GETFL) | O_NONBLOCK) != 0)
+    fail_errno("cannot listen to /dev/fuse");
   try {
     const std::lock_guard lock(mutex_);
     while (workers_.size() < usual_count_) add_worker();
@@ -72,7 +84,7 @@ void Workers::work(Worker& self) {
       break;
     } else {
       delay = Delay::none;
-      if (!listener_.try_listen() && !rest()) break;
+      if (!try_to_listen() && !rest()) break;
     }
   }
   self.receiver.reset();
@@ -98,6 +110,19 @@ void Workers::get_help(Delay delay) {
     grow_to(std::min(workers_.size() + 1, most_for_slow_sources));
   }
   if (!is_watching_.exchange(true)) wake_watchdog_.notify_one();
+}
+
+// Returns true once a request may have arrived, or false at once if another worker is listening.
+bool Workers::try_to_listen() {
+  if (is_listening_.exchange(true)) return false;
+  std::array<pollfd, 2> events{{{queue_.descriptor(), POLLIN, 0}, {stopped_.get(), POLLIN, 0}}};
+  const Clock::time_point deadline = Clock::now() + longest_spin;
+  while (poll(events.data(), events.size(), is_busy_ && Clock::now() < deadline ? 0 : -1) == 0)
+    continue;
+  // On a single core, spinning would only keep the reader from asking.
+  is_busy_ = Clock::now() < deadline && useful_cores() > 1;
+  is_listening_ = false;
+  return true;
 }
 
 // Sleeps until recruited. Returns false at once if enough workers rest, so that this worker ends.
@@ -134,7 +159,7 @@ void Workers::watch() {
 
     // Cleared first: a worker that takes a request after the test below will then set it again.
     is_watching_ = false;
-    if (listener_.is_listening()) {
+    if (is_listening_) {
       still_ticks = 0;
       continue;
     }
@@ -151,7 +176,7 @@ void Workers::stop() {
   }
   wake_watchdog_.notify_one();
   wake_worker_.notify_all();
-  listener_.stop();
+  eventfd_write(stopped_.get(), 1);
   if (watchdog_.joinable()) watchdog_.join();
   for (Worker& worker : workers_) worker.thread.join();
   workers_.clear();

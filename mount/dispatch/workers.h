@@ -10,8 +10,10 @@
 //        |  +-----------------------------+                                    |
 //        +-------------------------- recruited --------------------------------+
 //
-// One worker at a time listens (listener.h). The pool usually has a worker for each core, and one
-// that would rest beyond that count ends instead. Help comes in three ways:
+// One worker at a time listens. The device is made non-blocking, so that no other thread ever
+// sleeps there, where each request would wake that thread for nothing. The pool usually has a
+// worker for each core, and one that would rest beyond that count ends instead. Help comes in three
+// ways:
 //
 //   - A worker whose last request took over 100 us recruits a resting one before it starts the
 //   next.
@@ -25,13 +27,36 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <thread>
 
-#include "mount/dispatch/listener.h"
-#include "mount/dispatch/request_queue.h"
+#include "base/descriptor.h"
 
 namespace stfs {
+
+// The kernel's queue of requests, as the workers see it. Unit tests put their own in its place.
+class RequestQueue {
+ public:
+  // One thread's buffer for the request that it is serving.
+  class Receiver {
+   public:
+    virtual ~Receiver() = default;
+
+    // Takes a request without waiting. Returns its size, 0 once unmounted, or minus an errno:
+    // -EAGAIN if none is queued.
+    virtual int receive() noexcept = 0;
+
+    // Answers the request that was received.
+    virtual void process() noexcept = 0;
+  };
+
+  virtual ~RequestQueue() = default;
+
+  // It is readable while `receive` has something to return.
+  virtual int descriptor() const = 0;
+  virtual std::unique_ptr<Receiver> make_receiver() = 0;
+};
 
 class Workers {
  public:
@@ -56,6 +81,7 @@ class Workers {
   void work(Worker& self);
   Delay serve(RequestQueue::Receiver& request, Delay last);
   void get_help(Delay delay);
+  bool try_to_listen();
   bool rest();
   void watch();
   // These need the lock.
@@ -66,7 +92,9 @@ class Workers {
   RequestQueue& queue_;
   const std::function<void(int)> on_end_;
   const size_t usual_count_;
-  Listener listener_;
+  Descriptor stopped_;  // Ends the listener's wait, and makes later ones return at once.
+  std::atomic<bool> is_listening_ = false;
+  bool is_busy_ = false;  // The last wait was short. Only the listener uses this.
   std::atomic<uint64_t> served_ = 0;
   std::atomic<bool> is_watching_ = false;
   std::atomic<bool> is_stopping_ = false;

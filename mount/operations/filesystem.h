@@ -3,6 +3,7 @@
 #pragma once
 
 #include <fuse_lowlevel.h>
+#include <sys/stat.h>
 
 #include <map>
 #include <mutex>
@@ -10,14 +11,28 @@
 #include <shared_mutex>
 
 #include "content/content.h"
-#include "mount/access.h"
+#include "gpu/service/service.h"
+#include "mount/command_line.h"
 #include "mount/dispatch/slow_reads.h"
 #include "mount/heap.h"
-#include "mount/operations/ioctls.h"
 #include "tree/tree.h"
-#include "tree/view_table.h"
+#include "tree/views.h"
 
 namespace stfs {
+
+// Who owns the mount's files, and who else may read them. The kernel enforces it.
+struct Access {
+  uid_t uid;
+  gid_t gid;
+  mode_t umask;
+
+  bool is_owner_or_root(uid_t caller) const { return caller == uid || caller == 0; }
+
+  // For the few requests on which the kernel checks no permission.
+  bool lets_read(const fuse_ctx& caller) const {
+    return is_owner_or_root(caller.uid) || (umask & (caller.gid == gid ? S_IRGRP : S_IROTH)) == 0;
+  }
+};
 
 // One open file.
 struct Handle {
@@ -80,11 +95,18 @@ class OpenFiles {
   bool is_all_spoilt_ = false;
 };
 
+// As its only argument, this makes mount.safetensors a GPU worker.
+inline constexpr const char* gpu_worker_flag = "--gpu-worker";
+
 struct Filesystem {
+  static constexpr size_t most_queued_ioctls = 64;
+
   const Tree& tree;
   Access access;
   CacheMode cache;
-  Ioctls ioctls;
+  gpu::Service gpu;
+  std::atomic<size_t> queued_ioctls = 0;
+  Jobs waiting_ioctls{ThreadPool::blocking, most_queued_ioctls};
   OpenFiles open_files;
   SlowReads slow_reads;
   bool saw_init = false;
@@ -93,7 +115,8 @@ struct Filesystem {
   // Call this after the workers have stopped. It ends all work that could still reply to a request,
   // or read a source.
   void stop_background_work() {
-    ioctls.stop();
+    gpu.close();
+    waiting_ioctls.finish();
     slow_reads.stop();
     open_files.clear();
   }
@@ -108,7 +131,6 @@ fuse_lowlevel_ops operations();
 
 void add_name_operations(fuse_lowlevel_ops& operations);
 void add_file_operations(fuse_lowlevel_ops& operations);
-void add_attribute_operations(fuse_lowlevel_ops& operations);
 void add_ioctl_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace stfs

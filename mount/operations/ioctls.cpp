@@ -1,5 +1,5 @@
-#include "mount/operations/ioctls.h"
-
+// The ioctls. A request that waits for a GPU does so in the blocking pool, so that it holds no FUSE
+// worker and reads go on meanwhile. A signal to the caller interrupts the request.
 #include "mount/log.h"
 #include "mount/operations/filesystem.h"
 #include "runtime/cancellation.h"
@@ -21,6 +21,23 @@ void send(fuse_req_t request, const gpu::Reply& reply, size_t room) {
                    std::min(reply.bytes().size(), room));
 }
 
+void run_later(fuse_req_t request, const gpu::Caller& caller, gpu::Request accepted, size_t room) {
+  Filesystem& filesystem = filesystem_of(request);
+  try {
+    if (++filesystem.queued_ioctls > Filesystem::most_queued_ioctls)
+      fail(EAGAIN, "{} GPU requests are queued already", Filesystem::most_queued_ioctls);
+    filesystem.waiting_ioctls.submit([=, &filesystem, accepted = std::move(accepted)] {
+      const Cancellation on_any_signal([request] { return fuse_req_interrupted(request) != 0; });
+      const gpu::Reply reply = filesystem.gpu.run(caller, accepted);
+      --filesystem.queued_ioctls;
+      send(request, reply, room);
+    });
+  } catch (...) {
+    --filesystem.queued_ioctls;
+    throw;
+  }
+}
+
 void on_ioctl(fuse_req_t request, fuse_ino_t inode, unsigned command, void* /*argument*/,
               fuse_file_info* /*file*/, unsigned /*flags*/, const void* input, size_t input_size,
               size_t output_size) {
@@ -30,52 +47,20 @@ void on_ioctl(fuse_req_t request, fuse_ino_t inode, unsigned command, void* /*ar
   }
   Filesystem& filesystem = filesystem_of(request);
   const fuse_ctx& context = *fuse_req_ctx(request);
-  filesystem.ioctls.handle(
-      request, {context.uid, context.gid, filesystem.access.is_owner_or_root(context.uid)}, inode,
-      command, {static_cast<const std::byte*>(input), input_size}, output_size);
+  const gpu::Caller caller{context.uid, context.gid,
+                           filesystem.access.is_owner_or_root(context.uid)};
+  try {
+    gpu::Request accepted = filesystem.gpu.accept(
+        caller, inode, command, {static_cast<const std::byte*>(input), input_size});
+    if (gpu::Service::may_wait(accepted))
+      return run_later(request, caller, std::move(accepted), output_size);
+    send(request, filesystem.gpu.run(caller, accepted), output_size);
+  } catch (const std::exception& error) {
+    send(request, gpu::Reply(gpu::failure_head(error)), output_size);
+  }
 }
 
 }  // namespace
-
-Ioctls::Ioctls(const Tree& tree, const gpu::Options& options)
-    : service_(tree, options, {"mount.safetensors", std::string(gpu_worker_flag)}) {}
-
-void Ioctls::handle(fuse_req_t request, const gpu::Caller& caller, Inode inode, unsigned command,
-                    Bytes input, size_t room) noexcept {
-  try {
-    gpu::Request accepted = service_.accept(caller, inode, command, input);
-    if (gpu::Service::may_wait(accepted)) return queue(request, caller, std::move(accepted), room);
-    send(request, service_.run(caller, accepted), room);
-  } catch (const std::exception& error) {
-    send(request, gpu::Reply(gpu::failure_head(error)), room);
-  }
-}
-
-void Ioctls::queue(fuse_req_t request, const gpu::Caller& caller, gpu::Request accepted,
-                   size_t room) {
-  try {
-    if (++queued_ > most_queued) fail(EAGAIN, "{} GPU requests are queued already", most_queued);
-    running_.submit([=, this, accepted = std::move(accepted)] {
-      const gpu::Reply reply = run(request, caller, accepted);
-      --queued_;
-      send(request, reply, room);
-    });
-  } catch (...) {
-    --queued_;
-    throw;
-  }
-}
-
-gpu::Reply Ioctls::run(fuse_req_t request, const gpu::Caller& caller,
-                       const gpu::Request& accepted) noexcept {
-  const Cancellation on_any_signal([request] { return fuse_req_interrupted(request) != 0; });
-  return service_.run(caller, accepted);
-}
-
-void Ioctls::stop() {
-  service_.close();
-  running_.finish();
-}
 
 void add_ioctl_operations(fuse_lowlevel_ops& operations) {
   operations.ioctl = on_ioctl;

@@ -1,4 +1,4 @@
-// Looking names up, and listing them.
+// Looking names up and listing them, with their status and their extended attributes.
 #include "base/checked.h"
 #include "base/scratch.h"
 #include "mount/dispatch/reply.h"
@@ -122,6 +122,47 @@ void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t size, off_t positi
   });
 }
 
+// A size of 0 asks how much room is needed.
+void reply_sized(fuse_req_t request, std::string_view bytes, size_t size) {
+  if (size == 0) {
+    fuse_reply_xattr(request, bytes.size());
+  } else if (size < bytes.size()) {
+    fuse_reply_err(request, ERANGE);
+  } else {
+    reply_bytes(request, bytes.data(), bytes.size());
+  }
+}
+
+void on_getxattr(fuse_req_t request, fuse_ino_t inode, const char* asked, size_t size) {
+  answer(request, [&] {
+    std::string name = asked;
+    if (name == "shape" || name == "dtype") name.insert(0, "user.");
+    // With ENODATA, `ls -l` would go on to ask every file for its ACL and its security label.
+    int error = EOPNOTSUPP;
+    if (name.starts_with("user.")) {
+      if (const auto value = filesystem_of(request).tree.attribute(inode, name)) {
+        return reply_sized(request, *value, size);
+      }
+      error = ENODATA;
+    }
+    fuse_reply_err(request, error);
+  });
+}
+
+void on_listxattr(fuse_req_t request, fuse_ino_t inode, size_t size) {
+  answer(request, [&] {
+    const Filesystem& filesystem = filesystem_of(request);
+    std::string names;
+    // The kernel checks no permission for a listing, and the root lists the metadata's keys.
+    if (inode != Tree::root || filesystem.access.lets_read(*fuse_req_ctx(request))) {
+      for (const std::string& name : filesystem.tree.listed_attributes(inode)) {
+        names.append(name).push_back('\0');
+      }
+    }
+    reply_sized(request, names, size);
+  });
+}
+
 }  // namespace
 
 void add_name_operations(fuse_lowlevel_ops& operations) {
@@ -133,6 +174,8 @@ void add_name_operations(fuse_lowlevel_ops& operations) {
   operations.opendir = on_opendir;
   operations.readdir = on_readdir<false>;
   operations.readdirplus = on_readdir<true>;
+  operations.getxattr = on_getxattr;
+  operations.listxattr = on_listxattr;
 }
 
 }  // namespace stfs

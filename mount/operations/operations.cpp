@@ -44,7 +44,6 @@ fuse_lowlevel_ops operations() {
   operations.statfs = on_statfs;
   add_name_operations(operations);
   add_file_operations(operations);
-  add_attribute_operations(operations);
   add_ioctl_operations(operations);
   return operations;
 }

@@ -9,7 +9,6 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "base/scope_guard.h"
 
 namespace stfs {
 

@@ -8,9 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "base/scope_guard.h"
+
 namespace stfs {
 
-class ChildProcess {
+class ChildProcess : Immovable {
  public:
   struct Inherited {
     int ours;
@@ -22,8 +24,6 @@ class ChildProcess {
   // the program's name.
   ChildProcess(const std::string& program, std::vector<std::string> arguments,
                std::span<const Inherited> inherited);
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
   // Both return the child's wait status, once the child is gone.

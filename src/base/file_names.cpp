@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -50,12 +48,11 @@ std::string file_name(std::string_view name) {
 std::string unescaped(std::string_view file_name) {
   std::string name;
   for (std::string_view rest = file_name == "%" ? "" : file_name; !rest.empty();) {
-    uint8_t byte = 0;
-    const bool is_escape =
-        rest.size() >= 3 && rest[0] == '%' &&
-        std::from_chars(&rest[1], rest.data() + 3, byte, 16).ptr == rest.data() + 3;
-    name += is_escape ? static_cast<char>(byte) : rest[0];
-    rest.remove_prefix(is_escape ? 3 : 1);
+    const auto byte = rest.size() >= 3 && rest[0] == '%'
+                          ? parse_integer<uint8_t>(rest.substr(1, 2), 16)
+                          : std::nullopt;
+    name += byte ? static_cast<char>(*byte) : rest[0];
+    rest.remove_prefix(byte ? 3 : 1);
   }
   return name;
 }

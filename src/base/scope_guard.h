@@ -1,16 +1,22 @@
-// Runs an action when its scope ends, for cleanup that has no owning type of its own.
+// Cleaning up exactly once.
 #pragma once
 
 #include <utility>
 
 namespace stfs {
 
+// The base of a class whose destructor undoes something, and so must run only once.
+struct Immovable {
+  Immovable() = default;
+  Immovable(const Immovable&) = delete;
+  Immovable& operator=(const Immovable&) = delete;
+};
+
+// Runs an action when its scope ends, for cleanup that has no owning type of its own.
 template <class Action>
-class ScopeGuard {
+class ScopeGuard : Immovable {
  public:
   explicit ScopeGuard(Action action) : action_(std::move(action)) {}
-  ScopeGuard(const ScopeGuard&) = delete;
-  ScopeGuard& operator=(const ScopeGuard&) = delete;
   ~ScopeGuard() { action_(); }
 
  private:

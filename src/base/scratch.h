@@ -2,15 +2,14 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/scope_guard.h"
 
 namespace stfs {
 
-class Scratch {
+class Scratch : Immovable {
  public:
   // Uninitialised, and aligned to a cache line.
   explicit Scratch(size_t size);
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
   std::byte* data() const { return bytes_.data(); }

@@ -1,11 +1,13 @@
 #include "base/text.h"
 
 #include <fmt/core.h>
+#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/bytes.h"
+#include "base/checked.h"
 
 namespace stfs {
 namespace {
@@ -92,6 +94,23 @@ std::string to_hex(std::string_view bytes) {
     result += digits[c & 15];
   }
   return result;
+}
+
+bool is_hex(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == text.npos;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text(4 * divide_up(bytes.size(), 3), '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<uint64_t> parse_size(std::string_view text, int base) {
+  const std::optional<uint64_t> size = parse_integer<uint64_t>(text, base);
+  return size <= max_size ? size : std::nullopt;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

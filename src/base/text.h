@@ -1,7 +1,9 @@
 // Splitting, ordering and quoting text, and making numbers readable.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,6 +29,23 @@ std::string plural(uint64_t count, std::string_view noun);
 
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
+bool is_hex(std::string_view text);  // In lower case.
+std::string to_base64(std::string_view bytes);
+
+// Nothing unless all of `text` is a number that a T holds.
+template <class T>
+std::optional<T> parse_integer(std::string_view text, int base = 10) {
+  T number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+// The same for a size or a count, which is at most `max_size`.
+std::optional<uint64_t> parse_size(std::string_view text, int base = 10);
+
+// All of `text` if it has no such separator.
+inline std::string_view after_last(char separator, std::string_view text) {
+  return text.substr(text.rfind(separator) + 1);
+}
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);

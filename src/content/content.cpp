@@ -6,6 +6,28 @@
 #include "runtime/cancellation.h"
 
 namespace stfs {
+namespace {
+
+class FunctionContent final : public Content {
+ public:
+  FunctionContent(uint64_t size, Cost cost, ReadFunction read)
+      : size_(size), cost_(cost), read_(std::move(read)) {}
+
+  uint64_t size() const override { return size_; }
+  Cost cost() const override { return cost_; }
+  void read(uint64_t offset, MutableBytes out) const override { read_(offset, out); }
+
+ private:
+  uint64_t size_;
+  Cost cost_;
+  ReadFunction read_;
+};
+
+}  // namespace
+
+ContentPtr make_content(uint64_t size, Cost cost, ReadFunction read) {
+  return std::make_shared<FunctionContent>(size, cost, std::move(read));
+}
 
 void scan(const Content& content, uint64_t offset, uint64_t length,
           FunctionRef<void(Bytes)> visit) {

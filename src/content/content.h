@@ -2,10 +2,12 @@
 // A read depends on its offset alone, and is safe from any thread.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
+#include "base/scope_guard.h"
 
 namespace stfs {
 
@@ -18,11 +20,8 @@ enum class Cost : uint8_t {
   whole_pass,  // A pass over whole tensors for the first byte, as for a hash.
 };
 
-class Content {
+class Content : Immovable {
  public:
-  Content() = default;
-  Content(const Content&) = delete;
-  Content& operator=(const Content&) = delete;
   virtual ~Content() = default;
 
   // Arithmetic: it reads no tensor data.
@@ -48,6 +47,10 @@ class Content {
 };
 
 using ContentPtr = std::shared_ptr<const Content>;
+
+// For a content that needs nothing but its `read`.
+using ReadFunction = std::function<void(uint64_t offset, MutableBytes out)>;
+ContentPtr make_content(uint64_t size, Cost cost, ReadFunction read);
 
 // Visits a range of a content in order, in pieces that stay in the cache and hold whole elements.
 // It can be cancelled.

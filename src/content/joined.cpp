@@ -4,19 +4,11 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "runtime/lazy.h"
+#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
-
-class Literal final : public Content {
- public:
-  explicit Literal(std::string bytes) : bytes_(std::move(bytes)) {}
-  uint64_t size() const override { return bytes_.size(); }
-  void read(uint64_t offset, MutableBytes out) const override { copy_piece(bytes_, offset, out); }
-
- private:
-  std::string bytes_;
-};
 
 class Joined final : public Content {
  public:
@@ -45,22 +37,54 @@ class Joined final : public Content {
   Offsets offsets_;
 };
 
-class Lines final : public Content {
+class Report final : public Content {
  public:
-  Lines(size_t count, std::function<std::string(size_t)> line)
-      : line_(std::move(line)), offsets_(count, [&](size_t i) { return line_(i).size(); }) {}
+  Report(const Offsets& offsets, std::function<std::string(size_t)> line)
+      : offsets_(offsets), line_(std::move(line)) {}
 
   uint64_t size() const override { return offsets_.total(); }
+  Cost cost() const override { return Cost::whole_pass; }
 
   void read(uint64_t offset, MutableBytes out) const override {
-    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
-      copy_piece(line_(i), skipped, piece);
+    if (out.empty()) return;
+    const size_t first = offsets_.piece_at(offset);
+    const size_t last = offsets_.piece_at(offset + out.size() - 1);
+    // One line's failure fails the read, which need not wait for the others.
+    std::atomic<bool> has_failed = false;
+    std::exception_ptr failure;
+    const Cancellation cancellation([&] { return has_failed.load(); });
+    parallel_for(last - first + 1, [&](size_t i) {
+      if (has_failed) return;
+      try {
+        Cancellation::check();
+        const uint64_t start = std::max(offset, offsets_.start(first + i));
+        copy_piece(make(first + i), start - offsets_.start(first + i), out.subspan(start - offset));
+      } catch (...) {
+        if (!has_failed.exchange(true)) failure = std::current_exception();
+      }
     });
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  // As many lines as came before, so that the first lines come at once, and later parts
+  // use every core.
+  size_t first_part(uint64_t offset, size_t length) const override {
+    const size_t first = offsets_.piece_at(offset);
+    const size_t end = std::min(std::max(2 * first, first + 1), offsets_.count());
+    return std::min<uint64_t>(length, offsets_.start(end) - offset);
   }
 
  private:
+  std::string make(size_t number) const {
+    std::string text = line_(number);
+    if (text.size() != offsets_.start(number + 1) - offsets_.start(number)) {
+      fail(EIO, "line {} of a report is not of the length promised", number);
+    }
+    return text;
+  }
+
+  const Offsets& offsets_;
   std::function<std::string(size_t)> line_;
-  Offsets offsets_;
 };
 
 }  // namespace
@@ -89,7 +113,11 @@ void Offsets::for_each_piece(uint64_t offset, MutableBytes out,
 }
 
 ContentPtr make_literal(std::string bytes) {
-  return std::make_shared<Literal>(std::move(bytes));
+  const uint64_t size = bytes.size();
+  return make_content(size, Cost::stored,
+                      [kept = std::move(bytes)](uint64_t offset, MutableBytes out) {
+                        copy_piece(kept, offset, out);
+                      });
 }
 
 ContentPtr make_joined(std::vector<ContentPtr> parts) {
@@ -103,7 +131,28 @@ MutableBytes copy_piece(std::string_view piece, uint64_t skipped, MutableBytes o
 }
 
 ContentPtr make_lines(size_t count, std::function<std::string(size_t)> line) {
-  return std::make_shared<Lines>(count, std::move(line));
+  const auto offsets = std::make_shared<Offsets>(count, [&](size_t i) { return line(i).size(); });
+  return make_content(offsets->total(), Cost::stored,
+                      [offsets, line = std::move(line)](uint64_t offset, MutableBytes out) {
+                        offsets->for_each_piece(
+                            offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
+                              copy_piece(line(i), skipped, piece);
+                            });
+                      });
+}
+
+ContentPtr make_on_first_read(uint64_t size,
+                              std::function<std::shared_ptr<const std::string>()> make) {
+  const auto made = std::make_shared<Lazy<std::shared_ptr<const std::string>>>(std::move(make));
+  return make_content(size, Cost::whole_pass, [=](uint64_t offset, MutableBytes out) {
+    const std::string& text = *made->get();
+    if (text.size() != size) fail(EIO, "made {} bytes, not the {} promised", text.size(), size);
+    copy_piece(text, offset, out);
+  });
+}
+
+ContentPtr make_report(const Offsets& offsets, std::function<std::string(size_t)> line) {
+  return std::make_shared<Report>(offsets, std::move(line));
 }
 
 }  // namespace stfs

@@ -1,5 +1,5 @@
-// Contents made of pieces end to end: strings, lines, and other contents. `Offsets` finds the
-// pieces that a read covers.
+// Contents made of pieces end to end: strings, other contents, and lines that are made as they are
+// read. `Offsets` finds the pieces that a read covers.
 #pragma once
 
 #include <functional>
@@ -45,5 +45,16 @@ MutableBytes copy_piece(std::string_view piece, uint64_t skipped, MutableBytes o
 // A text of many lines, none of which is kept: each line is made once to learn the size, and again
 // whenever it is read. So `line` must always give the same text.
 ContentPtr make_lines(size_t count, std::function<std::string(size_t)> line);
+
+// The next two are for bytes that take a pass over tensor data, though their size is arithmetic.
+// Nothing runs between reads, so an open file costs no thread.
+//
+// `make` gives all `size` bytes at once. Its result is held for as long as the content lives.
+ContentPtr make_on_first_read(uint64_t size,
+                              std::function<std::shared_ptr<const std::string>()> make);
+
+// A read makes the lines that it covers, side by side. `offsets` has the lengths that `line` will
+// give, and outlives the report.
+ContentPtr make_report(const Offsets& offsets, std::function<std::string(size_t)> line);
 
 }  // namespace stfs

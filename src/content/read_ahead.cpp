@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/cache.h"
-#include "runtime/pages.h"
+#include "runtime/sequential_readers.h"
 #include "runtime/thread_pool.h"
 
 namespace stfs {
@@ -12,7 +12,8 @@ namespace {
 // Smaller pieces would cost more to hand over than to make.
 constexpr size_t smallest_piece = 64 * KiB;
 // So that `head` does not pay for pieces that it never reads.
-constexpr int reads_before_starting = 2;
+constexpr uint64_t reads_before_starting = 2;
+constexpr uint64_t nothing_wanted = UINT64_MAX;
 
 struct Piece {
   explicit Piece(size_t size) : pages(size) {}
@@ -39,10 +40,16 @@ class ReadAhead final : public Content {
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
     if (content_->lend(offset, length, borrow)) return true;
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || !follows_on(offset, length)) return false;
-
-    for (size_t i = streak_ == reads_before_starting ? 1 : depth_; i <= depth_; ++i)
-      order(offset + i * length, length);
+    if (!lock) return false;
+    const bool was_ahead = wanted_from_ != nothing_wanted;
+    const bool follows = readers_.follow(offset, length).before >= reads_before_starting * length;
+    if (std::exchange(length_, length) != length || length < smallest_piece || !follows) {
+      wanted_from_ = nothing_wanted;
+      if (was_ahead) pieces.recycle(this);
+      return false;
+    }
+    wanted_from_ = offset;
+    for (size_t i = was_ahead ? depth_ : 1; i <= depth_; ++i) order(offset + i * length, length);
     make(offset, length);
     for (size_t i = 1; i < depth_ && is_with_a_helper(offset); ++i)
       make(offset + i * length, length);
@@ -55,16 +62,6 @@ class ReadAhead final : public Content {
   }
 
  private:
-  bool follows_on(uint64_t offset, size_t length) const {
-    const bool follows = offset == next_offset_ && length == length_ && length >= smallest_piece;
-    if (!follows && streak_ >= reads_before_starting) pieces.recycle(this);
-    streak_ = follows ? std::min(streak_, reads_before_starting) + 1 : 0;
-    next_offset_ = offset + length;
-    length_ = length;
-    wanted_from_ = follows ? offset : UINT64_MAX;
-    return streak_ >= reads_before_starting;
-  }
-
   bool is_with_a_helper(uint64_t offset) const {
     return !pieces.is_made({this, offset}) && pieces.is_begun({this, offset});
   }
@@ -96,10 +93,9 @@ class ReadAhead final : public Content {
   ContentPtr content_;
   const size_t depth_ = 3 * useful_cores();
   mutable std::mutex mutex_;
-  mutable uint64_t next_offset_ = 0;
+  mutable SequentialReaders readers_{0, 0};  // A piece serves only a read at its very offset.
   mutable size_t length_ = 0;
-  mutable int streak_ = 0;
-  mutable std::atomic<uint64_t> wanted_from_ = 0;
+  mutable std::atomic<uint64_t> wanted_from_ = nothing_wanted;
   mutable std::atomic<int64_t> orders_ = 0;
   mutable Jobs helpers_{ThreadPool::compute, useful_cores()};
 };

@@ -85,6 +85,11 @@ std::optional<uint64_t> oversized_header(std::string_view start) {
   return size && *size < (uint64_t{1} << 48) ? size : std::nullopt;
 }
 
+bool starts_like_json(std::string_view start) {
+  const std::string text = json::to_utf8(std::string(start));
+  return !oversized_header(start) && (trim(text).starts_with('{') || trim(text).starts_with('['));
+}
+
 }  // namespace
 
 std::span<const WeightFormat> weight_formats() {
@@ -139,11 +144,6 @@ void report_trailing_bytes(const Source& source, uint64_t end, std::string_view 
       "{}: ignoring {} after {}, where another file of weights starts; shards cannot be joined "
       "with cat, so mount the folder that holds them",
       source.path(), plural(count, "byte"), what);
-}
-
-bool starts_like_json(std::string_view start) {
-  const std::string text = json::to_utf8(std::string(start));
-  return !oversized_header(start) && (trim(text).starts_with('{') || trim(text).starts_with('['));
 }
 
 void refuse_unrecognised(const Source& source, std::string_view start) {

@@ -69,8 +69,6 @@ WeightFile read_weight_file(SourcePtr source, bool partial, Reserve& reserve);
 void report_trailing_bytes(const Source& source, uint64_t end, std::string_view what,
                            Findings& findings);
 
-bool starts_like_json(std::string_view start);
-
 // Says what a file is instead, when no format recognises it. `start` is the file's first bytes.
 [[noreturn]] void refuse_unrecognised(const Source& source, std::string_view start);
 

@@ -5,32 +5,26 @@
 #include "base/unicode.h"
 
 namespace stfs::gpu {
-namespace {
-
-int cuda_error_of(const std::exception& error) {
-  const auto* failure = dynamic_cast<const Failure*>(&error);
-  return failure != nullptr ? failure->cuda_error() : 0;
-}
-
-int item_of(const std::exception& error) {
-  const auto* failure = dynamic_cast<const Failure*>(&error);
-  return failure != nullptr ? failure->item() : no_item;
-}
-
-}  // namespace
 
 Failure::Failure(const stfs_head& head)
     : Failure(head.error, std::string(field_text(head.message)), head.cuda_error, head.item) {}
 
 Failure::Failure(const std::exception& error, int item)
-    : Failure(code_of(error), message_of(error), cuda_error_of(error), item) {}
+    : Failure(code_of(error), message_of(error), 0, item) {
+  if (const auto* failure = dynamic_cast<const Failure*>(&error))
+    cuda_error_ = failure->cuda_error_;
+}
 
 stfs_head success_head(uint64_t done) {
   return {.version = STFS_IOCTL_VERSION, .item = no_item, .done = done};
 }
 
 stfs_head failure_head(const std::exception& error) noexcept {
-  stfs_head head{STFS_IOCTL_VERSION, code_of(error), cuda_error_of(error), item_of(error)};
+  stfs_head head{STFS_IOCTL_VERSION, code_of(error), 0, no_item};
+  if (const auto* failure = dynamic_cast<const Failure*>(&error)) {
+    head.cuda_error = failure->cuda_error();
+    head.item = failure->item();
+  }
   try {
     set_field(head.message, printable(message_of(error)));
   } catch (const std::bad_alloc& no_memory) {

@@ -6,10 +6,35 @@
 #include <cstdint>
 #include <span>
 
+#include "base/bytes.h"
+#include "base/descriptor.h"
+#include "base/scope_guard.h"
 #include "content/content.h"
-#include "gpu/ring.h"
 
 namespace stfs::gpu {
+
+// The memory through which bytes go to a GPU: a few slots, which another process can map too.
+class Ring : Immovable {
+ public:
+  // Large enough that the bus, not the calls for each slot, sets the pace.
+  static constexpr size_t slot_size = 4 * MiB;
+
+  // Two for each filling thread: one to fill while the other is on the bus.
+  static size_t usual_slot_count();
+
+  explicit Ring(size_t slot_count);
+  explicit Ring(Descriptor memory);  // Another process's ring.
+  ~Ring();
+
+  int descriptor() const { return memory_.get(); }
+  MutableBytes bytes() const { return bytes_; }
+  size_t slot_count() const { return bytes_.size() / slot_size; }
+  MutableBytes slot(size_t index) const { return bytes_.subspan(index * slot_size, slot_size); }
+
+ private:
+  Descriptor memory_;
+  MutableBytes bytes_;
+};
 
 // One copy out of a slot.
 struct Piece {
@@ -18,11 +43,8 @@ struct Piece {
   uint32_t length;
 };
 
-class Drain {
+class Drain : Immovable {
  public:
-  Drain() = default;
-  Drain(const Drain&) = delete;
-  Drain& operator=(const Drain&) = delete;
   virtual ~Drain() = default;
 
   // Starts the copies. The slot is the drain's until `take_back` returns it. Safe from any thread.

@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "io/source.h"
 
 namespace stfs {
 namespace {

@@ -1,11 +1,13 @@
 // A small JSON text, such as a model's config, held whole so that it can be asked in any order.
 #pragma once
 
+#include <rapidjson/error/error.h>
 #include <rapidjson/fwd.h>
 
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace stfs::json {
@@ -48,5 +50,14 @@ class Document {
  private:
   std::shared_ptr<const rapidjson::Value> top_;
 };
+
+// These tell a person where a JSON text goes wrong, which simdjson does not.
+//
+// Such as "line 77, column 3", for what follows this start of a text. Columns count characters.
+std::string place_after(std::string_view before);
+
+// Such as "line 77, column 3: Missing a name for object member".
+std::string describe_syntax_error(std::string_view text, rapidjson::ParseResult error);
+std::optional<std::string> find_syntax_error(std::string_view text);
 
 }  // namespace stfs::json

@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "json/syntax_error.h"
+#include "json/document.h"
 
 namespace stfs::json {
 namespace {

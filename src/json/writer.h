@@ -3,8 +3,10 @@
 //   CompactWriter().begin_object().field("name", name).field("shape", shape).end_object().take()
 #pragma once
 
+#include <fmt/core.h>
 #include <rapidjson/prettywriter.h>
 
+#include <cmath>
 #include <concepts>
 #include <optional>
 #include <span>
@@ -23,7 +25,12 @@ struct Raw {
 };
 
 // With every digit that the number has; `null` for NaN. The number must not be infinite.
-Raw exact_number(long double value);
+inline Raw exact_number(long double value) {
+  if (std::isnan(value)) return {"null"};
+  // Differences of 64-bit integers, and of the largest doubles, are more than a double holds.
+  if (std::abs(value) > 0x1p53L) return {fmt::format("{:.0f}", value)};
+  return {fmt::format("{}", static_cast<double>(value))};
+}
 
 template <class Layout>
 class Writer {

@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "measure/passes.h"
-#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
@@ -60,13 +58,11 @@ std::optional<double> Numbers::finite_peak(uint64_t first, uint64_t count) const
   return largest;
 }
 
-void Numbers::find_each(long double value, uint64_t first, uint64_t count,
-                        FunctionRef<void(uint64_t)> visit) const {
+void Numbers::for_each(uint64_t first, uint64_t count,
+                       FunctionRef<void(uint64_t, const std::byte*)> visit) const {
   const size_t width = width_of(dtype_);
   scan(content_, first * width, count * width, [&](Bytes piece) {
-    for (size_t i = 0; i < piece.size(); i += width, ++first) {
-      if (value_at(dtype_, &piece[i]) == value) visit(first);
-    }
+    for (size_t i = 0; i < piece.size(); i += width) visit(first++, &piece[i]);
   });
 }
 

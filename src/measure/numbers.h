@@ -31,9 +31,9 @@ class Numbers {
   // not finite, or if the dtype has no such shortcut.
   std::optional<double> finite_peak(uint64_t first, uint64_t count) const;
 
-  // Visits the index of each number in a range that equals `value`. It is slow for a long range.
-  void find_each(long double value, uint64_t first, uint64_t count,
-                 FunctionRef<void(uint64_t)> visit) const;
+  // Visits each number of a range, with its index. It is slow for a long range.
+  void for_each(uint64_t first, uint64_t count,
+                FunctionRef<void(uint64_t, const std::byte*)> visit) const;
 
  private:
   Dtype dtype_;

@@ -20,7 +20,27 @@ Tensor in_storage_order(Tensor tensor);
 bool repeats_elements(const Tensor& tensor);
 
 // Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
-// threads. The sightings count in storage order; extreme_positions.h makes positions of them.
+// threads. The sightings count in storage order; the calls below make positions of them.
 Statistics statistics_of(const Tensor& tensor);
+
+// Statistics are taken in storage order, but "first" is meant in the tensor's own order below, as
+// by NumPy's argmax.
+
+// The position of a number that a pass with the axes in this order met at `index`.
+Shape position_in_pass(uint64_t index, const Tensor& tensor, const AxisOrder& order);
+
+struct Extremes {
+  Shape min_at;
+  Shape max_at;
+};
+
+// The tensor must be real and have a finite value. `statistics` are what `statistics_of` gave.
+Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor);
+// The same for statistics from a pass over every element, with the axes in this order.
+Extremes locate_extremes(const Statistics& statistics, const Tensor& tensor,
+                         const AxisOrder& order);
+
+// Corrects `first_nonfinite` after a pass in storage order. That may take another pass.
+void locate_first_nonfinite(Statistics& statistics, const Tensor& tensor);
 
 }  // namespace stfs

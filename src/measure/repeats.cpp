@@ -3,58 +3,38 @@
 #include <algorithm>
 
 #include "measure/numbers.h"
-#include "runtime/parallel.h"
 
 namespace stfs {
 namespace {
 
-// Weighing takes 8 bytes for each element of the range, and is much slower than measuring.
+// Weighing takes 16 bytes for each element of the range, and is much slower than measuring.
 constexpr uint64_t longest_range = uint64_t{1} << 22;
 constexpr uint64_t least_gain = 64;
 
-// How many positions show each element of the range. An axis of n positions, `step` apart, turns
-// the weights into sums over a window of n of them.
-std::vector<uint64_t> weights_of(const Layout& layout, uint64_t length) {
-  std::vector<uint64_t> weights(length);
-  weights[0] = 1;
-  for (const Axis& axis : layout.axes()) {
-    const uint64_t step = axis.pace();
-    if (step == 0) {
-      for (uint64_t& weight : weights) weight *= axis.size();
-      continue;
-    }
-    const uint64_t window = step * axis.size();
-    for (uint64_t i = step; i < length; ++i) weights[i] += weights[i - step];
-    for (uint64_t i = length; i-- > window;) weights[i] -= weights[i - window];
-  }
-  return weights;
-}
+// How a layout shows one stored element.
+struct Showing {
+  uint64_t times = 0;
+  uint64_t first = 0;  // The lowest row-major index, if it is shown at all.
+};
 
-// The row-major index at which the layout first shows a marked element of the range.
-// Going backwards, `reachable[k][e]` says whether axes k and later lead from `e` to a marked one.
-uint64_t first_showing(const Layout& layout, std::vector<bool> marked) {
-  const size_t length = marked.size();
-  std::vector<std::vector<bool>> reachable(layout.rank() + 1);
-  reachable.back() = std::move(marked);
-  std::vector<uint32_t> steps_to_next(length);
-  for (size_t k = layout.rank(); k-- > 0;) {
+// For each element of the range, built from the last axis outwards. An axis of n positions, `step`
+// apart, turns the times into sums over a window of n of them. An element is first shown at the
+// lowest position of that axis from which the later axes reach it.
+std::vector<Showing> showings_of(const Layout& layout, uint64_t length) {
+  std::vector<Showing> all(length);
+  all[0].times = 1;
+  uint64_t slice = 1;
+  for (size_t k = layout.rank(); k-- > 0; slice *= layout.axes()[k].size()) {
     const uint64_t step = layout.axes()[k].pace();
-    const uint64_t count = layout.axes()[k].size();
-    reachable[k] = reachable[k + 1];
-    for (size_t e = length; step > 0 && e-- > 0;) {
-      steps_to_next[e] = reachable[k][e]     ? 0
-                         : e + step < length ? steps_to_next[e + step] + 1
-                                             : longest_range;
-      reachable[k][e] = steps_to_next[e] < count;
+    if (step == 0) continue;  // It has one position.
+    for (uint64_t i = step; i < length; ++i) {
+      if (all[i].times == 0) all[i].first = all[i - step].first + slice;
+      all[i].times += all[i - step].times;
     }
+    const uint64_t window = step * layout.axes()[k].size();
+    for (uint64_t i = length; i-- > window;) all[i].times -= all[i - window].times;
   }
-  uint64_t index = 0;
-  uint64_t element = 0;
-  for (size_t k = 0; k < layout.rank(); ++k) {
-    index *= layout.axes()[k].size();
-    for (; !reachable[k + 1][element]; element += layout.axes()[k].pace()) ++index;
-  }
-  return index;
+  return all;
 }
 
 }  // namespace
@@ -85,38 +65,27 @@ std::optional<Tensor> stored_range(const Tensor& tensor) {
 }
 
 Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range) {
-  const uint64_t length = range.layout.count();
-  const std::vector<uint64_t> weights = weights_of(tensor.layout, length);
+  const std::vector<Showing> showings = showings_of(tensor.layout, range.layout.count());
   const Numbers numbers(range);
-  const uint64_t per_element = numbers.count() / length;
-  const size_t width = width_of(numbers.dtype());
-  std::vector<std::byte> buffer(Numbers::per_read * width);
-  std::vector<bool> is_nonfinite(length);
+  const uint64_t per_element = numbers.count() / showings.size();
   Statistics total;
-  for (uint64_t done = 0; done < numbers.count(); done += Numbers::per_read) {
-    Cancellation::check();
-    const uint64_t count = std::min(Numbers::per_read, numbers.count() - done);
-    const Bytes piece = numbers.read(done, count, buffer);
-    for (uint64_t i = 0; i < count; ++i) {
-      const uint64_t element = (done + i) / per_element;
-      if (weights[element] == 0) continue;
-      Statistics one = measure(numbers.dtype(), &piece[i * width], 1);
-      if (one.first_nonfinite) is_nonfinite[element] = true;
-      one.repeat(weights[element]);
-      total.append(one);
-    }
-  }
-  if (total.first_nonfinite) {
-    total.first_nonfinite = first_showing(tensor.layout, std::move(is_nonfinite)) * per_element;
-  }
+  using Place = std::pair<long double, uint64_t>;
+  Place lowest{INFINITY, 0}, highest = lowest;
+  uint64_t first_nonfinite = UINT64_MAX;
+  numbers.for_each(0, numbers.count(), [&](uint64_t index, const std::byte* number) {
+    const auto [times, first] = showings[index / per_element];
+    if (times == 0) return;
+    Statistics one = measure(numbers.dtype(), number, 1);
+    if (one.first_nonfinite) first_nonfinite = std::min(first_nonfinite, first * per_element);
+    lowest = std::min(lowest, {one.min, first});
+    highest = std::min(highest, {-one.max, first});
+    one.repeat(times);
+    total.append(one);
+  });
+  if (total.first_nonfinite) total.first_nonfinite = first_nonfinite;
+  total.min_seen = {{lowest.second}, 1};
+  total.max_seen = {{highest.second}, 1};
   return total;
-}
-
-uint64_t first_by_weight(long double value, const Tensor& tensor, const Tensor& range) {
-  const Numbers numbers(range);
-  std::vector<bool> has_value(numbers.count());
-  numbers.find_each(value, 0, numbers.count(), [&](uint64_t index) { has_value[index] = true; });
-  return first_showing(tensor.layout, std::move(has_value));
 }
 
 }  // namespace stfs

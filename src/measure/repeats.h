@@ -14,10 +14,8 @@ Tensor without_broadcasts(Tensor tensor);
 // unless that is much shorter than the tensor, and every axis is one run forwards.
 std::optional<Tensor> stored_range(const Tensor& tensor);
 
-// The statistics of a tensor's Numbers, from those of its stored range.
+// The statistics of the Numbers of a tensor without broadcasts, from those of its stored range.
+// Each of their sightings is the row-major index of the first element that has the value.
 Statistics statistics_by_weight(const Tensor& tensor, const Tensor& range);
-
-// The row-major index of the first element of a real tensor that has this value.
-uint64_t first_by_weight(long double value, const Tensor& tensor, const Tensor& range);
 
 }  // namespace stfs

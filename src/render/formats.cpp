@@ -4,19 +4,23 @@
 
 #include "base/error.h"
 #include "base/sha256.h"
-#include "content/report.h"
+#include "content/joined.h"
 #include "format/fortran/record.h"
 #include "format/npy/npy.h"
 #include "format/safetensors/safetensors.h"
 #include "json/writer.h"
-#include "measure/extreme_positions.h"
 #include "measure/passes.h"
 #include "render/figure/figure.h"
 #include "render/png.h"
+#include "runtime/cache.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
 namespace {
+
+constexpr Cache<const std::string> digests(8 * MiB);
+constexpr Cache<const std::string> pictures(8 * MiB);
+constexpr Cache<const Statistics> measures(8 * MiB);
 
 Tensor require_real(Tensor tensor) {
   if (is_block_type(tensor.dtype())) tensor.convert_to(Dtype::f32);
@@ -87,10 +91,8 @@ ContentPtr make_digest(const View& view, Results& results) {
 }
 
 ContentPtr make_picture(const View& view, Results& results) {
-  return make_on_first_read(heat_map_size(require_real(view.tensor)), [view, &results] {
-    return results.picture(view.key + ".png", heat_map_size(require_real(view.tensor)),
-                           [&] { return heat_map_png(view.tensor); });
-  });
+  const uint64_t size = heat_map_size(require_real(view.tensor));
+  return results.picture(view.key + ".png", size, [view] { return heat_map_png(view.tensor); });
 }
 
 ContentPtr make_figure(const View& view, Results& results) {
@@ -98,13 +100,35 @@ ContentPtr make_figure(const View& view, Results& results) {
       std::string(view.is_of_codes ? "Quantised codes, not values: " : "").append(view.name) +
       view.steps;
   const Tensor values = require_real(view.tensor);
-  return make_on_first_read(figure::svg_size(title, values), [=, &results] {
-    return results.picture(view.key + ".svg", figure::svg_size(title, values),
-                           [&] { return figure::svg_of(title, view.tensor.dtype(), values); });
-  });
+  return results.picture(view.key + ".svg", figure::svg_size(title, values),
+                         [=] { return figure::svg_of(title, view.tensor.dtype(), values); });
 }
 
 }  // namespace
+
+Results::~Results() {
+  digests.forget(this);
+  pictures.forget(this);
+  measures.forget(this);
+}
+
+Results::Text Results::sha256(const std::string& key, const Tensor& tensor) {
+  return digests.get({this, 0, key}, Sha256::hex_length,
+                     [&] { return std::make_shared<std::string>(sha256_of(tensor)); });
+}
+
+ContentPtr Results::picture(const std::string& key, uint64_t size,
+                            const std::function<std::string()>& draw) {
+  return make_on_first_read(size, [=, this] {
+    return pictures.get({this, 0, key}, size,
+                        [&] { return std::make_shared<std::string>(draw()); });
+  });
+}
+
+Statistics Results::statistics(const std::string& key, const Tensor& tensor) {
+  return *measures.get({this, 0, key}, sizeof(Statistics),
+                       [&] { return std::make_shared<Statistics>(statistics_of(tensor)); });
+}
 
 bool turns_codes_into_numbers(const View& view) {
   if (!view.is_of_codes) return false;

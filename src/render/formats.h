@@ -2,9 +2,9 @@
 // keeps what took a pass over the tensor.
 #pragma once
 
+#include <functional>
 #include <string>
 
-#include "base/function_ref.h"
 #include "content/content.h"
 #include "tensor/kernels/statistics.h"
 #include "view/grammar.h"
@@ -20,7 +20,9 @@ class Results {
   ~Results();
 
   Text sha256(const std::string& key, const Tensor& tensor);
-  Text picture(const std::string& key, uint64_t size, FunctionRef<std::string()> draw);
+  // It is drawn when it is first read.
+  ContentPtr picture(const std::string& key, uint64_t size,
+                     const std::function<std::string()>& draw);
   Statistics statistics(const std::string& key, const Tensor& tensor);
 };
 

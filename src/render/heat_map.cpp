@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "measure/passes.h"
-#include "render/palettes.h"
 #include "runtime/parallel.h"
 #include "view/tensor_content.h"
 

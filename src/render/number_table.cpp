@@ -9,7 +9,6 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "content/joined.h"
-#include "measure/passes.h"
 #include "view/tensor_content.h"
 
 namespace stfs {
@@ -59,50 +58,6 @@ CellStyle style_for(Dtype dtype) {
   }
 }
 
-class NumberTable final : public Content {
- public:
-  NumberTable(const Tensor& tensor, char separator)
-      : elements_(tensor),
-        element_width_(width_of(tensor.dtype())),
-        columns_(tensor.layout.rank() == 0 ? 1 : tensor.layout.axes().back().size()),
-        style_(style_for(tensor.dtype())),
-        separator_(separator) {
-    const std::optional<uint64_t> size = checked_multiply(tensor.layout.count(), pitch());
-    if (!size) fail(EFBIG, "the table's size overflows");
-    size_ = *size;
-  }
-
-  uint64_t size() const override { return size_; }
-  Cost cost() const override { return std::max(Cost::computed, elements_.cost()); }
-
-  void read(uint64_t offset, MutableBytes out) const override {
-    if (out.empty()) return;
-    uint64_t index = offset / pitch();
-    uint64_t skipped = offset % pitch();
-    const uint64_t count = divide_up(skipped + out.size(), pitch());
-    scan(elements_, index * element_width_, count * element_width_, [&](Bytes piece) {
-      for (size_t i = 0; i < piece.size(); i += element_width_) {
-        // Printed after enough spaces, a number is right-aligned in the bytes that end with it.
-        std::array<char, 2 * longest_cell + 1> text;
-        text.fill(' ');
-        char* end = style_.print(&piece[i], &text[longest_cell]);
-        *end++ = ++index % columns_ == 0 ? '\n' : separator_;
-        out = copy_piece({end - pitch(), pitch()}, std::exchange(skipped, 0), out);
-      }
-    });
-  }
-
- private:
-  size_t pitch() const { return style_.width + 1; }
-
-  TensorContent elements_;
-  size_t element_width_;
-  uint64_t columns_;
-  CellStyle style_;
-  char separator_;
-  uint64_t size_;
-};
-
 }  // namespace
 
 ContentPtr make_number_table(Tensor tensor, char separator) {
@@ -111,7 +66,31 @@ ContentPtr make_number_table(Tensor tensor, char separator) {
   if (kind_of(tensor.dtype()) == DtypeKind::floating && tensor.dtype() != Dtype::f64) {
     tensor.convert_to(Dtype::f32);
   }
-  return std::make_shared<NumberTable>(tensor, separator);
+  const auto elements = std::make_shared<TensorContent>(tensor);
+  const size_t width = width_of(tensor.dtype());
+  const uint64_t columns = tensor.layout.rank() == 0 ? 1 : tensor.layout.axes().back().size();
+  const CellStyle style = style_for(tensor.dtype());
+  const size_t pitch = style.width + 1;
+  const std::optional<uint64_t> size = checked_multiply(tensor.layout.count(), pitch);
+  if (!size) fail(EFBIG, "the table's size overflows");
+
+  const auto read = [=](uint64_t offset, MutableBytes out) {
+    if (out.empty()) return;
+    uint64_t index = offset / pitch;
+    uint64_t skipped = offset % pitch;
+    const uint64_t count = divide_up(skipped + out.size(), pitch);
+    scan(*elements, index * width, count * width, [&](Bytes piece) {
+      for (size_t i = 0; i < piece.size(); i += width) {
+        // Printed after enough spaces, a number is right-aligned in the bytes that end with it.
+        std::array<char, 2 * longest_cell + 1> text;
+        text.fill(' ');
+        char* end = style.print(&piece[i], &text[longest_cell]);
+        *end++ = ++index % columns == 0 ? '\n' : separator;
+        out = copy_piece({end - pitch, pitch}, std::exchange(skipped, 0), out);
+      }
+    });
+  };
+  return make_content(*size, std::max(Cost::computed, elements->cost()), read);
 }
 
 }  // namespace stfs

@@ -1,5 +1,5 @@
-// Heat maps of tensors, and the PNG files that hold them. A file has a palette, and is stored
-// uncompressed so that its size is arithmetic.
+// Heat maps of tensors, their colours, and the PNG files that hold them. A file has a palette, and
+// is stored uncompressed so that its size is arithmetic.
 #pragma once
 
 #include <array>
@@ -30,5 +30,18 @@ std::string encode_png(const Picture& picture, const Palette& palette);
 // and green for NaN and infinity.
 uint64_t heat_map_size(const Tensor& tensor);
 std::string heat_map_png(Tensor tensor);
+
+// In both palettes NaN and infinity are green, and have the place after the darkest shade.
+inline constexpr uint8_t darkest_place = 254;
+inline constexpr uint8_t nonfinite_place = 255;
+
+// From blue through white, in the middle, to red.
+const Palette& signed_palette();
+
+// The place in `signed_palette` of a value from -1 to 1. A value beyond gets the darkest shade.
+uint8_t signed_place(double value);
+
+// From pale yellow through red to black.
+const Palette& magnitude_palette();
 
 }  // namespace stfs

@@ -12,117 +12,9 @@ namespace stfs {
 
 // Items are only ever destroyed after the lock is released, since an item may own others. So each
 // call that drops some declares a list for them before it takes the lock.
-class CacheBase::Store {
- public:
+struct CacheBase::Store {
   static Store& get() { return process_wide<Store>(); }
 
-  uint64_t used() {
-    const std::lock_guard lock(mutex_);
-    return used_;
-  }
-
-  bool reserve(uint64_t bytes) {
-    Entries dropped;
-    const std::lock_guard lock(mutex_);
-    if (!make_room(nullptr, nullptr, bytes, Need::ahead, dropped)) return false;
-    used_ += bytes;
-    return true;
-  }
-
-  // The child of a fork starts with an empty budget, and may still end its parent's reservations.
-  void release(uint64_t bytes) {
-    const std::lock_guard lock(mutex_);
-    used_ -= std::min(used_, bytes);
-  }
-
-  Untyped find(const CacheBase& cache, const CacheKey& key) {
-    std::unique_lock lock(mutex_);
-    return await(shelves_[&cache], key, lock);
-  }
-
-  bool has(const CacheBase& cache, const CacheKey& key, bool counts_unfinished) {
-    const std::lock_guard lock(mutex_);
-    const Index& index = shelves_[&cache].index;
-    const auto found = index.find(key);
-    return found != index.end() && (counts_unfinished || found->second->item);
-  }
-
-  Untyped at_or_before(const CacheBase& cache, const CacheKey& key) {
-    const std::lock_guard lock(mutex_);
-    Shelf& shelf = shelves_[&cache];
-    for (auto found = shelf.index.upper_bound(key);
-         found != shelf.index.begin() && (--found)->first.owner == key.owner;) {
-      if (found->second->item) return use(shelf, found->second);
-    }
-    return nullptr;
-  }
-
-  std::optional<uint64_t> number_after(const CacheBase& cache, const CacheKey& key) {
-    const std::lock_guard lock(mutex_);
-    const Index& index = shelves_[&cache].index;
-    const auto next = index.upper_bound(key);
-    if (next == index.end() || next->first.owner != key.owner) return std::nullopt;
-    return next->first.number;
-  }
-
-  Untyped make(const CacheBase& cache, const CacheKey& key, uint64_t bytes, Need need,
-               FunctionRef<Untyped(Untyped)> maker) {
-    Entries dropped;
-    std::unique_lock lock(mutex_);
-    Shelf& shelf = shelves_[&cache];
-    if (need == Need::ahead && shelf.index.contains(key)) return nullptr;
-    if (Untyped item = await(shelf, key, lock)) return item;
-    if (cache.expiry_ == Expiry::when_idle && !is_expiring_) {
-      expiry_.arm(recently);
-      is_expiring_ = true;
-    }
-
-    Untyped spare = need == Need::ahead ? take_spare(shelf, bytes, dropped) : nullptr;
-    const uint64_t cost = spare ? dropped.back().cost : bytes + bookkeeping + key.name.size();
-    const bool has_room = make_room(&cache, key.owner, cost, need, dropped);
-    if (!has_room && need == Need::ahead) return nullptr;
-    const Entries::iterator entry = add(shelf, key, has_room ? cost : 0);
-    lock.unlock();
-    dropped.clear();
-
-    Untyped item;
-    try {
-      item = maker(std::move(spare));
-    } catch (...) {
-      lock.lock();
-      drop(shelf, entry, dropped);
-      settled_.notify_all();
-      throw;
-    }
-    lock.lock();
-    entry->item = item;
-    use(shelf, entry);
-    if (!has_room) drop(shelf, entry, dropped);
-    settled_.notify_all();
-    return item;
-  }
-
-  void retire(const CacheBase& cache, const void* owner, uint64_t first, uint64_t last,
-              bool keeps_spares) {
-    Entries dropped;
-    const std::lock_guard lock(mutex_);
-    const auto found = shelves_.find(&cache);
-    if (found == shelves_.end()) return;
-    Shelf& shelf = found->second;
-    for (auto next = shelf.index.lower_bound({owner, first});
-         next != shelf.index.end() && next->first.owner == owner && next->first.number <= last;) {
-      const Entries::iterator entry = (next++)->second;
-      if (!entry->item) continue;
-      if (keeps_spares) {
-        shelf.index.erase(*std::exchange(entry->place, std::nullopt));
-        shelf.by_age.splice(shelf.by_age.begin(), shelf.by_age, entry);
-      } else {
-        drop(shelf, entry, dropped);
-      }
-    }
-  }
-
- private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds idle_time{1000};
   static constexpr std::chrono::milliseconds recently = idle_time / 4;
@@ -161,7 +53,7 @@ class CacheBase::Store {
       found = shelf.index.find(key);
       return found == shelf.index.end() || found->second->item;
     };
-    if (!is_settled()) Cancellation::wait(settled_, lock, is_settled);
+    if (!is_settled()) Cancellation::wait(settled, lock, is_settled);
     return found == shelf.index.end() ? nullptr : use(shelf, found->second);
   }
 
@@ -179,14 +71,14 @@ class CacheBase::Store {
     entry->cost = cost;
     shelf.by_age.splice(shelf.by_age.end(), fresh);
     shelf.used += cost;
-    used_ += cost;
+    used += cost;
     return entry;
   }
 
   void drop(Shelf& shelf, Entries::iterator entry, Entries& dropped) {
     if (entry->place) shelf.index.erase(*entry->place);
     shelf.used -= entry->cost;
-    used_ -= entry->cost;
+    used -= entry->cost;
     dropped.splice(dropped.end(), shelf.by_age, entry);
   }
 
@@ -212,16 +104,16 @@ class CacheBase::Store {
   bool make_room(const CacheBase* cache, const void* owner, uint64_t bytes, Need need,
                  Entries& dropped) {
     if (bytes > (cache != nullptr ? cache->share_ : memory_budget)) return false;
-    for (Shelf* own = cache != nullptr ? &shelves_[cache] : nullptr;
+    for (Shelf* own = cache != nullptr ? &shelves[cache] : nullptr;
          own != nullptr && own->used + bytes > cache->share_;) {
       const auto victim = first_to_go(*own, owner, need);
       if (victim == own->by_age.end()) return false;
       drop(*own, victim, dropped);
     }
-    while (used_ + bytes > memory_budget) {
+    while (used + bytes > memory_budget) {
       Shelf* oldest_shelf = nullptr;
       Entries::iterator oldest;
-      for (auto& [kind, shelf] : shelves_) {
+      for (auto& [kind, shelf] : shelves) {
         const auto victim = first_to_go(shelf, owner, need);
         if (victim == shelf.by_age.end()) continue;
         if (oldest_shelf == nullptr || victim->last_used < oldest->last_used)
@@ -235,10 +127,10 @@ class CacheBase::Store {
 
   void drop_idle_items() {
     Entries dropped;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(mutex);
     const Clock::time_point due = Clock::now() - idle_time;
     bool are_some_left = false;
-    for (auto& [cache, shelf] : shelves_) {
+    for (auto& [cache, shelf] : shelves) {
       if (cache->expiry_ == Expiry::never) continue;
       for (auto next = shelf.by_age.begin(); next != shelf.by_age.end();) {
         const auto entry = next++;
@@ -246,38 +138,123 @@ class CacheBase::Store {
       }
       are_some_left |= !shelf.by_age.empty();
     }
-    is_expiring_ = false;
-    try {
-      if (are_some_left) expiry_.arm(recently);
-      is_expiring_ = are_some_left;
-    } catch (const std::exception&) {
-      // The next item that is made arms the timer.
+    // If that fails, the next item that is made arms the timer.
+    is_expiring = are_some_left && expiry.try_to_arm(recently);
+  }
+
+  void retire(const CacheBase& cache, const void* owner, uint64_t first, uint64_t last,
+              bool keeps_spares) {
+    Entries dropped;
+    const std::lock_guard lock(mutex);
+    const auto found = shelves.find(&cache);
+    if (found == shelves.end()) return;
+    Shelf& shelf = found->second;
+    for (auto next = shelf.index.lower_bound({owner, first});
+         next != shelf.index.end() && next->first.owner == owner && next->first.number <= last;) {
+      const Entries::iterator entry = (next++)->second;
+      if (!entry->item) continue;
+      if (keeps_spares) {
+        shelf.index.erase(*std::exchange(entry->place, std::nullopt));
+        shelf.by_age.splice(shelf.by_age.begin(), shelf.by_age, entry);
+      } else {
+        drop(shelf, entry, dropped);
+      }
     }
   }
 
-  std::mutex mutex_;
-  std::condition_variable settled_;
-  std::map<const CacheBase*, Shelf> shelves_;
-  uint64_t used_ = 0;
-  bool is_expiring_ = false;
-  Timer expiry_{[this] { drop_idle_items(); }};
+  std::mutex mutex;
+  std::condition_variable settled;
+  std::map<const CacheBase*, Shelf> shelves;
+  uint64_t used = 0;
+  bool is_expiring = false;
+  Timer expiry{[this] { drop_idle_items(); }};
 };
 
-uint64_t budget_in_use() {
-  return CacheBase::Store::get().used();
-}
-
 std::optional<Reservation> Reservation::try_to_take(uint64_t bytes) {
-  if (!CacheBase::Store::get().reserve(bytes)) return std::nullopt;
+  CacheBase::Store& store = CacheBase::Store::get();
+  CacheBase::Store::Entries dropped;
+  const std::lock_guard lock(store.mutex);
+  if (!store.make_room(nullptr, nullptr, bytes, CacheBase::Need::ahead, dropped))
+    return std::nullopt;
+  store.used += bytes;
   return Reservation(bytes);
 }
 
+// The child of a fork starts with an empty budget, and may still end its parent's reservations.
 Reservation::~Reservation() {
-  if (bytes_ > 0) CacheBase::Store::get().release(bytes_);
+  if (bytes_ == 0) return;
+  CacheBase::Store& store = CacheBase::Store::get();
+  const std::lock_guard lock(store.mutex);
+  store.used -= std::min(store.used, bytes_);
+}
+
+CacheBase::Untyped CacheBase::find(const CacheKey& key) const {
+  Store& store = Store::get();
+  std::unique_lock lock(store.mutex);
+  return store.await(store.shelves[this], key, lock);
+}
+
+bool CacheBase::has(const CacheKey& key, bool counts_unfinished) const {
+  const std::lock_guard lock(Store::get().mutex);
+  const Store::Index& index = Store::get().shelves[this].index;
+  const auto found = index.find(key);
+  return found != index.end() && (counts_unfinished || found->second->item);
+}
+
+CacheBase::Untyped CacheBase::at_or_before(const CacheKey& key) const {
+  const std::lock_guard lock(Store::get().mutex);
+  Store::Shelf& shelf = Store::get().shelves[this];
+  for (auto found = shelf.index.upper_bound(key);
+       found != shelf.index.begin() && (--found)->first.owner == key.owner;) {
+    if (found->second->item) return Store::use(shelf, found->second);
+  }
+  return nullptr;
 }
 
 std::optional<uint64_t> CacheBase::number_after(const CacheKey& key) const {
-  return Store::get().number_after(*this, key);
+  const std::lock_guard lock(Store::get().mutex);
+  const Store::Index& index = Store::get().shelves[this].index;
+  const auto next = index.upper_bound(key);
+  if (next == index.end() || next->first.owner != key.owner) return std::nullopt;
+  return next->first.number;
+}
+
+CacheBase::Untyped CacheBase::make(const CacheKey& key, uint64_t bytes, Need need,
+                                   FunctionRef<Untyped(Untyped)> maker) const {
+  Store& store = Store::get();
+  Store::Entries dropped;
+  std::unique_lock lock(store.mutex);
+  Store::Shelf& shelf = store.shelves[this];
+  if (need == Need::ahead && shelf.index.contains(key)) return nullptr;
+  if (Untyped item = store.await(shelf, key, lock)) return item;
+  if (expiry_ == Expiry::when_idle && !store.is_expiring) {
+    store.expiry.arm(Store::recently);
+    store.is_expiring = true;
+  }
+
+  Untyped spare = need == Need::ahead ? store.take_spare(shelf, bytes, dropped) : nullptr;
+  const uint64_t cost = spare ? dropped.back().cost : bytes + Store::bookkeeping + key.name.size();
+  const bool has_room = store.make_room(this, key.owner, cost, need, dropped);
+  if (!has_room && need == Need::ahead) return nullptr;
+  const auto entry = store.add(shelf, key, has_room ? cost : 0);
+  lock.unlock();
+  dropped.clear();
+
+  Untyped item;
+  try {
+    item = maker(std::move(spare));
+  } catch (...) {
+    lock.lock();
+    store.drop(shelf, entry, dropped);
+    store.settled.notify_all();
+    throw;
+  }
+  lock.lock();
+  entry->item = item;
+  store.use(shelf, entry);
+  if (!has_room) store.drop(shelf, entry, dropped);
+  store.settled.notify_all();
+  return item;
 }
 
 void CacheBase::recycle(const void* owner, uint64_t first, uint64_t last) const noexcept {
@@ -286,23 +263,6 @@ void CacheBase::recycle(const void* owner, uint64_t first, uint64_t last) const 
 
 void CacheBase::forget(const void* owner) const noexcept {
   Store::get().retire(*this, owner, 0, UINT64_MAX, false);
-}
-
-CacheBase::Untyped CacheBase::find(const CacheKey& key) const {
-  return Store::get().find(*this, key);
-}
-
-CacheBase::Untyped CacheBase::at_or_before(const CacheKey& key) const {
-  return Store::get().at_or_before(*this, key);
-}
-
-CacheBase::Untyped CacheBase::make(const CacheKey& key, uint64_t bytes, Need need,
-                                   FunctionRef<Untyped(Untyped)> maker) const {
-  return Store::get().make(*this, key, bytes, need, maker);
-}
-
-bool CacheBase::has(const CacheKey& key, bool counts_unfinished) const {
-  return Store::get().has(*this, key, counts_unfinished);
 }
 
 }  // namespace stfs

@@ -15,20 +15,37 @@
 // Every call is safe from any thread.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <memory>
+#include <new>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
+#include "base/scope_guard.h"
 
 namespace stfs {
 
-inline constexpr uint64_t memory_budget = 256 * MiB;
+// A large buffer that goes back to the system when it ends. malloc might keep it.
+class Pages : Immovable {
+ public:
+  explicit Pages(size_t size) {
+    void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) throw std::bad_alloc();
+    bytes_ = {static_cast<std::byte*>(address), size};
+  }
+  ~Pages() { munmap(bytes_.data(), bytes_.size()); }
 
-// How much of the budget is in use.
-uint64_t budget_in_use();
+  MutableBytes bytes() const { return bytes_; }
+
+ private:
+  MutableBytes bytes_;
+};
+
+inline constexpr uint64_t memory_budget = 256 * MiB;
 
 // A part of the budget, for memory that is on its way into a cache.
 class Reservation {
@@ -84,8 +101,7 @@ class CacheBase {
 
  private:
   friend class Reservation;
-  friend uint64_t budget_in_use();
-  class Store;
+  struct Store;
 
   uint64_t share_;
   Expiry expiry_;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/scope_guard.h"
 
 namespace stfs {
 namespace {

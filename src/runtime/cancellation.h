@@ -15,18 +15,17 @@
 #include <mutex>
 
 #include "base/function_ref.h"
+#include "base/scope_guard.h"
 
 namespace stfs {
 
-class Cancellation {
+class Cancellation : Immovable {
  public:
   // While this lives, this thread's work is cancelled if `test` or an outer test says so. Helper
   // threads call `test` too.
   explicit Cancellation(std::function<bool()> test);
   // While this lives, `inherited` stands in for this thread's tests. With null, nothing cancels.
   explicit Cancellation(const Cancellation* inherited);
-  Cancellation(const Cancellation&) = delete;
-  Cancellation& operator=(const Cancellation&) = delete;
   ~Cancellation();
 
   static const Cancellation* current();

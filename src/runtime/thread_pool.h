@@ -9,10 +9,20 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstddef>
 #include <functional>
 #include <list>
+#include <optional>
+#include <string>
+
+#include "base/scope_guard.h"
 
 namespace stfs {
+
+// How much processor time a container gives this process.
+// In cores, rounded up: the tightest limit of the process's cgroups, version 1 or 2, and of those
+// above them. Nothing if there is none. `root` is put before /proc and /sys, for tests.
+std::optional<size_t> cpu_quota(const std::string& root = "");
 
 // The cores that this process may run on and has the quota for, up to the point where memory
 // bandwidth, not cores, limits our work.
@@ -26,11 +36,9 @@ enum class ThreadPool : uint8_t {
   background,  // The same at a low priority, which an ordinary user's thread can never raise again.
 };
 
-class Jobs {
+class Jobs : Immovable {
  public:
   Jobs(ThreadPool pool, size_t most_at_once) : pool_(pool), most_at_once_(most_at_once) {}
-  Jobs(const Jobs&) = delete;
-  Jobs& operator=(const Jobs&) = delete;
   ~Jobs() { cancel(); }
 
   // Jobs start in order. If this throws, the job will never run. The job itself must not throw.

@@ -57,6 +57,13 @@ void Timer::arm(std::chrono::steady_clock::duration delay) {
   process_wide<Schedule>().add(*this, delay);
 }
 
+bool Timer::try_to_arm(std::chrono::steady_clock::duration delay) noexcept try {
+  arm(delay);
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
 void Timer::stop() {
   process_wide<Schedule>().remove(*this);
   running_.cancel();

@@ -17,6 +17,9 @@ class Timer {
   // Runs the action once, after `delay`. If the timer is armed already, that time stands.
   void arm(std::chrono::steady_clock::duration delay);
 
+  // For callers that can do without: false if memory or threads are short.
+  bool try_to_arm(std::chrono::steady_clock::duration delay) noexcept;
+
   // Returns when the action is not running, and never will again.
   void stop();
 

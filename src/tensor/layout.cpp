@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "base/checked.h"
 #include "base/error.h"
 
 namespace stfs {

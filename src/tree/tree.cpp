@@ -10,8 +10,6 @@
 #include "catalog/edits.h"
 #include "catalog/load.h"
 #include "export/exports.h"
-#include "tree/generated/generated.h"
-#include "tree/views.h"
 
 namespace stfs {
 namespace {

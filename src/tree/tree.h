@@ -7,7 +7,7 @@
 #include "base/function_ref.h"
 #include "tree/attributes.h"
 #include "tree/generated/generated.h"
-#include "tree/view_table.h"
+#include "tree/views.h"
 #include "view/steps.h"
 
 namespace stfs {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/cache.h"
 #include "runtime/parallel.h"
 
 namespace stfs {
@@ -48,7 +47,7 @@ void Bands::read(uint64_t first, uint64_t count, std::byte* out) const {
     const uint64_t inside = first % band_length_;
     const uint64_t taken = std::min(count, band_length_ - inside);
     if (const BandPtr band =
-            taken < band_length_ ? band_for(first / band_length_, taken) : nullptr) {
+            taken < band_length_ ? band_for(first * width, taken * width, taken) : nullptr) {
       std::copy_n(band->bytes().data() + inside * width, taken * width, out);
     } else {
       elements_.read(layout_, first, taken, out);
@@ -60,21 +59,27 @@ void Bands::read(uint64_t first, uint64_t count, std::byte* out) const {
 }
 
 bool Bands::lend(uint64_t offset, size_t length, FunctionRef<void(Bytes)> borrow) const {
-  const uint64_t size = band_length_ * elements_.width();
+  const uint64_t size = band_size();
   if (!are_used() || offset % size + length > size) return false;
-  const BandPtr band = band_for(offset / size, 0);
+  const BandPtr band = band_for(offset, length, 0);
   if (band) borrow(band->bytes().subspan(offset % size, length));
   return band != nullptr;
 }
 
-// Null if `wanted` elements of the band are better read directly.
-Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
+// The band that holds this range of the output. Null if the range is better read directly, which
+// takes `wanted` elements.
+Bands::BandPtr Bands::band_for(uint64_t offset, uint64_t length, uint64_t wanted) const {
+  const uint64_t size = band_size();
+  const uint64_t number = offset / size;
+  std::unique_lock lock(mutex_);
+  // A reader who has come a whole row's way is trusted to go on.
+  const bool goes_on = readers_.follow(offset, length).before >= row_length_ * elements_.width();
+  lock.unlock();
   if (BandPtr band = bands.find({this, number})) return band;
-  if (!has_paid_for(number, wanted)) return nullptr;
+  if (!goes_on && !has_paid_for(number, wanted)) return nullptr;
   // A reader reuses the band that it has left behind. It keeps the last one, since requests arrive
   // a little out of order.
   if (number >= 2) bands.recycle(this, number - 2, number - 2);
-  const uint64_t size = band_length_ * elements_.width();
   const BandPtr made = bands.make_ahead({this, number}, size, [&](BandPtr band) {
     if (!band) {
       band = std::make_shared<Pages>(size);
@@ -90,9 +95,8 @@ Bands::BandPtr Bands::band_for(uint64_t number, uint64_t wanted) const {
 
 // Whether direct reads have cost as much as making the band would. A band takes one visit to the
 // storage for each element of a row; a piece of the band takes one for each of its elements, up to
-// that many. A reader who comes from the band before is trusted to go on.
+// that many.
 bool Bands::has_paid_for(uint64_t number, uint64_t wanted) const {
-  if (number > 0 && bands.is_begun({this, number - 1})) return true;
   const std::lock_guard lock(mutex_);
   Demand& demand = demands_[number % demands_.size()];
   if (demand.band != number) demand = {number};

@@ -19,17 +19,17 @@
 #include <mutex>
 
 #include "base/function_ref.h"
-#include "runtime/pages.h"
+#include "base/scope_guard.h"
+#include "runtime/cache.h"
+#include "runtime/sequential_readers.h"
 #include "view/elements.h"
 
 namespace stfs {
 
-class Bands {
+class Bands : Immovable {
  public:
   // Both arguments must outlive this object, and the layout must be simplified.
   Bands(const Elements& elements, const Layout& layout);
-  Bands(const Bands&) = delete;
-  Bands& operator=(const Bands&) = delete;
   ~Bands();
 
   // False for most layouts, whose neighbours in storage are neighbours in the output.
@@ -50,8 +50,9 @@ class Bands {
     uint64_t visits = 0;
   };
 
-  BandPtr band_for(uint64_t number, uint64_t wanted) const;
+  BandPtr band_for(uint64_t offset, uint64_t length, uint64_t wanted) const;
   bool has_paid_for(uint64_t number, uint64_t wanted) const;
+  uint64_t band_size() const { return band_length_ * elements_.width(); }
   void fill(uint64_t number, std::byte* out) const;
 
   const Elements& elements_;
@@ -59,6 +60,7 @@ class Bands {
   uint64_t row_length_ = 0;  // Both in elements.
   uint64_t band_length_ = 0;
   mutable std::mutex mutex_;
+  mutable SequentialReaders readers_{0, kernel_reordering};
   mutable std::array<Demand, 8> demands_;  // By band number, for readers in different places.
 };
 

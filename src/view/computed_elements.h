@@ -43,11 +43,6 @@ class ComputedElements : public Elements {
   std::vector<const Source*> sources_;
 };
 
-// The values of a tensor of a block type, decoded as they are read. The blocks start at byte
-// `origin` of `storage`, and their type must have a decoder. Each value is computed as F32, and
-// rounded once to `dtype`.
-ElementsPtr make_block_values(const Storage& storage, uint64_t origin, Dtype type, Dtype dtype);
-
 // Rounds a tensor's values to any real dtype, integers and 8-bit floats included. Each value is
 // rounded once, to nearest even. Only F16, BF16, F32 and F64 overflow to infinity. In any other
 // dtype a value that does not fit fails its read with EIO, since nothing can stand for it.

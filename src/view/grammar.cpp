@@ -1,8 +1,5 @@
 #include "view/grammar.h"
 
-#include <algorithm>
-#include <array>
-
 #include "base/error.h"
 #include "base/text.h"
 

@@ -90,8 +90,8 @@ void Runs::gather_tile(const Box& box, Read read, std::byte* out) const {
   gather_from_memory(unpacking, tile.data(), out);
 }
 
-void Runs::prefetch(const Box& box, bool is_remote, Hint hint) const {
-  if (is_remote) {
+void Runs::prefetch(const Box& box, const Source& source, Hint hint) const {
+  if (source.is_remote()) {
     const auto takes_one_request = [&](const Box& piece) {
       return is_dense(piece, cheap_remote_gap);
     };

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
+#include "io/source.h"
 #include "tensor/box.h"
 #include "tensor/dtype.h"
 
@@ -25,7 +26,7 @@ class Runs {
   void gather_from_memory(const Box& box, const std::byte* source, std::byte* out) const;
 
   // Passes on the ranges that are worth fetching ahead for this box.
-  void prefetch(const Box& box, bool is_remote, Hint hint) const;
+  void prefetch(const Box& box, const Source& source, Hint hint) const;
 
  private:
   struct ByteRange {

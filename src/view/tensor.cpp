@@ -1,7 +1,6 @@
 #include "view/tensor.h"
 
 #include "base/error.h"
-#include "io/source.h"
 
 namespace stfs {
 

@@ -39,14 +39,10 @@ bool shows_same_elements(const Entry& shown, const Entry& stored) {
          offset && offset == stored.tensor().source_offset();
 }
 
-std::string_view leaf_of(std::string_view name) {
-  return name.substr(name.rfind('.') + 1);
-}
-
 // The length of the prefix of a weight's tensors' names that a rename may replace.
 size_t shared_start(std::span<const Entry> stored, const quantised::StoredWeight& weight) {
   const std::string_view codes = stored[weight[0]].name();
-  const std::string_view leaf = leaf_of(codes);
+  const std::string_view leaf = after_last('.', codes);
   const size_t prefix = codes.size() - leaf.size();
   size_t length =
       prefix + (quantised::is_layers_own_weight(leaf) ? 0 : quantised::stem_of(leaf).size());
@@ -59,7 +55,7 @@ size_t shared_start(std::span<const Entry> stored, const quantised::StoredWeight
 
 // The name that `dequantize` gives to these codes.
 std::string decoded_name(std::string_view codes) {
-  const std::string_view leaf = leaf_of(codes);
+  const std::string_view leaf = after_last('.', codes);
   if (quantised::is_layers_own_weight(leaf))
     return std::string(codes.substr(0, codes.size() - leaf.size())) + "weight";
   const std::string_view stem = quantised::stem_of(codes);
@@ -80,25 +76,32 @@ class SettingsOfComponents {
  public:
   explicit SettingsOfComponents(const Catalog& catalog) : catalog_(catalog) {}
 
-  // Settings that cannot be read decode nothing, so no new name can change what they give.
+  // Damaged settings decode nothing, so no new name can change what they give. Settings that
+  // cannot be read for another reason, such as privacy, may say anything.
   bool treat_alike(const Entry& stored, const Entry& shown) {
     const Component& component = catalog_.components[stored.component()];
     if (stored.name() == shown.name() || component.needs_no_config) return true;
+    if (const auto unread = answers_.find(stored.component()); unread != answers_.end())
+      return unread->second;
     try {
-      const auto [place, is_new] = read_.try_emplace(stored.component());
-      if (is_new) place->second.emplace(catalog_, component, quantised::Purpose{.is_trial = true});
-      return !place->second ||
-             place->second->treats_alike(layer_of(stored.name()), layer_of(shown.name()));
-    } catch (const Damage&) {
-      return true;
-    } catch (const Error&) {
-      return false;
+      const quantised::Settings& settings =
+          read_
+              .try_emplace(stored.component(), catalog_, component,
+                           quantised::Purpose{.is_trial = true})
+              .first->second;
+      return settings.treats_alike(layer_of(stored.name()), layer_of(shown.name()));
+    } catch (const Error& error) {
+      const bool is_damage = dynamic_cast<const Damage*>(&error) != nullptr;
+      if (!read_.contains(stored.component())) answers_[stored.component()] = is_damage;
+      return is_damage;
     }
   }
 
  private:
   const Catalog& catalog_;
-  std::map<uint16_t, std::optional<quantised::Settings>> read_;
+  std::map<uint16_t, quantised::Settings> read_;
+  std::map<uint16_t, bool>
+      answers_;  // For every layer of a component whose settings cannot be read.
 };
 
 // The names of each quantised weight's helpers, under the full name of its codes.
@@ -245,7 +248,7 @@ void refuse_values_beside_codes(const Catalog& catalog, std::span<const Entry> a
 
 void refuse_codes_beside_values(const Catalog& catalog, const Entry* replaced, const Entry& patch) {
   if (!catalog.components[patch.component()].dequantised_to || is_block_type(patch.dtype())) return;
-  const std::string_view leaf = leaf_of(patch.name());
+  const std::string_view leaf = after_last('.', patch.name());
   const bool is_stored_form =
       replaced != nullptr
           ? !replaced->quantisation().empty() && quantised::may_be_codes(patch)

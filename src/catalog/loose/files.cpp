@@ -1,9 +1,7 @@
 #include "catalog/loose/files.h"
 
-#include <charconv>
 #include <set>
 
-#include "base/checked.h"
 #include "base/file_names.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -58,7 +56,7 @@ class Lister {
 ViewSpec view_that_was_copied(const LooseFile& file) {
   if (!file.attributes.contains("user.name")) return {};
   const std::string_view whole = file.attribute("user.name");
-  for (const std::string_view own : {whole, whole.substr(whole.rfind('.') + 1)}) {
+  for (const std::string_view own : {whole, after_last('.', whole)}) {
     const std::string start = file_name(own);
     if (file.name().starts_with(start) && is_view_suffix(file.name().substr(start.size())))
       return parse_view(file.name().substr(start.size()));
@@ -76,12 +74,10 @@ std::optional<Shape> parse_shape(std::string_view text) {
   if (text.empty()) return Shape();
   if (text.ends_with(',')) text.remove_suffix(1);
   Shape shape;
-  for (std::string_view item : split(text, ',')) {
-    item = trim(item);
-    uint64_t& length = shape.emplace_back();
-    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), length);
-    if (error != std::errc() || end != item.data() + item.size() || length > max_size)
-      return std::nullopt;
+  for (const std::string_view item : split(text, ',')) {
+    const std::optional<uint64_t> length = parse_size(trim(item));
+    if (!length) return std::nullopt;
+    shape.push_back(*length);
   }
   return shape;
 }

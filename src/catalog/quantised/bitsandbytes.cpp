@@ -1,8 +1,8 @@
 // LLM.int8, NF4 and FP4, as bitsandbytes saves them.
 #include "base/checked.h"
 #include "base/text.h"
-#include "catalog/quantised/methods.h"
-#include "catalog/quantised/operands.h"
+#include "catalog/quantised/schemes.h"
+#include "catalog/quantised/settings.h"
 
 namespace stfs::quantised {
 namespace {

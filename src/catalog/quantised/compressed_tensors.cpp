@@ -1,7 +1,7 @@
 // The formats of the compressed-tensors library, which llm-compressor writes.
 #include "base/checked.h"
 #include "base/text.h"
-#include "catalog/quantised/operands.h"
+#include "catalog/quantised/schemes.h"
 #include "tensor/kernels/convert.h"
 
 namespace stfs::quantised {

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "catalog/quantised/plan.h"
-#include "catalog/quantised/real_values.h"
 #include "catalog/quantised/stored_weights.h"
 
 namespace stfs {
@@ -12,7 +11,7 @@ namespace quantised {
 namespace {
 
 Tensor tensor_of(const Recipe& recipe, const Shape& shape, bool is_transposed) {
-  Tensor tensor{std::make_shared<RealValues>(recipe), Layout::row_major(shape)};
+  Tensor tensor{real_values_of(recipe), Layout::row_major(shape)};
   if (is_transposed) tensor.layout.swap_last_axes();
   return tensor;
 }

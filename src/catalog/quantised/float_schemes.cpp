@@ -1,7 +1,7 @@
 // FP8, MXFP4 and NVFP4, as DeepSeek, Mistral, OpenAI, NVIDIA and ComfyUI save them.
 #include "base/text.h"
-#include "catalog/quantised/methods.h"
-#include "catalog/quantised/operands.h"
+#include "catalog/quantised/schemes.h"
+#include "catalog/quantised/settings.h"
 
 namespace stfs::quantised {
 namespace {

@@ -29,7 +29,7 @@ bool may_be_codes(const Entry& entry) {
       kind_of(dtype) == DtypeKind::complex) {
     return false;
   }
-  const std::string_view leaf = entry.name().substr(entry.name().rfind('.') + 1);
+  const std::string_view leaf = after_last('.', entry.name());
   // I64 and BOOL are left to indexes and masks, unless the name says otherwise.
   if (bits_of(dtype) > 32 || dtype == Dtype::boolean) return leaf.ends_with("weight");
   return !is_index_or_mask(leaf);

@@ -1,7 +1,7 @@
 // GPTQ, AWQ, MLX, and PyTorch's own quantised tensors.
 #include "base/checked.h"
 #include "base/text.h"
-#include "catalog/quantised/operands.h"
+#include "catalog/quantised/schemes.h"
 #include "catalog/quantised/stored_weights.h"
 
 namespace stfs::quantised {

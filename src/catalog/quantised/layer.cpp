@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "base/text.h"
 #include "catalog/quantised/helper_names.h"
 #include "view/tensor_content.h"
 

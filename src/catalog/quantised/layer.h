@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hash_index.h"
+#include "base/text.h"
 #include "catalog/entry.h"
 #include "catalog/ledger.h"
 
@@ -23,7 +24,7 @@ class Layer {
 
   std::string_view prefix() const { return prefix_; }
   std::string_view name() const { return prefix_.substr(0, prefix_.size() - 1); }
-  std::string_view last_word() const { return name().substr(name().rfind('.') + 1); }
+  std::string_view last_word() const { return after_last('.', name()); }
   const Ledger<const Entry*>& ledger() const { return ledger_; }
   std::span<const Member> members() const { return ledger_.lines(); }
 

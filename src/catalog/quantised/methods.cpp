@@ -1,4 +1,4 @@
-#include "catalog/quantised/methods.h"
+#include "catalog/quantised/settings.h"
 
 #include <array>
 

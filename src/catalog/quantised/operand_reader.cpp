@@ -1,4 +1,4 @@
-#include "catalog/quantised/tile_decoder.h"
+#include "catalog/quantised/operand_reader.h"
 
 #include <numeric>
 

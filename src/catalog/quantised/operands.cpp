@@ -1,4 +1,4 @@
-#include "catalog/quantised/operands.h"
+#include "catalog/quantised/schemes.h"
 
 #include "base/checked.h"
 #include "base/text.h"

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "catalog/quantised/operands.h"
 #include "catalog/quantised/stored_weights.h"
 #include "format/pytorch/torch_dtype.h"
 
@@ -277,7 +276,7 @@ class Planner {
 std::string find_scales_left_out(const Catalog& catalog, const Component& component) {
   const std::span<const WeightFile> files = catalog.files_of(component);
   if (files.size() != 1 || !files[0].source->path().ends_with("fp8.pt")) return "";
-  std::string name = files[0].source->path().substr(files[0].source->path().rfind('/') + 1);
+  std::string name(after_last('/', files[0].source->path()));
   name.insert(name.rfind('.'), "_map");
   if (!component.folder->has(name)) return "";
   return fmt::format("{}: cannot dequantise: its scales are in {}, a layout that is not known here",

@@ -67,4 +67,7 @@ struct Recipe {
   const Entry* row_divisors = nullptr;  // One for each row, in place of `divisor`.
 };
 
+// The values that a recipe gives, as F32.
+ElementsPtr real_values_of(const Recipe& recipe);
+
 }  // namespace stfs::quantised

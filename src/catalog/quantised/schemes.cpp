@@ -1,7 +1,6 @@
 #include "catalog/quantised/schemes.h"
 
 #include "base/text.h"
-#include "catalog/quantised/operands.h"
 #include "catalog/quantised/stored_weights.h"
 
 namespace stfs::quantised {
@@ -13,9 +12,8 @@ Weight unknown_codes(const Site& site) {
   if (const std::string_view writer = foreign_writer_of(site.leaf); !writer.empty())
     fail_damaged("it holds the codes of {}, a method that is not known here", writer);
   const std::vector<const Entry*> helpers = helpers_of(site.layers, site.layer, site.leaf);
-  const auto scale = std::ranges::find_if(helpers, [&](const Entry* helper) {
-    return is_like_scale(helper->name().substr(helper->name().rfind('.') + 1));
-  });
+  const auto scale = std::ranges::find_if(
+      helpers, [&](const Entry* helper) { return is_like_scale(after_last('.', helper->name())); });
   if (helpers.empty()) fail_damaged("it is {}, and has no scales of a known scheme", dtype);
   const Entry& helper = *(scale != helpers.end() ? *scale : helpers[0]);
   const bool is_elsewhere = &helper.source() != &site.codes.source();

@@ -3,12 +3,35 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "catalog/catalog.h"
-#include "catalog/quantised/targets.h"
 #include "json/document.h"
 
 namespace stfs::quantised {
+
+// Finds a layer's entry among the `config_groups` of compressed-tensors.
+class Targets {
+ public:
+  Targets() = default;
+  // Fails with Damage, naming `path`, if a target is not a regular expression.
+  Targets(json::Node groups, const std::string& path);
+
+  // The group that has the layer's exact name, or else a `re:` that matches the start of the name,
+  // or else the layer's class. It does not exist if there is no such group.
+  json::Node find_group(std::string_view layer) const;
+
+  // The same, but fails with Damage if there is none.
+  json::Node group_of(std::string_view layer) const;
+
+ private:
+  class Pattern;
+
+  std::vector<json::Node> all_;
+  std::map<std::string_view, json::Node> by_name_;
+  // compressed-tensors tries the patterns in the order of their text.
+  std::map<std::string_view, std::pair<std::shared_ptr<const Pattern>, json::Node>> by_pattern_;
+};
 
 // The files beside config.json that only describe a quantisation.
 inline constexpr std::array<std::string_view, 5> settings_files = {
@@ -70,5 +93,19 @@ struct Settings {
   Targets targets;
   std::map<std::pair<const Source*, std::string_view>, const TorchQuantisation*> torch_tensors;
 };
+
+// In methods.cpp: the methods that a config may name, and the settings that each may have. Any
+// other setting could change what the codes mean, so it is refused.
+
+// The method that a config names, in lower case. Failing that, `implied`, which follows from where
+// the config lies; and failing that, the method that its keys suggest. Empty if nothing tells.
+std::string method_of(json::Node config, std::string_view implied);
+
+// Describes what is not understood, as in "the method 'hqq'". Empty if all of it is.
+std::string find_unknown_in_config(json::Node config, std::string_view method);
+
+// These fail with Damage on an unknown setting, in the JSON that describes one weight.
+void check_comfyui_layer(json::Node layer);
+void check_bitsandbytes_state(json::Node state);
 
 }  // namespace stfs::quantised

@@ -78,7 +78,7 @@ void Verifier::add_what_is_read(const Catalog& catalog) {
 // An extra such as spk_dict.pt is a zip too.
 void Verifier::add_side_file(const Source& source) {
   add_file(source);
-  const std::string name = source.path().substr(source.path().rfind('/') + 1);
+  const std::string name(after_last('/', source.path()));
   if (!as_weight_file({name}, "") || source.size() < 4 || source.read_string(0, 4) != "PK\3\4")
     return;
   try {

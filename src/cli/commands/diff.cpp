@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/diff/comparison.h"
-#include "cli/diff/hints.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
 #include "json/writer.h"

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "catalog/load.h"
 #include "cli/terminal/progress_bar.h"
-#include "measure/extreme_positions.h"
 #include "measure/numbers.h"
 #include "measure/passes.h"
 #include "measure/survey.h"

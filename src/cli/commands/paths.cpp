@@ -1,15 +1,67 @@
 #include "cli/commands/paths.h"
 
 #include <algorithm>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "base/unicode.h"
+#include "cli/commands/commands.h"
+#include "io/remote/hub/local_cache.h"
 #include "view/grammar.h"
-#include "view/respelling.h"
 
 namespace stfs {
 namespace {
+
+std::vector<std::string> words_like(std::string_view typed) {
+  if (typed.starts_with('[') || is_view_suffix(typed)) return {std::string(typed)};
+  std::vector<std::string_view> known(step_words.begin(), step_words.end());
+  known.insert(known.end(), format_words.begin(), format_words.end());
+  known.insert(known.end(),
+               {".fp16", ".fp32", ".fp64", ".float16", ".float32", ".float64", ".bfloat16"});
+  NearestNames nearest(typed.substr(1));
+  for (const std::string_view word : known) {
+    if (std::ranges::is_permutation(word, typed)) return {std::string(word)};
+    // Any single letter is one edit from T, so short words get no suggestion, other than ".t".
+    if (typed.size() > 2 || typed == ".t") nearest.offer(std::string(word.substr(1)));
+  }
+  std::vector<std::string> words = nearest.names();
+  for (std::string& word : words) word.insert(word.begin(), '.');
+  return words;
+}
+
+int place_in_order(const std::string& word) {
+  if (std::ranges::find(format_words, word) != format_words.end()) return 2;
+  return word == ".be" ? 1 : 0;
+}
+
+// What a mistyped view may have been meant to be.
+// Valid suffixes with the nearest words, and with the format last. No suggestion leaves a word out,
+// so ".npy.f23" gives ".f32.npy", and ".f8.npy" gives nothing. A valid suffix gives itself.
+std::vector<std::string> respell_view(std::string_view suffix) {
+  constexpr size_t most_spellings = 3;
+  std::vector<std::vector<std::string>> spellings(1);
+  while (!suffix.empty() && !spellings.empty()) {
+    const size_t end = suffix[0] == '[' ? std::min(suffix.find(']'), suffix.size() - 1) + 1
+                                        : std::min(suffix.find_first_of(".[", 1), suffix.size());
+    std::vector<std::vector<std::string>> longer;
+    for (const std::string& word : words_like(suffix.substr(0, end))) {
+      for (size_t i = 0; i < spellings.size() && longer.size() < most_spellings; ++i)
+        longer.emplace_back(spellings[i]).push_back(word);
+    }
+    spellings = std::move(longer);
+    suffix.remove_prefix(end);
+  }
+  std::vector<std::string> suffixes;
+  for (std::vector<std::string>& words : spellings) {
+    std::ranges::stable_sort(words, {}, place_in_order);
+    std::string joined;
+    for (const std::string& word : words) joined += word;
+    if (is_view_suffix(joined)) suffixes.push_back(std::move(joined));
+  }
+  return suffixes;
+}
 
 constexpr std::string_view slices_prefix = ".slices/";
 
@@ -56,7 +108,7 @@ std::vector<std::string> nearest_views(const Tree& tree, std::string_view path) 
     const std::string_view typed = path.substr(0, end);
     for (const std::string& tensor : nearest_tensors(tree, typed)) {
       if (std::ranges::count(tensor, '.') < std::ranges::count(typed, '.') &&
-          !tensor.ends_with(typed.substr(typed.rfind('.') + 1))) {
+          !tensor.ends_with(after_last('.', typed))) {
         continue;
       }
       for (const std::string& suffix : suffixes) paths.push_back(tensor + suffix);
@@ -64,6 +116,15 @@ std::vector<std::string> nearest_views(const Tree& tree, std::string_view path) 
   }
   paths.resize(std::min(paths.size(), most_named));
   return paths;
+}
+
+int offer(const Streams& streams, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    // A shell would show an unprintable word as it is, and once escaped the word
+    // would name nothing.
+    if (printable(word) == word) streams.out.write(word + '\n');
+  }
+  return status_fine;
 }
 
 }  // namespace
@@ -132,6 +193,16 @@ std::vector<std::string> nearest_paths(const Tree& tree, std::string_view path) 
   // If the tensor's name is right, it is the view that is wrong.
   if (std::ranges::find(paths, path) != paths.end()) paths.clear();
   return paths;
+}
+
+int run_complete(const Streams& streams, const Operand& model, std::string_view start) {
+  const Tree tree(model.source, model.options());
+  offer(streams, paths_starting_with(tree, start));
+  return offer(streams, views_starting_with(tree, start));
+}
+
+int run_list_cached(const Streams& streams) {
+  return offer(streams, cached_hub_models());
 }
 
 }  // namespace stfs

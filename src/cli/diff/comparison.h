@@ -1,8 +1,10 @@
-// What `diff` finds. Tensors are paired by component and name, whatever files they lie in.
+// What `diff` finds, and the sentences that help to read it. Tensors are paired by component and
+// name, whatever files they lie in.
 #pragma once
 
 #include <deque>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "measure/differing_lines.h"
@@ -57,5 +59,13 @@ struct Comparison {
 
 // Reads both models, and shows its progress on `progress_fd`.
 Comparison compare(const Model& a, const Model& b, int progress_fd);
+
+// Says in a few words where two tensors differ, such as "rows 5, 17 and 99", "B is about A times 2"
+// or "73% in row 100". Empty if the differences are all over.
+std::string where_of(const Distance& distance, const Entry& entry);
+
+// If two models' names differ only by a prefix, such as "transformer.": a sentence with the options
+// that would pair the tensors up. Otherwise empty.
+std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
 
 }  // namespace stfs

@@ -1,6 +1,7 @@
-#include "cli/diff/hints.h"
+#include "cli/diff/comparison.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <unordered_set>
@@ -19,9 +20,7 @@ std::string describe_lines(const LineSummary& lines, uint64_t length, std::strin
       return "";
     return fmt::format("{:.0f}% in {} {}", 100 * lines.heaviest_share, noun, lines.heaviest);
   }
-  std::string list;
-  for (const uint64_t line : lines.first_few())
-    list += fmt::format("{}{}", list.empty() ? "" : ", ", line);
+  const std::string list = fmt::format("{}", fmt::join(lines.first_few(), ", "));
   if (lines.count == lines.first_few().size())
     return fmt::format("only {}{} {}", noun, lines.count > 1 ? "s" : "", list);
   return fmt::format("{} of {} ({}, ...)", lines.count, plural(length, noun), list);

@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "base/text.h"
-#include "cli/terminal/terminal.h"
+#include "cli/terminal/output.h"
 
 namespace stfs {
 namespace {

@@ -7,17 +7,17 @@
 #include <mutex>
 #include <string>
 
+#include "base/scope_guard.h"
+
 namespace stfs {
 
 // "[=====     ]  50%  1.0 GiB of 2.0 GiB  3.2 GiB/s  0:01 left", in at most `width` columns.
 std::string progress_line(uint64_t done, uint64_t total, double seconds, size_t width);
 
-class ProgressBar {
+class ProgressBar : Immovable {
  public:
   // `fd` is borrowed.
   ProgressBar(int fd, uint64_t total_bytes);
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
   void advance(uint64_t bytes);  // From any thread.

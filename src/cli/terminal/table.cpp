@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/terminal/abbreviator.h"
+#include "cli/terminal/name_parts.h"
 
 namespace stfs {
 namespace {

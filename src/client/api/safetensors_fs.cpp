@@ -2,8 +2,7 @@
 #include <climits>
 
 #include "client/cuda/copy.h"
-#include "client/mounted_folder.h"
-#include "client/source_folder.h"
+#include "client/folders.h"
 #include "gpu/cuda/driver.h"
 #include "runtime/cancellation.h"
 

@@ -1,9 +1,41 @@
-// The `gpu-check` command: it writes a checkpoint, serves it, and copies it to a GPU in every way.
+// The `gpu-check` command: it writes a checkpoint, serves it, copies it to a GPU in every way, and
+// shows what it found.
 #pragma once
 
-#include "client/gpu_check/findings.h"
+#include <cstdint>
+#include <string>
+#include <vector>
 
 namespace stfs::gpu_check {
+
+struct Trial {
+  enum class Verdict { right, wrong, unavailable };
+
+  std::string name;
+  Verdict verdict;
+  std::string detail;
+};
+
+struct Timing {
+  std::string name;
+  double gigabytes_per_second;
+};
+
+struct Findings {
+  std::string device;
+  std::string uuid;
+  std::string driver;
+  std::string why_not_mounted;  // Empty if the requests went through a real mount.
+  std::vector<Trial> trials;
+  uint64_t timed_bytes = 0;
+  std::vector<Timing> timings;
+  std::string obstacle;  // What kept the check from running, or from finishing.
+
+  // 0: all was right. 1: something was wrong. 2: nothing was wrong, but not all could run.
+  int status() const;
+  std::string to_text() const;
+  std::string to_json() const;
+};
 
 struct Settings {
   int device = 0;

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "base/child_process.h"
-#include "client/source_folder.h"
-#include "gpu/worker/channel.h"
+#include "client/folders.h"
+#include "gpu/worker/protocol.h"
 
 namespace stfs::gpu_check {
 

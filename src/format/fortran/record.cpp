@@ -9,6 +9,7 @@
 namespace stfs {
 namespace {
 
+constexpr uint64_t marker_size = sizeof(int32_t);
 constexpr size_t most_subrecords = 65'536;
 
 // The data without the markers between its subrecords.

@@ -9,8 +9,6 @@
 
 namespace stfs {
 
-inline constexpr uint64_t marker_size = sizeof(int32_t);
-
 // Where the data of a record lies.
 struct RecordData {
   const Storage* storage;  // The file keeps it.

@@ -1,6 +1,6 @@
 #include "format/npy/npy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/checked.h"
 #include "content/joined.h"
@@ -22,9 +22,7 @@ std::string type_string(Dtype dtype) {
 }
 
 std::string python_tuple(const Shape& shape) {
-  std::string items;
-  for (const uint64_t length : shape) items += (items.empty() ? "" : ", ") + std::to_string(length);
-  return fmt::format("({}{})", items, shape.size() == 1 ? "," : "");
+  return fmt::format("({}{})", fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
 }
 
 std::string header_for(const Tensor& tensor) {

@@ -1,7 +1,5 @@
 #include "format/tar/reader.h"
 
-#include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/checked.h"
@@ -27,18 +25,11 @@ std::string_view until_zero(std::string_view text) {
   return text.substr(0, text.find('\0'));
 }
 
-std::optional<uint64_t> parse_number(std::string_view digits, int base) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
-  if (error != std::errc() || end != digits.end() || number > max_size) return std::nullopt;
-  return number;
-}
-
 // Octal, or big-endian binary after a marker, as GNU writes sizes of 8 GiB and more.
 std::optional<uint64_t> number_in(std::string_view header, Field field) {
   const std::string_view text = header.substr(field.offset, field.length);
-  if (text[0] == '\x80') return parse_number(to_hex(text.substr(1)), 16);
-  return parse_number(trim(until_zero(text)), 8);
+  if (text[0] == '\x80') return parse_size(to_hex(text.substr(1)), 16);
+  return parse_size(trim(until_zero(text)), 8);
 }
 
 bool has_right_checksum(std::string header) {
@@ -58,7 +49,7 @@ struct Overrides {
   bool read_pax(std::string_view records) {
     while (!records.empty()) {
       const size_t space = records.find(' ');
-      const std::optional<uint64_t> length = parse_number(records.substr(0, space), 10);
+      const std::optional<uint64_t> length = parse_size(records.substr(0, space));
       if (space == records.npos || !length || *length < space + 2 || *length > records.size()) {
         return false;
       }
@@ -66,7 +57,7 @@ struct Overrides {
       records.remove_prefix(*length);
       if (record.starts_with("path=")) name = record.substr(5);
       if (!record.starts_with("size=")) continue;
-      size = parse_number(record.substr(5), 10);
+      size = parse_size(record.substr(5));
       if (!size) return false;
     }
     return true;

@@ -8,7 +8,6 @@
 
 #include "gpu/cuda/resources.h"
 #include "gpu/pump.h"
-#include "gpu/ring.h"
 
 namespace stfs::gpu {
 

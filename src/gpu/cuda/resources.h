@@ -3,18 +3,17 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/scope_guard.h"
 #include "gpu/cuda/driver.h"
 
 namespace stfs::gpu {
 
 // The context that the CUDA runtime, and so nearly every library, uses on a device.
-class PrimaryContext {
+class PrimaryContext : Immovable {
  public:
   explicit PrimaryContext(const Device& device) : device_(device.get()) {
     driver().context_retain(&context_, device_);
   }
-  PrimaryContext(const PrimaryContext&) = delete;
-  PrimaryContext& operator=(const PrimaryContext&) = delete;
   ~PrimaryContext() { driver().context_release.attempt(device_); }
 
   CUcontext get() const { return context_; }
@@ -25,11 +24,9 @@ class PrimaryContext {
 };
 
 // Makes a context current on this thread, and restores the previous one at the end.
-class ContextScope {
+class ContextScope : Immovable {
  public:
   explicit ContextScope(CUcontext context) { driver().context_push(context); }
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope() {
     CUcontext popped = nullptr;
     driver().context_pop.attempt(&popped);
@@ -38,11 +35,9 @@ class ContextScope {
 
 // A stream that does not wait for the default one. The destructor waits for queued work, so declare
 // the stream after the memory that the work uses.
-class Stream {
+class Stream : Immovable {
  public:
   Stream() { driver().stream_create(&stream_, CU_STREAM_NON_BLOCKING); }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
   ~Stream() {
     driver().stream_wait.attempt(stream_);
     driver().stream_destroy.attempt(stream_);
@@ -56,11 +51,9 @@ class Stream {
 };
 
 // Waiting for an event sleeps rather than spins: the threads that fill the ring need the cores.
-class Event {
+class Event : Immovable {
  public:
   Event() { driver().event_create(&event_, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC); }
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
   ~Event() { driver().event_destroy.attempt(event_); }
 
   void record(const Stream& stream) const { driver().event_record(event_, stream.get()); }
@@ -71,7 +64,7 @@ class Event {
 };
 
 // Pinning is optional for a driver, and sandboxes and limits on locked memory refuse it too.
-class Pinned {
+class Pinned : Immovable {
  public:
   explicit Pinned(MutableBytes bytes) {
     switch (const CUresult result = driver().pin.attempt(bytes.data(), bytes.size(), 0)) {
@@ -84,8 +77,6 @@ class Pinned {
     }
     start_ = bytes.data();
   }
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
   ~Pinned() {
     if (start_ != nullptr) driver().unpin.attempt(start_);
   }
@@ -96,13 +87,11 @@ class Pinned {
   void* start_ = nullptr;
 };
 
-class DeviceMemory {
+class DeviceMemory : Immovable {
  public:
   // Takes over an allocation.
   DeviceMemory(CUdeviceptr address, size_t size) : address_(address), size_(size) {}
   explicit DeviceMemory(size_t size) : size_(size) { driver().allocate(&address_, size); }
-  DeviceMemory(const DeviceMemory&) = delete;
-  DeviceMemory& operator=(const DeviceMemory&) = delete;
   ~DeviceMemory() { driver().free.attempt(address_); }
 
   CUdeviceptr address() const { return address_; }

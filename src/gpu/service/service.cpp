@@ -1,6 +1,140 @@
 #include "gpu/service/service.h"
 
+#include "base/scope_guard.h"
+#include "runtime/cancellation.h"
+
 namespace stfs::gpu {
+namespace {
+
+Failure shutdown_failure() {
+  return {ESHUTDOWN, "the mount is being unmounted"};
+}
+
+}  // namespace
+
+WorkerPool::Key WorkerPool::key_of(const Assignment& assignment) {
+  return {std::to_array(assignment.gpu.bytes), assignment.uid};
+}
+
+void WorkerPool::with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use) {
+  Lanes taken;
+  GpuState& state = wait_for_turn(key_of(assignment));
+  const ScopeGuard on_return([&] { give_back(state, taken); });
+  take_lane(state, assignment, taken);
+  use(taken.front());
+}
+
+WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key) {
+  std::unique_lock lock(mutex_);
+  idle_timer_.arm(options_.idle);
+  GpuState& state = states_[key];
+  const auto place = state.waiting.insert(state.waiting.end(), std::this_thread::get_id());
+  const ScopeGuard leave_the_queue([&] {
+    state.waiting.erase(place);
+    changed_.notify_all();
+  });
+  Cancellation::wait(changed_, lock, [&] {
+    return is_closed_ || (place == state.waiting.begin() && state.busy < most_lanes);
+  });
+  if (is_closed_) throw shutdown_failure();
+  ++state.busy;
+  return state;
+}
+
+void WorkerPool::take_lane(GpuState& state, const Assignment& assignment, Lanes& taken) {
+  Lanes of_dead_worker;
+  std::shared_ptr<WorkerProcess> dead_worker;
+  std::shared_ptr<WorkerProcess> worker;
+  {
+    const std::lock_guard lock(mutex_);
+    if (is_closed_) throw shutdown_failure();
+    worker = state.worker.lock();
+    if (!worker || !worker->is_running()) {
+      of_dead_worker.swap(state.idle);
+      dead_worker = std::exchange(worker, nullptr);
+      state.worker = worker = std::make_shared<WorkerProcess>(worker_command_, assignment);
+    }
+    if (!state.idle.empty()) return taken.splice(taken.end(), state.idle, state.idle.begin());
+  }
+  taken.emplace_back(std::move(worker), options_.timeout);
+  const std::lock_guard lock(mutex_);
+  state.device = taken.front().device();
+}
+
+void WorkerPool::give_back(GpuState& state, Lanes& taken) {
+  const std::lock_guard lock(mutex_);
+  if (!taken.empty() && taken.front().worker().is_running()) {
+    state.idle.splice(state.idle.begin(), taken);
+  }
+  --state.busy;
+  state.last_used = Clock::now();
+  if (!state.waiting.empty()) changed_.notify_all();
+}
+
+void WorkerPool::report(const Assignment& assignment, stfs_gpu_device& device) {
+  std::shared_ptr<WorkerProcess> worker;
+  const std::lock_guard lock(mutex_);
+  const auto found = states_.find(key_of(assignment));
+  if (found == states_.end()) return;
+  const GpuState& state = found->second;
+  device.requests = state.requests();
+  worker = state.worker.lock();
+  if (!worker || !worker->is_running()) return;
+  device.is_running = 1;
+  device.driver_version = state.device.driver_version;
+  device.pinned_bytes = state.device.pins_rings * (state.idle.size() + state.busy) *
+                        Ring::usual_slot_count() * Ring::slot_size;
+  set_field(device.name, field_text(state.device.name));
+}
+
+void WorkerPool::release(const Assignment& assignment) {
+  Lanes ending;
+  const std::lock_guard lock(mutex_);
+  const auto found = states_.find(key_of(assignment));
+  if (found == states_.end()) return;
+  if (const size_t requests = found->second.requests(); requests > 0) {
+    fail(EBUSY, "the GPU worker still has {} of your requests", requests);
+  }
+  ending.swap(found->second.idle);
+  states_.erase(found);
+}
+
+void WorkerPool::close() {
+  Lanes ending;
+  std::vector<std::shared_ptr<WorkerProcess>> in_use;
+  {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    for (auto& [key, state] : states_) {
+      ending.splice(ending.end(), state.idle);
+      if (auto worker = state.busy > 0 ? state.worker.lock() : nullptr) {
+        in_use.push_back(std::move(worker));
+      }
+    }
+    changed_.notify_all();
+  }
+  // Workers might be stuck in the driver, and an unmount should not wait to find out.
+  for (const auto& worker : in_use) worker->abandon(shutdown_failure());
+}
+
+void WorkerPool::end_idle_workers() noexcept {
+  Lanes ending;
+  const std::lock_guard lock(mutex_);
+  // A worker that is busy now cannot reach the idle limit any sooner than this.
+  Clock::duration next = options_.idle;
+  for (auto entry = states_.begin(); entry != states_.end();) {
+    GpuState& state = entry->second;
+    const Clock::duration left = state.last_used + options_.idle - Clock::now();
+    if (state.requests() == 0 && left.count() <= 0) {
+      ending.splice(ending.end(), state.idle);
+      entry = states_.erase(entry);
+    } else {
+      if (state.requests() == 0) next = std::min(next, left);
+      ++entry;
+    }
+  }
+  if (!states_.empty()) idle_timer_.try_to_arm(next);  // Or else the next request arms it.
+}
 
 Request Service::accept(const Caller& caller, Inode inode, unsigned command, Bytes input) const {
   // First, so that not even the choice of an error tells others anything. INFO needs no check:

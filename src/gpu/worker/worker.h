@@ -2,8 +2,7 @@
 // hundreds of MiB, so the daemon keeps both in a process that it can end.
 #pragma once
 
-#include "gpu/ring.h"
-#include "gpu/worker/channel.h"
+#include "gpu/pump.h"
 #include "gpu/worker/protocol.h"
 
 namespace stfs::gpu {

@@ -16,7 +16,6 @@
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/hash_index.h"
-#include "base/text.h"
 
 namespace stfs {
 namespace {

@@ -5,9 +5,7 @@
 
 #include "base/checked.h"
 #include "base/hash_index.h"
-#include "base/scope_guard.h"
 #include "runtime/cancellation.h"
-#include "runtime/pages.h"
 #include "runtime/process_wide.h"
 #include "runtime/thread_pool.h"
 

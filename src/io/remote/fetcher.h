@@ -16,13 +16,14 @@
 #include <deque>
 #include <map>
 
+#include "base/scope_guard.h"
 #include "io/remote/block_cache.h"
 #include "io/remote/http/ranges.h"
 #include "runtime/cache.h"
 
 namespace stfs {
 
-class Fetcher {
+class Fetcher : Immovable {
  public:
   static constexpr uint64_t largest_extent = 4 * MiB;
   // A first read gets this much, which holds most headers whole.
@@ -31,8 +32,6 @@ class Fetcher {
   // `cache` may be null. `key` names the file in it.
   Fetcher(std::shared_ptr<http::RangedFile> remote, std::shared_ptr<BlockCache> cache,
           std::string key, bool compares_refetches);
-  Fetcher(const Fetcher&) = delete;
-  Fetcher& operator=(const Fetcher&) = delete;
   ~Fetcher();
 
   const http::RangedFile& remote() const { return *remote_; }

@@ -3,10 +3,9 @@
 // slice costs little more than its own bytes.
 #pragma once
 
-#include <array>
-
 #include "io/remote/fetcher.h"
 #include "io/source.h"
+#include "runtime/sequential_readers.h"
 
 namespace stfs {
 
@@ -37,20 +36,15 @@ class RemoteSource final : public Source {
   void prefetch(uint64_t offset, uint64_t length) const override;
 
  private:
-  struct Stream {
-    uint64_t end = 0;       // Of its furthest read.
-    uint64_t length = 0;    // How much it has read.
-    uint64_t frontier = 0;  // The end of what was asked for ahead of it.
-  };
-
   void fetch(uint64_t offset, MutableBytes out) const override;
-  void follow_stream(uint64_t offset, uint64_t end) const;
+  void read_ahead_of(uint64_t offset, uint64_t length) const;
 
   mutable Fetcher fetcher_;
   time_t modified_;
   bool is_public_;
   mutable std::mutex mutex_;
-  mutable std::array<Stream, 16> streams_;  // The most recent first.
+  // A read of a band of columns skips a little.
+  mutable SequentialReaders readers_{32 * KiB, kernel_reordering};
 };
 
 }  // namespace stfs

@@ -56,7 +56,7 @@ class UrlFolder final : public Folder {
     const auto [file, start] = probe(url, name, Fetcher::first_extent);
     const std::string etag = file->strong_etag();
     const time_t modified = file->modified().value_or(time(nullptr));
-    std::string identity = fmt::format("{}?{} {} {}", url.shown(), url.query(), file->size(), etag);
+    std::string identity = fmt::format("{}?{} {} {}", url.shown(), url.query, file->size(), etag);
     for (const std::string& part : {file->last_modified(), file->published_sha256()}) {
       if (!part.empty()) identity += ' ' + part;
     }
@@ -69,7 +69,7 @@ class UrlFolder final : public Folder {
 
  private:
   http::Url address_of(std::string_view name) const {
-    return url_.with_path(url_.path() + http::percent_encoded(name, "/"));
+    return url_.with_path(url_.path + http::percent_encoded(name, "/"));
   }
 
   std::pair<std::shared_ptr<http::RangedFile>, std::string> probe(const http::Url& url,
@@ -90,17 +90,17 @@ class UrlFolder final : public Folder {
 }  // namespace
 
 Location locate_url(const http::Url& url, const CacheOptions& options, bool compares_refetches) {
-  const size_t name = url.path().rfind('/') + 1;
-  if (name == url.path().size()) {
+  const size_t name = url.path.rfind('/') + 1;
+  if (name == url.path.size()) {
     fail(
         EISDIR,
         "{} is a folder, which a server cannot list; give the address of a weight file or an index",
         url.shown());
   }
-  const auto folder = std::make_shared<UrlFolder>(url.with_path(url.path().substr(0, name)),
+  const auto folder = std::make_shared<UrlFolder>(url.with_path(url.path.substr(0, name)),
                                                   std::make_shared<http::Client>(),
                                                   BlockCache::open(options), compares_refetches);
-  return {folder, folder->open(url, unescaped(url.path().substr(name)))};
+  return {folder, folder->open(url, unescaped(url.path.substr(name)))};
 }
 
 }  // namespace stfs

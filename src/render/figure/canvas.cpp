@@ -1,12 +1,12 @@
 #include "render/figure/canvas.h"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "base/unicode.h"
 
 namespace stfs::figure {
@@ -17,14 +17,6 @@ constexpr std::string_view thin_line = R"(fill="none" stroke="#444")";
 std::string attributes_of(const Frame& frame) {
   return fmt::format(R"(x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}")", frame.left,
                      frame.top, frame.width, frame.height);
-}
-
-std::string base64(std::string_view bytes) {
-  std::string text(4 * divide_up(bytes.size(), 3), '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
-  return text;
 }
 
 }  // namespace
@@ -105,7 +97,7 @@ void Canvas::image(const Frame& frame, const Picture& picture, const Palette& pa
   svg_ += fmt::format(R"(<image {} preserveAspectRatio="none" image-rendering="optimizeSpeed" )"
                       R"(style="image-rendering:pixelated" href="data:image/png;base64,{}"/>)"
                       "\n",
-                      attributes_of(frame), base64(encode_png(picture, palette)));
+                      attributes_of(frame), to_base64(encode_png(picture, palette)));
 }
 
 void Canvas::tick_below(const Frame& frame, double x, std::string_view label) {

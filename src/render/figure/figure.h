@@ -1,5 +1,5 @@
 // The format .svg: a figure of a real tensor that explains itself. overview.h reads the tensor,
-// panels.h draws the overview, and figure.cpp puts the panels under a heading.
+// and figure.cpp draws panels of that overview under a heading.
 #pragma once
 
 #include <string>

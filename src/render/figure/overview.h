@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/checked.h"
-#include "measure/extreme_positions.h"
+#include "measure/passes.h"
 
 namespace stfs::figure {
 

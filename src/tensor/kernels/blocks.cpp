@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/bytes.h"
-#include "tensor/kernels/grid_decoders.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensor/kernels/blocks.cpp"

@@ -15,4 +15,13 @@ std::string why_no_decoder(Dtype type);
 // owns no resources, so it may run in `touch_mapping`.
 void decode_blocks(Dtype type, const std::byte* blocks, size_t count, float* values);
 
+// The codes of seven block types are rows of grids, which no formula gives: they are tables inside
+// ggml. So ggml's own library decodes them. It is loaded on first use, if it is installed.
+inline bool is_grid_type(Dtype type) {
+  return type >= Dtype::iq1_s && type <= Dtype::iq3_s;
+}
+
+std::string why_no_grid_decoder(Dtype type);
+void decode_grid_blocks(Dtype type, const std::byte* blocks, size_t count, float* values);
+
 }  // namespace stfs

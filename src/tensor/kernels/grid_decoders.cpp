@@ -1,4 +1,4 @@
-#include "tensor/kernels/grid_decoders.h"
+#include "tensor/kernels/blocks.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

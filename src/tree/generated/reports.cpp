@@ -7,7 +7,7 @@
 
 #include "base/sha256.h"
 #include "base/unicode.h"
-#include "content/report.h"
+#include "content/joined.h"
 #include "tree/views.h"
 
 namespace stfs {
@@ -20,25 +20,20 @@ class ChecksumList {
 
   size_t line_count() const { return model_.catalog.size(); }
 
-  std::string blank_line(size_t line) const {
-    return format(tensor_on(line), std::string(Sha256::hex_length, ' '));
-  }
-
-  std::string line(size_t line) const {
-    const View view = whole_view(model_.catalog, tensor_on(line));
-    return format(tensor_on(line), *model_.results.sha256(view.key, view.tensor));
-  }
-
- private:
-  uint32_t tensor_on(size_t line) const { return model_.hierarchy.tensors_in_order()[line]; }
-
   // As sha256sum does, it doubles backslashes and says so with one more at the start.
-  std::string format(uint32_t tensor, std::string_view digest) const {
+  std::string line(size_t line, bool is_blank) const {
+    const uint32_t tensor = model_.hierarchy.tensors_in_order()[line];
+    std::string digest(Sha256::hex_length, ' ');
+    if (!is_blank) {
+      const View view = whole_view(model_.catalog, tensor);
+      digest = *model_.results.sha256(view.key, view.tensor);
+    }
     std::string path;
     for (const char c : model_.hierarchy.path_of_tensor(tensor)) path.append(c == '\\' ? 2 : 1, c);
     return fmt::format("{}{}  ./{}\n", path.find('\\') != path.npos ? "\\" : "", digest, path);
   }
 
+ private:
   Model model_;
 };
 
@@ -47,44 +42,36 @@ class StatisticsTable {
   explicit StatisticsTable(const Model& model) : model_(model) {
     for (uint32_t i = 0; i < model.catalog.size(); ++i) {
       dtype_width_ = std::max(dtype_width_, code_of(model.catalog[i].dtype()).size());
-      count_width_ = std::max(count_width_, count_of(i).size());
+      count_width_ = std::max(count_width_, std::to_string(model.catalog[i].count()).size());
     }
   }
 
   size_t line_count() const { return 1 + model_.catalog.size(); }
 
-  std::string blank_line(size_t line) const {
-    if (line > 0) return format(tensor_on(line), no_figures());
-    return format("dtype", "count", {"nan", "inf", "zeros", "min", "max", "mean", "std"}, "path");
-  }
-
-  std::string line(size_t line) const {
-    if (line == 0) return blank_line(line);
-    const View view = whole_view(model_.catalog, tensor_on(line));
-    if (kind_of(view.tensor.dtype()) == DtypeKind::complex || !view.tensor.has_values())
-      return blank_line(line);
-    const Statistics s = model_.results.statistics(view.key, view.tensor);
-    const auto figure = [&](long double value) {
-      return s.finite() == 0 ? "-" : fmt::format("{:.6g}", static_cast<double>(value));
-    };
-    return format(tensor_on(line),
-                  {std::to_string(s.nan), std::to_string(s.inf), std::to_string(s.zeros),
-                   figure(s.min), figure(s.max), figure(s.mean), figure(s.standard_deviation())});
+  std::string line(size_t line, bool is_blank) const {
+    if (line == 0)
+      return format("dtype", "count", {"nan", "inf", "zeros", "min", "max", "mean", "std"}, "path");
+    const uint32_t tensor = model_.hierarchy.tensors_in_order()[line - 1];
+    const Entry& entry = model_.catalog[tensor];
+    return format(code_of(entry.dtype()), std::to_string(entry.count()),
+                  is_blank ? no_figures() : figures_of(whole_view(model_.catalog, tensor)),
+                  printable(model_.hierarchy.path_of_tensor(tensor)));
   }
 
  private:
   using Figures = std::array<std::string, 7>;
-
   static Figures no_figures() { return {"-", "-", "-", "-", "-", "-", "-"}; }
-  uint32_t tensor_on(size_t line) const { return model_.hierarchy.tensors_in_order()[line - 1]; }
 
-  std::string count_of(uint32_t tensor) const {
-    return std::to_string(model_.catalog[tensor].count());
-  }
-
-  std::string format(uint32_t tensor, const Figures& figures) const {
-    return format(code_of(model_.catalog[tensor].dtype()), count_of(tensor), figures,
-                  printable(model_.hierarchy.path_of_tensor(tensor)));
+  Figures figures_of(const View& view) const {
+    if (kind_of(view.tensor.dtype()) == DtypeKind::complex || !view.tensor.has_values())
+      return no_figures();
+    const Statistics s = model_.results.statistics(view.key, view.tensor);
+    const auto figure = [&](long double value) {
+      return s.finite() == 0 ? "-" : fmt::format("{:.6g}", static_cast<double>(value));
+    };
+    return {
+        std::to_string(s.nan), std::to_string(s.inf), std::to_string(s.zeros),       figure(s.min),
+        figure(s.max),         figure(s.mean),        figure(s.standard_deviation())};
   }
 
   std::string format(std::string_view dtype, std::string_view count, const Figures& figures,
@@ -111,11 +98,12 @@ std::function<ContentPtr()> report_of(const Model& model) {
   };
   const auto plan = std::make_shared<Lazy<Plan>>([model] {
     const Lines lines(model);
-    return Plan{lines, {lines.line_count(), [&](size_t i) { return lines.blank_line(i).size(); }}};
+    return Plan{lines, {lines.line_count(), [&](size_t i) { return lines.line(i, true).size(); }}};
   });
   return [plan] {
     const Plan& ready = plan->get();
-    return make_report(ready.offsets, [&ready](size_t line) { return ready.lines.line(line); });
+    return make_report(ready.offsets,
+                       [&ready](size_t line) { return ready.lines.line(line, false); });
   };
 }
 

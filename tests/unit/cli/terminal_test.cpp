@@ -1,6 +1,6 @@
-#include "cli/terminal/terminal.h"
 #include "base/unicode.h"
-#include "cli/terminal/abbreviator.h"
+#include "cli/terminal/name_parts.h"
+#include "cli/terminal/output.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "client/batcher.h"
+#include "client/model_access.h"
 
 #include <algorithm>
 #include <deque>

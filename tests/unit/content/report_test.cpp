@@ -1,4 +1,4 @@
-#include "content/report.h"
+#include "content/joined.h"
 
 #include <atomic>
 #include <thread>

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "json/document.h"
 #include "json/encoding.h"
-#include "json/syntax_error.h"
 #include "json/writer.h"
 
 namespace stfs::json {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <random>
 
-#include "measure/extreme_positions.h"
 #include "measure/passes.h"
 #include "support/stored_array.h"
 #include "view/tensor_content.h"
@@ -49,6 +48,9 @@ TEST(Repeats, StatisticsEqualThoseOfEveryShownElement) {
     ASSERT_EQ(
         locate_extremes(found, tensor).max_at,
         position_of(std::ranges::find(all, expected.max) - all.begin(), tensor.layout.shape()));
+    ASSERT_EQ(
+        locate_extremes(found, tensor).min_at,
+        position_of(std::ranges::find(all, expected.min) - all.begin(), tensor.layout.shape()));
   }
   EXPECT_GT(shortcuts, 10);
 }

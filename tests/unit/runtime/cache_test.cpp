@@ -84,7 +84,9 @@ TEST_F(CacheTest, AllKindsAndReservationsShareOneBudget) {
   held.reset();
   needed(other_large_cache, {b}, over_half);
   EXPECT_TRUE(other_large_cache.is_made({b}) && !large_cache.is_made({a}));
-  EXPECT_LE(budget_in_use(), memory_budget);
+  held = needed(other_large_cache, {b}, over_half);
+  EXPECT_FALSE(Reservation::try_to_take(over_half));
+  held.reset();
   other_large_cache.forget(b);
   const std::optional<Reservation> reservation = Reservation::try_to_take(over_half);
   EXPECT_TRUE(reservation && !ahead(large_cache, {a}, over_half));

@@ -1,4 +1,4 @@
-#include "runtime/cpu_quota.h"
+#include "runtime/thread_pool.h"
 
 #include <gtest/gtest.h>
 

@@ -7,7 +7,6 @@
 #include "base/bytes.h"
 #include "support/random.h"
 #include "support/scalar_twins.h"
-#include "tensor/kernels/grid_decoders.h"
 
 namespace stfs {
 namespace {

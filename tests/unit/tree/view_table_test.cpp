@@ -1,4 +1,4 @@
-#include "tree/view_table.h"
+#include "tree/views.h"
 
 #include "support/failure.h"
 

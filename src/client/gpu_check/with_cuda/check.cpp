@@ -1,19 +1,74 @@
 #include "client/gpu_check/command.h"
 
+#include <fcntl.h>
+
+#include <array>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <optional>
+#include <string>
 
+#include "base/child_process.h"
+#include "base/descriptor.h"
+#include "base/error.h"
 #include "base/scope_guard.h"
-#include "client/gpu_check/own_mount.h"
+#include "client/folders.h"
 #include "client/gpu_check/relay.h"
 #include "client/gpu_check/with_cuda/trials.h"
-#include "client/mounted_folder.h"
 
 namespace stfs::gpu_check {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The mount.safetensors that was built or installed with this program, if there is one.
+std::string find_helper() {
+  constexpr const char* name = "mount.safetensors";
+  std::error_code ignored;
+  const fs::path own_folder = fs::read_symlink(own_program, ignored).parent_path();
+  for (const fs::path& folder : {own_folder, own_folder / "../sbin", fs::path("/sbin")}) {
+    if (access((folder / name).c_str(), X_OK) == 0) return folder / name;
+  }
+  return name;
+}
+
+std::string read_line(const Descriptor& input) {
+  std::string line;
+  for (char c = 0; TEMP_FAILURE_RETRY(read(input.get(), &c, 1)) == 1 && c != '\n';) line += c;
+  return line;
+}
+
+// A mount that lasts as long as this object, made by the real mount.safetensors.
+class OwnMount {
+ public:
+  // Fails with the helper's own message.
+  OwnMount(const std::string& source, const std::string& mountpoint) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
+    output_.reset(ends[0]);
+    {
+      const Descriptor input(ends[1]);
+      const std::array<ChildProcess::Inherited, 2> streams{
+          {{input.get(), STDOUT_FILENO}, {input.get(), STDERR_FILENO}}};
+      daemon_.emplace(
+          find_helper(),
+          std::vector<std::string>{"mount.safetensors", source, mountpoint, "--foreground", "-v"},
+          streams);
+    }
+    if (const std::string line = read_line(output_); !line.starts_with("Mounted")) {
+      daemon_->end(SIGTERM);
+      fail(ENODEV, "{}", line.empty() ? "mount.safetensors ended without a word" : line);
+    }
+  }
+
+  ~OwnMount() { daemon_->end(SIGTERM); }
+
+ private:
+  Descriptor output_;
+  std::optional<ChildProcess> daemon_;
+};
 
 std::string describe_driver() {
   const int version = gpu::driver_version();

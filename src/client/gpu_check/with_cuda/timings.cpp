@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "client/cuda/copy.h"
-#include "gpu/ring.h"
+#include "gpu/pump.h"
 
 namespace stfs::gpu_check {
 namespace {

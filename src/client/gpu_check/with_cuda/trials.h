@@ -2,7 +2,7 @@
 // memory, and compare what arrives. The timings then measure the ways that worked.
 #pragma once
 
-#include "client/gpu_check/findings.h"
+#include "client/gpu_check/command.h"
 #include "client/gpu_check/sample.h"
 #include "client/model_access.h"
 #include "gpu/cuda/resources.h"

@@ -1,9 +1,7 @@
 #include "io/remote/http/client.h"
 
 #include <algorithm>
-#include <charconv>
 
-#include "base/checked.h"
 #include "base/environment.h"
 #include "base/text.h"
 #include "io/remote/http/libcurl.h"
@@ -37,7 +35,7 @@ std::optional<uint64_t> seconds_until_limit_ends(const Reply& reply) {
   std::optional<uint64_t> longest;
   for (const std::string_view limit : split(limits, ',')) {
     if (between(limit, ";r=", ";") == "0")
-      longest = std::max(longest, parse_count(between(limit, ";t=", ";")));
+      longest = std::max(longest, parse_size(between(limit, ";t=", ";")));
   }
   return longest;
 }
@@ -46,7 +44,7 @@ std::optional<uint64_t> seconds_until_limit_ends(const Reply& reply) {
 Seconds wait_asked_by(const Reply& reply) {
   const std::string after = reply.header("retry-after");
   std::optional<uint64_t> seconds = seconds_until_limit_ends(reply);
-  if (!seconds) seconds = parse_count(after);
+  if (!seconds) seconds = parse_size(after);
   if (seconds) return Seconds(*seconds);
   return Seconds(std::max<time_t>(curl().getdate(after.c_str(), nullptr) - time(nullptr), 0));
 }
@@ -75,7 +73,7 @@ std::string reason_in(const Reply& reply) {
 }  // namespace
 
 bool Credentials::are_for(const Url& url) const {
-  return !origin.empty() && is_one_of(url.origin(), {origin, "https://huggingface.co"});
+  return !origin.empty() && is_one_of(url.origin, {origin, "https://huggingface.co"});
 }
 
 void Client::persist(const std::string& subject, FunctionRef<void(Attempt&)> work) {
@@ -152,7 +150,7 @@ std::string Client::advice_on_access(const Url& url) const {
   if (credentials_.token && credentials_.token().empty())
     return "set HF_TOKEN or run 'hf auth login' (sudo drops both; try sudo -E)";
   if (credentials_.are_for(url)) return "use a token that may read it";
-  return fmt::format("set HF_ENDPOINT to {} if that server should get your token", url.origin());
+  return fmt::format("set HF_ENDPOINT to {} if that server should get your token", url.origin);
 }
 
 void Client::refuse(const Reply& reply) const {
@@ -197,19 +195,10 @@ void Client::refuse(const Reply& reply) const {
 Url target_of(const Reply& redirect) {
   const std::optional<Url> target = redirect.url.follow(redirect.header("location"));
   if (!target)
-    fail(EIO, "{} redirects to an address that is not HTTP or HTTPS", redirect.url.origin());
+    fail(EIO, "{} redirects to an address that is not HTTP or HTTPS", redirect.url.origin);
   if (redirect.url.is_secure() && !target->is_secure())
-    fail(EIO, "{} redirects from HTTPS to plain HTTP, which is not followed",
-         redirect.url.origin());
+    fail(EIO, "{} redirects from HTTPS to plain HTTP, which is not followed", redirect.url.origin);
   return *target;
-}
-
-std::optional<uint64_t> parse_count(std::string_view text) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() && number <= max_size
-             ? std::optional(number)
-             : std::nullopt;
 }
 
 }  // namespace stfs::http

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "io/remote/http/connections.h"
-#include "io/remote/http/secrets.h"
+#include "io/remote/http/url.h"
 
 namespace stfs::http {
 
@@ -32,12 +32,11 @@ class Client {
   static void persist(const std::string& subject, FunctionRef<void(Attempt&)> work);
 
   // Follows redirects for as long as `follows` agrees. It is given each redirect and its target.
-  Reply send(Request request, Attempt& attempt, Receiver receive,
-             FunctionRef<bool(const Reply&, const Url&)> follows);
-  Reply send(Request request, Attempt& attempt, Receiver receive) {
-    return send(std::move(request), attempt, receive,
-                [](const Reply&, const Url&) { return true; });
-  }
+  Reply send(
+      Request request, Attempt& attempt, Receiver receive,
+      FunctionRef<bool(const Reply&, const Url&)> follows = [](const Reply&, const Url&) {
+        return true;
+      });
 
   // Throws an error that tells the user what this unsuccessful reply means.
   [[noreturn]] void refuse(const Reply& reply) const;
@@ -55,8 +54,5 @@ class Client {
 
 // Where a redirect leads. Fails unless that is HTTP or HTTPS, and as secure as where it came from.
 Url target_of(const Reply& redirect);
-
-// Nothing unless all of `text` is a decimal number.
-std::optional<uint64_t> parse_count(std::string_view text);
 
 }  // namespace stfs::http

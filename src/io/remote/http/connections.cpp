@@ -7,7 +7,6 @@
 #include "base/scope_guard.h"
 #include "base/text.h"
 #include "io/remote/http/libcurl.h"
-#include "io/remote/http/pace.h"
 #include "runtime/cancellation.h"
 
 namespace stfs::http {
@@ -72,7 +71,7 @@ struct Transfer {
       fail(EIO,
            "the certificate of {} cannot be verified ({}); if you trust who signed it, name their "
            "certificate in SSL_CERT_FILE",
-           url.origin(), detail);
+           url.origin, detail);
     case CURLE_OUT_OF_MEMORY: throw std::bad_alloc();
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_RESOLVE_PROXY:
@@ -80,12 +79,14 @@ struct Transfer {
       throw Transient(
           fmt::format("{} cannot be reached ({}); check the address, the proxy, and whether this "
                       "machine is offline",
-                      url.origin(), curl().easy_strerror(code)));
+                      url.origin, curl().easy_strerror(code)));
     default:
       throw Transient(
-          fmt::format("the connection to {} broke ({}); try again", url.origin(), detail));
+          fmt::format("the connection to {} broke ({}); try again", url.origin, detail));
   }
 }
+
+constexpr uint64_t least_bytes_per_timeout = 4 * KiB;
 
 }  // namespace
 
@@ -132,7 +133,7 @@ class Connections::Connection {
   void prepare(const Request& request, curl_slist* headers, Transfer& transfer) {
     detail_[0] = 0;
     set(CURLOPT_ERRORBUFFER, detail_.data());
-    set(CURLOPT_URL, request.url.text().c_str());
+    set(CURLOPT_URL, request.url.text.c_str());
     set(CURLOPT_PATH_AS_IS, 1L);
     set(CURLOPT_NOBODY, request.is_head ? 1L : 0L);
     set(CURLOPT_HTTPHEADER, headers);
@@ -187,6 +188,23 @@ Reply Connections::send(const Request& request, Seconds timeout, Receiver receiv
   lock.lock();
   if (idle_.size() < most_idle) idle_.push_back(std::move(connection));
   return reply;
+}
+
+void Pace::count(uint64_t bytes) {
+  bytes_ += bytes;
+  if (bytes_ >= least_bytes_per_timeout) restart();
+}
+
+void Pace::restart() {
+  *this = Pace(timeout_);
+}
+
+void Pace::check(const Url& url) const {
+  if (std::chrono::steady_clock::now() - start_ <= timeout_) return;
+  throw Transient(
+      fmt::format("{} sent {} {:g} s; try again, or raise HF_HUB_DOWNLOAD_TIMEOUT", url.origin,
+                  bytes_ == 0 ? "nothing for" : fmt::format("only {} in", plural(bytes_, "byte")),
+                  timeout_.count()));
 }
 
 }  // namespace stfs::http

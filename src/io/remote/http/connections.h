@@ -62,7 +62,7 @@ class Connections {
   Connections();
   ~Connections();
 
-  // Throws Transient if next to nothing arrives within `timeout`, as pace.h says. Fails with EINTR
+  // Throws Transient if next to nothing arrives within `timeout`, as `Pace` says. Fails with EINTR
   // once it is cancelled.
   Reply send(const Request& request, Seconds timeout, Receiver receive);
 
@@ -71,6 +71,23 @@ class Connections {
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+// Notices a server that is silent, or so slow that waiting for it makes no sense.
+class Pace {
+ public:
+  explicit Pace(Seconds timeout) : timeout_(timeout) {}
+
+  void count(uint64_t bytes);
+  void restart();
+
+  // Throws Transient if the timeout has passed without a few KiB from this server.
+  void check(const Url& url) const;
+
+ private:
+  Seconds timeout_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  uint64_t bytes_ = 0;  // Since `start_`.
 };
 
 }  // namespace stfs::http

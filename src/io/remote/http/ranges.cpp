@@ -2,8 +2,8 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "io/remote/http/connections.h"
 #include "io/remote/http/libcurl.h"
-#include "io/remote/http/pace.h"
 
 namespace stfs::http {
 namespace {
@@ -21,8 +21,8 @@ ContentRange content_range_of(const Reply& reply) {
   const std::vector<std::string_view> parts =
       split(std::string_view(text).substr(text.find(' ') + 1), '/');
   const std::vector<std::string_view> ends = split(parts.front(), '-');
-  return {parse_count(ends.front()), parse_count(ends.back()),
-          parts.size() == 2 ? parse_count(parts[1]) : std::nullopt,
+  return {parse_size(ends.front()), parse_size(ends.back()),
+          parts.size() == 2 ? parse_size(parts[1]) : std::nullopt,
           parts.size() == 2 && parts[1] == "*"};
 }
 
@@ -34,8 +34,7 @@ std::string_view bare(std::string_view etag) {
 // Empty unless `text` is a SHA-256 in hex. For a small file the Hub gives Git's shorter hash.
 std::string as_sha256(std::string_view text) {
   const std::string hash = lower_case(text);
-  const bool is_hex = hash.find_first_not_of("0123456789abcdef") == hash.npos;
-  return is_hex && hash.size() == Sha256::hex_length ? hash : "";
+  return is_hex(hash) && hash.size() == Sha256::hex_length ? hash : "";
 }
 
 bool disagree(std::string_view a, std::string_view b) {
@@ -50,9 +49,9 @@ bool is_compressed(const Reply& reply) {
 // Whether a redirect leads to an address that must be resolved in turn: that of a renamed
 // repository, or the Hub's own behind a mirror. Any other may be signed for GET alone.
 bool needs_resolving(const Reply& redirect, const Url& next) {
-  const bool may_be_signed = next.origin() != redirect.url.origin() && !next.query().empty();
+  const bool may_be_signed = next.origin != redirect.url.origin && !next.query.empty();
   return redirect.status == 308 ||
-         (next.path().find("/resolve/") != std::string::npos && !may_be_signed);
+         (next.path.find("/resolve/") != std::string::npos && !may_be_signed);
 }
 
 }  // namespace
@@ -87,7 +86,7 @@ std::string RangedFile::probe(uint64_t length) {
 // its ranges. So the server is asked with a HEAD, and then for the place of the last byte.
 uint64_t RangedFile::ask_for_size(Attempt& attempt) {
   const Reply head = client_->send({url_, true}, attempt, [](const Reply&, Bytes) {});
-  const std::optional<uint64_t> length = parse_count(head.header("content-length"));
+  const std::optional<uint64_t> length = parse_size(head.header("content-length"));
   if (head.status == 200 && length && !is_compressed(head)) {
     compare_version(head);
     return *length;
@@ -183,7 +182,7 @@ uint64_t RangedFile::accept(const Reply& reply, uint64_t offset, uint64_t length
   if (is_compressed(reply))
     fail(EIO, "the server compresses it, so its ranges are of no use; download the file instead");
   if (reply.status != 206) {
-    const std::optional<uint64_t> whole = parse_count(reply.header("content-length"));
+    const std::optional<uint64_t> whole = parse_size(reply.header("content-length"));
     if (offset == 0 && whole == size() && size() <= length) {
       compare_version(reply);
       if (!size_) size_ = 0;
@@ -258,7 +257,7 @@ Url RangedFile::resolve(const Url& start, Attempt& attempt) {
 
 void RangedFile::forget(const Url& address) {
   const std::lock_guard lock(mutex_);
-  if (target_ && target_->text() == address.text()) target_.reset();
+  if (target_ && target_->text == address.text) target_.reset();
 }
 
 std::string RangedFile::strong_etag() const {

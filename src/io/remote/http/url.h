@@ -3,46 +3,51 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace stfs::http {
 
-class Url {
- public:
+struct Url {
   // Nothing if it is malformed, or of another scheme.
-  static std::optional<Url> parse(const std::string& text);
+  static std::optional<Url> parse(const std::string& address);
 
   // Where a Location header leads from here. An absolute address is kept byte for byte, as it
   // may be signed.
   std::optional<Url> follow(const std::string& location) const;
 
   // The same server, password and query, with another path, which is escaped already.
-  Url with_path(const std::string& path) const;
+  Url with_path(const std::string& other) const;
 
-  const std::string& text() const { return text_; }
-  const std::string& origin() const { return origin_; }  // Such as "https://example.org:8443".
-  const std::string& path() const { return path_; }
-  const std::string& query() const { return query_; }
-  const std::string& user() const { return user_; }
-  const std::string& password() const { return password_; }
-  std::string shown() const { return origin_ + path_; }
+  std::string shown() const { return origin + path; }
 
-  bool is_secure() const { return origin_.starts_with("https:"); }
-  bool has_secret() const { return !user_.empty() || !password_.empty() || !query_.empty(); }
+  bool is_secure() const { return origin.starts_with("https:"); }
+  bool has_secret() const { return !user.empty() || !password.empty() || !query.empty(); }
 
- private:
-  class Parser;
-
-  std::string text_;
-  std::string origin_;
-  std::string path_;
-  std::string query_;
-  std::string user_;
-  std::string password_;
+  std::string text;
+  std::string origin;  // Such as "https://example.org:8443".
+  std::string path;
+  std::string query;
+  std::string user;
+  std::string password;
 };
 
 bool is_http_address(std::string_view text);
 
 // Writes %XX for all but letters, digits, "-._~" and those of `kept`.
 std::string percent_encoded(std::string_view text, std::string_view kept = "");
+
+// The tokens, passwords and queries that were sent to a server. Any text of its reply may repeat a
+// secret outside an address, where `without_secrets` would not recognise it.
+class Secrets {
+ public:
+  void add(std::string_view secret);
+  void add_those_of(const Url& url);
+
+  // Writes "..." for each secret, in upper or lower case.
+  std::string hidden_in(std::string_view message) const;
+
+ private:
+  std::vector<std::string> secrets_;
+};
 
 }  // namespace stfs::http

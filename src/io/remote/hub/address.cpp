@@ -74,12 +74,12 @@ Address parse_address(std::string_view text) {
 
 std::optional<Address> address_of_page(const http::Url& url,
                                        FunctionRef<bool(std::string_view)> is_name_of_a_file) {
-  std::string_view rest = without_last_slash(url.path());
-  if (!is_one_of(url.origin(),
+  std::string_view rest = without_last_slash(url.path);
+  if (!is_one_of(url.origin,
                  {"https://huggingface.co", "https://www.huggingface.co", "https://hf.co"})) {
     const http::Url own = endpoint();
-    if (url.origin() != own.origin() || !rest.starts_with(own.path() + '/')) return std::nullopt;
-    rest.remove_prefix(own.path().size());
+    if (url.origin != own.origin || !rest.starts_with(own.path + '/')) return std::nullopt;
+    rest.remove_prefix(own.path.size());
   }
   take_part(rest);
   Address address{.has_secret = url.has_secret()};

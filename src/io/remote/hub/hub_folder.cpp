@@ -1,7 +1,6 @@
 #include "io/remote/hub/hub_folder.h"
 
 #include "base/spelling.h"
-#include "base/text.h"
 #include "io/forwarding_folder.h"
 #include "io/local/local_folder.h"
 #include "io/remote/hub/listing.h"
@@ -147,13 +146,13 @@ class HubFolder final : public Folder {
 
     const Address& address = listing.address;
     http::Url url = endpoint.with_path(
-        fmt::format("{}/{}{}/resolve/{}/{}", endpoint.path(), address.prefix(), address.repository,
+        fmt::format("{}/{}{}/resolve/{}/{}", endpoint.path, address.prefix(), address.repository,
                     address.revision, http::percent_encoded(path, "/")));
     // A file is known by its hash, so that a later commit shares the cached blocks
     // of unchanged files.
     const std::string& hash = file.sha256.empty() ? file.git_hash : file.sha256;
     const std::string identity = fmt::format("{} {} {} {}", endpoint.shown(), address.repository,
-                                             file.size, hash.empty() ? url.path() : hash);
+                                             file.size, hash.empty() ? url.path : hash);
     return std::make_unique<RemoteSource>(
         std::make_shared<http::RangedFile>(
             client, std::move(url), path_of(name),
@@ -202,7 +201,7 @@ Location verifying_hashes(Location snapshot) {
 
 Location locate(const Address& address, const Downloads& downloads, const CacheOptions& options) {
   const http::Url url = endpoint();
-  const auto client = std::make_shared<http::Client>(http::Credentials{url.origin(), token});
+  const auto client = std::make_shared<http::Client>(http::Credentials{url.origin, token});
   const auto repository = std::make_shared<const Repository>(Repository{
       url, client, fetch_listing(*client, url, address), BlockCache::open(options), downloads});
   const size_t start = address.path.rfind('/') + 1;

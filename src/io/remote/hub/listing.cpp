@@ -45,8 +45,7 @@ std::optional<std::string> next_query(std::string_view links) {
 }
 
 bool is_commit(std::string_view text) {
-  return (text.size() == 40 || text.size() == 64) &&
-         text.find_first_not_of("0123456789abcdef") == text.npos;
+  return (text.size() == 40 || text.size() == 64) && is_hex(text);
 }
 
 time_t parse_time(std::string_view text) {
@@ -75,7 +74,7 @@ void add_folder(Listing& listing, http::Client& client, const http::Url& tree,
                 const std::string& subject) {
   std::optional<std::string> query = "?recursive=true";
   for (size_t pages = 0; query; ++pages) {
-    const std::optional<http::Url> url = http::Url::parse(tree.text() + *query);
+    const std::optional<http::Url> url = http::Url::parse(tree.text + *query);
     if (pages == most_pages || !url)
       fail(EFBIG, "cannot read {}: its listing has over {} pages; name a subfolder", subject,
            most_pages);
@@ -98,7 +97,7 @@ Listing fetch_listing(http::Client& client, const http::Url& endpoint, const Add
   const std::string subject = address.shown();
   const auto api = [&](const std::string& repository, const std::string& rest) {
     return endpoint.with_path(
-        fmt::format("{}/api/{}/{}/{}", endpoint.path(), address.kind, repository, rest));
+        fmt::format("{}/api/{}/{}/{}", endpoint.path, address.kind, repository, rest));
   };
   const Page about = fetch_page(
       client, api(address.repository, "revision/" + http::percent_encoded(address.revision)),

@@ -1,13 +1,11 @@
 #include "io/remote/hub/local_cache.h"
 
 #include <filesystem>
-#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "io/local/local_source.h"
 #include "io/local/names_in.h"
-#include "io/remote/hub/address.h"
 #include "io/remote/hub/settings.h"
 #include "json/encoding.h"
 

@@ -4,7 +4,6 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "base/small_file.h"
 #include "base/text.h"
 #include "json/encoding.h"
 
@@ -55,7 +54,7 @@ http::Url endpoint() {
   const std::optional<http::Url> url =
       http::Url::parse(text.empty() ? "https://huggingface.co" : text);
   if (!url) fail(EINVAL, "HF_ENDPOINT should be an address such as https://huggingface.co");
-  return url->with_path(url->path().substr(0, url->path().find_last_not_of('/') + 1));
+  return url->with_path(url->path.substr(0, url->path.find_last_not_of('/') + 1));
 }
 
 std::string token() {

@@ -62,12 +62,11 @@ TEST_F(FetcherTest, WhatWasReadOrReadAheadIsNotFetchedAgain) {
 }
 
 TEST_F(FetcherTest, ReadingAheadIsBoundedAndGivesItsMemoryBack) {
-  const uint64_t used_before = budget_in_use();
   const uint64_t reached = fetcher->read_ahead(0, file_size);
   EXPECT_EQ(reached, 80 * MiB);
-  EXPECT_GE(budget_in_use(), reached);
+  EXPECT_FALSE(Reservation::try_to_take(memory_budget - reached + 1));
   fetcher.reset();
-  EXPECT_LE(budget_in_use(), used_before);
+  EXPECT_TRUE(Reservation::try_to_take(memory_budget));
 }
 
 TEST_F(FetcherTest, AFailedExtentIsTriedAgain) {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "base/small_file.h"
+#include "base/environment.h"
 #include "support/loopback_server.h"
 #include "support/temporary_folder.h"
 

@@ -1,4 +1,4 @@
-#include "client/mounted_folder.h"
+#include "client/folders.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -11,8 +11,8 @@
 
 #include "base/text.h"
 #include "catalog/loose/files.h"
-#include "gpu/failure.h"
 #include "gpu/service/request.h"
+#include "options/table.h"
 
 namespace stfs::client {
 namespace {
@@ -44,33 +44,6 @@ std::string attribute_of(const Descriptor& file, const char* name) {
 }
 
 }  // namespace
-
-// A File holds no descriptor, since a model can have more tensors than a process may open files.
-class MountedFolder::File final : public Content {
- public:
-  File(const MountedFolder& folder, std::string path, uint64_t size)
-      : folder_(folder), path_(std::move(path)), size_(size) {}
-
-  uint64_t size() const override { return size_; }
-
-  // A direct read is the fastest, and leaves no second copy of the model in the page cache.
-  void read(uint64_t offset, MutableBytes out) const override {
-    const Descriptor fd = folder_.open_file(path_, O_DIRECT);
-    while (!out.empty()) {
-      const ssize_t count =
-          TEMP_FAILURE_RETRY(pread(fd.get(), out.data(), out.size(), static_cast<off_t>(offset)));
-      if (count < 0) fail_errno("cannot read {}", folder_.full_path(path_));
-      if (count == 0) fail(EIO, "cannot read {}: it ends early", folder_.full_path(path_));
-      offset += count;
-      out = out.subspan(count);
-    }
-  }
-
- private:
-  const MountedFolder& folder_;
-  std::string path_;
-  uint64_t size_;
-};
 
 MountedFolder::MountedFolder(std::string path) : path_(std::move(path)) {
   fd_.reset(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
@@ -123,9 +96,21 @@ stfs_info MountedFolder::describe_by_attributes(const std::string& path) const {
   return gpu::info_of(*dtype, *shape, size);
 }
 
+// The content holds no descriptor, since a model can have more tensors than a process may open
+// files. A direct read is the fastest, and leaves no second copy of the model in the page cache.
 ContentPtr MountedFolder::open(const std::string& path, std::optional<uint64_t> size) const {
   if (!size) size = status_of(open_file(path, 0), full_path(path)).st_size;
-  return std::make_shared<File>(*this, path, *size);
+  return make_content(*size, Cost::stored, [this, path](uint64_t offset, MutableBytes out) {
+    const Descriptor fd = open_file(path, O_DIRECT);
+    while (!out.empty()) {
+      const ssize_t count =
+          TEMP_FAILURE_RETRY(pread(fd.get(), out.data(), out.size(), static_cast<off_t>(offset)));
+      if (count < 0) fail_errno("cannot read {}", full_path(path));
+      if (count == 0) fail(EIO, "cannot read {}: it ends early", full_path(path));
+      offset += count;
+      out = out.subspan(count);
+    }
+  });
 }
 
 void MountedFolder::ioctl(const std::string& path, unsigned command, stfs_head& head) const {
@@ -144,6 +129,27 @@ Descriptor MountedFolder::open_file(const std::string& path, int flags) const {
 
 std::string MountedFolder::full_path(const std::string& path) const {
   return path.empty() ? path_ : path_ + "/" + path;
+}
+
+stfs_info SourceFolder::describe(const std::string& path) const {
+  return gpu::info_of(tree_.open(Tree::root, path), quote(path));
+}
+
+ContentPtr SourceFolder::open(const std::string& path, std::optional<uint64_t> /*size*/) const {
+  return tree_.open(Tree::root, path).content;
+}
+
+void SourceFolder::ioctl(const std::string& /*path*/, unsigned /*command*/,
+                         stfs_head& /*head*/) const {
+  fail(EOPNOTSUPP, "the model is not mounted, so there is no daemon");
+}
+
+std::unique_ptr<ModelAccess> open_folder(const std::string& source, const std::string& options) {
+  if (!MountedFolder::is_at(source))
+    return std::make_unique<SourceFolder>(source, parse_tree_options({&options, 1}));
+  if (!options.empty())
+    fail(EINVAL, "{} is mounted, and takes no options; give them to the mount instead", source);
+  return std::make_unique<MountedFolder>(source);
 }
 
 }  // namespace stfs::client

@@ -1,7 +1,4 @@
-// Decodes a quantised weight one tile, or rectangle, at a time. A TileDecoder follows the weight's
-// Recipe, and an OperandReader gives it any rectangle of an Operand as floats, however that is
-// packed and wherever it is stored. Only the tile's own codes and scales are read, and each value
-// stays in the first-level cache until it is rounded.
+// Gives any rectangle of an Operand as floats, however that is packed and wherever it is stored.
 #pragma once
 
 #include <vector>
@@ -66,36 +63,5 @@ class OperandReader {
 
 // A run of a tensor's numbers, in row-major order.
 void read_numbers(const Entry& tensor, std::span<float> out, uint64_t first = 0);
-
-class TileDecoder {
- public:
-  // `dtype` is a conversion target.
-  TileDecoder(const Recipe& recipe, Dtype dtype);
-
-  // Writes the values in row-major order. Fails with EIO if a row's group does not exist.
-  void decode(const Rectangle& tile, std::byte* out);
-
- private:
-  // The part of the scales, zero points or biases that the current tile needs.
-  struct Factors {
-    explicit Factors(const Operand& operand);
-    Factor row(uint64_t start, float otherwise) const;
-
-    std::optional<OperandReader> reader;
-    std::vector<float> values;
-  };
-
-  void find_factor_rows(Interval rows);
-  bool find_groups(Interval rows);
-  void read_factors(Interval columns);
-
-  const Recipe& recipe_;
-  Dtype dtype_;
-  OperandReader codes_;
-  Factors scales_, zeros_, biases_;
-  float global_scale_ = 1;
-  std::vector<uint64_t> factor_rows_;  // For each row of the tile.
-  std::vector<uint64_t> rows_read_;    // The same, in order and without repeats.
-};
 
 }  // namespace stfs::quantised

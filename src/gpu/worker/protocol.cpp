@@ -1,4 +1,4 @@
-#include "gpu/worker/channel.h"
+#include "gpu/worker/protocol.h"
 
 #include <poll.h>
 #include <sys/socket.h>

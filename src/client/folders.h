@@ -1,13 +1,15 @@
-// A folder of a mount, reached through the kernel.
+// The two kinds of ModelAccess, and the choice between them.
 #pragma once
 
 #include "base/descriptor.h"
 #include "client/model_access.h"
 #include "runtime/lazy.h"
+#include "tree/tree.h"
 
 namespace stfs::client {
 
-// For `ask` and `describe` alone, the path may name a file.
+// A folder of a mount, reached through the kernel. For `ask` and `describe` alone, the path may
+// name a file.
 class MountedFolder final : public ModelAccess {
  public:
   explicit MountedFolder(std::string path);
@@ -22,8 +24,6 @@ class MountedFolder final : public ModelAccess {
   ContentPtr open(const std::string& path, std::optional<uint64_t> size) const override;
 
  private:
-  class File;
-
   void ioctl(const std::string& path, unsigned command, stfs_head& head) const override;
   stfs_info describe_by_attributes(const std::string& path) const;
   bool is_ours() const;
@@ -34,5 +34,22 @@ class MountedFolder final : public ModelAccess {
   Descriptor fd_;
   Lazy<bool> is_ours_{[this] { return is_ours(); }};
 };
+
+// A SOURCE with no mount: the tree that the daemon would serve, in this process.
+class SourceFolder : public ModelAccess {
+ public:
+  SourceFolder(const std::string& source, const TreeOptions& options) : tree_(source, options) {}
+
+  stfs_info describe(const std::string& path) const override;
+  ContentPtr open(const std::string& path, std::optional<uint64_t> size) const override;
+
+ private:
+  void ioctl(const std::string& path, unsigned command, stfs_head& head) const override;
+
+  Tree tree_;
+};
+
+// A mounted folder, which takes no options, or else any SOURCE.
+std::unique_ptr<ModelAccess> open_folder(const std::string& source, const std::string& options);
 
 }  // namespace stfs::client
