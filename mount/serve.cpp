@@ -26,6 +26,30 @@
 namespace stfs {
 namespace {
 
+void on_init(void* data, fuse_conn_info* connection) {
+  // Nothing changes, so nothing needs revalidating. Requests are too small to gain from splicing.
+  connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+  // Left to choose, the kernel asks for attributes with only the first page of a listing.
+  connection->want &= ~FUSE_CAP_READDIRPLUS_AUTO;
+  connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
+#ifdef FUSE_CAP_DIRECT_IO_ALLOW_MMAP
+  connection->want |= connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
+#endif
+  // Read-ahead on a stalled source holds these slots, and must leave some for the other sources.
+  connection->max_background = 1024;
+  connection->congestion_threshold = 768;
+  static_cast<Filesystem*>(data)->saw_init = true;
+}
+
+fuse_lowlevel_ops all_operations() {
+  fuse_lowlevel_ops operations{};
+  operations.init = on_init;
+  add_name_operations(operations);
+  add_file_operations(operations);
+  add_ioctl_operations(operations);
+  return operations;
+}
+
 constexpr int read_ahead_kib = 4096;
 
 // While it lives, standard output and error go to memory. That catches libfuse's complaints, and
@@ -98,7 +122,7 @@ class Session : Immovable {
     std::string list = option_list(options, filesystem.tree.catalog().path);
     std::array<char*, 3> words{name.data(), list.data(), nullptr};
     fuse_args arguments = FUSE_ARGS_INIT(2, words.data());
-    const fuse_lowlevel_ops callbacks = operations();
+    const fuse_lowlevel_ops callbacks = all_operations();
 
     const CapturedOutput output;
     session_.reset(fuse_session_new(&arguments, &callbacks, sizeof callbacks, &filesystem));

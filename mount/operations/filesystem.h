@@ -126,8 +126,7 @@ inline Filesystem& filesystem_of(fuse_req_t request) {
   return *static_cast<Filesystem*>(fuse_req_userdata(request));
 }
 
-// All callbacks. The functions below each add one family of them.
-fuse_lowlevel_ops operations();
+// Each adds one family of callbacks.
 
 void add_name_operations(fuse_lowlevel_ops& operations);
 void add_file_operations(fuse_lowlevel_ops& operations);

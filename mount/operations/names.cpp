@@ -1,5 +1,8 @@
 // Looking names up and listing them, with their status and their extended attributes.
+#include <sys/statvfs.h>
+
 #include "base/checked.h"
+#include "base/file_names.h"
 #include "base/scratch.h"
 #include "mount/dispatch/reply.h"
 #include "mount/operations/filesystem.h"
@@ -122,6 +125,19 @@ void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t size, off_t positi
   });
 }
 
+void on_statfs(fuse_req_t request, fuse_ino_t /*inode*/) {
+  const Filesystem& filesystem = filesystem_of(request);
+  struct statvfs status {};
+  status.f_bsize = status.f_frsize = 4096;
+  status.f_namemax = max_name_length;
+  // The kernel checks no permission for this call, and a private model's size is private too.
+  if (filesystem.access.lets_read(*fuse_req_ctx(request))) {
+    status.f_blocks = divide_up(filesystem.tree.totals().bytes, status.f_frsize);
+    status.f_files = filesystem.tree.catalog().size();
+  }
+  fuse_reply_statfs(request, &status);
+}
+
 // A size of 0 asks how much room is needed.
 void reply_sized(fuse_req_t request, std::string_view bytes, size_t size) {
   if (size == 0) {
@@ -174,6 +190,7 @@ void add_name_operations(fuse_lowlevel_ops& operations) {
   operations.opendir = on_opendir;
   operations.readdir = on_readdir<false>;
   operations.readdirplus = on_readdir<true>;
+  operations.statfs = on_statfs;
   operations.getxattr = on_getxattr;
   operations.listxattr = on_listxattr;
 }

@@ -130,10 +130,6 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(space) - first + 1);
 }
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
-}
-
 bool is_printable_ascii(std::string_view text, char except, char or_except) {
   using Block = signed char __attribute__((vector_size(16)));
   if (text.size() < sizeof(Block)) {

@@ -1,6 +1,7 @@
 // Splitting, ordering and quoting text, and making numbers readable.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -48,7 +49,9 @@ inline std::string_view after_last(char separator, std::string_view text) {
 }
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
 
 constexpr bool is_digit(char c) {
   return c >= '0' && c <= '9';

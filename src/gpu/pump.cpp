@@ -97,24 +97,6 @@ class Loads {
   uint64_t end_ = 0;
 };
 
-// Knows which slots the drain still has.
-class Slots {
- public:
-  Slots(size_t count, Drain& drain) : drain_(drain), is_taken_(count) {}
-
-  // Waits until the slot is free. A taken slot has always been sent, so the drain will return it.
-  void take(size_t slot) {
-    const std::lock_guard lock(mutex_);
-    while (is_taken_[slot]) is_taken_[drain_.take_back()] = false;
-    is_taken_[slot] = true;
-  }
-
- private:
-  Drain& drain_;
-  std::mutex mutex_;
-  std::vector<bool> is_taken_;
-};
-
 }  // namespace
 
 size_t Ring::usual_slot_count() {
@@ -139,7 +121,14 @@ Ring::~Ring() {
 
 uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drain, Reads reads) {
   const Loads loads(transfers);
-  Slots slots(ring.slot_count(), drain);
+  std::mutex mutex;
+  std::vector<bool> is_taken(ring.slot_count());
+  // Waits until the slot is free. A taken slot has always been sent, so the drain will return it.
+  const auto take = [&](size_t slot) {
+    const std::lock_guard lock(mutex);
+    while (is_taken[slot]) is_taken[drain.take_back()] = false;
+    is_taken[slot] = true;
+  };
   std::atomic<size_t> next_load = 0;
   std::atomic<bool> has_failed = false;
   const auto is_over = [&] {
@@ -152,7 +141,7 @@ uint64_t pump(std::span<const Transfer> transfers, const Ring& ring, Drain& drai
     try {
       size_t slot = thread;
       for (size_t load = 0; !is_over() && (load = next_load++) < loads.count();) {
-        slots.take(slot);
+        take(slot);
         const Cancellation tests(reads == Reads::cancellable ? Cancellation::current() : nullptr);
         drain.send(slot, loads.fill(load, ring.slot(slot)));
         slot = slot + threads < ring.slot_count() ? slot + threads : thread;

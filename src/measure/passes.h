@@ -19,6 +19,9 @@ Tensor in_storage_order(Tensor tensor);
 // reading it through.
 bool repeats_elements(const Tensor& tensor);
 
+// Whether the strides of both overlap, and go the same way over the same bytes.
+bool overlap_identically(const Tensor& a, const Tensor& b);
+
 // Of the tensor's Numbers. It works in parallel, and the result does not depend on the number of
 // threads. The sightings count in storage order; the calls below make positions of them.
 Statistics statistics_of(const Tensor& tensor);

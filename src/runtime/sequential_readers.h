@@ -16,9 +16,9 @@ namespace stfs {
 class SequentialReaders {
  public:
   struct Reader {
-    uint64_t end = 0;       // Of its furthest read.
-    uint64_t length = 0;    // How much it has read.
-    uint64_t before = 0;    // The same without its latest read, so that one large read is no sign.
+    uint64_t end = 0;     // Of its furthest read.
+    uint64_t length = 0;  // How much it has read.
+    uint64_t before = 0;  // The same without its furthest read, so that one large read is no sign.
     uint64_t frontier = 0;  // For the caller: the end of what was begun ahead of it.
   };
 
@@ -37,8 +37,8 @@ class SequentialReaders {
     std::rotate(readers_.begin(), found, found + 1);
 
     Reader& reader = readers_.front();
-    reader.before = reader.length;
     if (offset + length > reader.end) {
+      reader.before = reader.length;
       reader.length += std::min(offset + length - reader.end, length + gap_);
       reader.end = offset + length;
     }

@@ -1,10 +1,11 @@
 // The edit that shows quantised weights as their real values.
 //
-//   settings.h     reads what the configs say, and methods.cpp refuses what it does not know of
-//   that layer.h        groups a component's tensors by module plan.h         accounts for each of
-//   them, with the help of... schemes.h      ...which recognises a weight's codes, takes its
-//   helpers, and makes a... recipe.h       ...which says how to compute any value, and which
-//   real_values    follows, tile by tile, whenever the weight is read
+//   settings.h       reads what the configs say, and refuses what it does not know of that
+//   layer.h          groups a component's tensors by module
+//   plan.h           accounts for each of them, with the help of...
+//   schemes.h        ...which recognises a weight's codes, takes its helpers, and makes a...
+//   recipe.h         ...which says how to compute any value, and which
+//   real_values.cpp  follows, tile by tile, whenever the weight is read
 //
 // GGUF's blocks need none of that: a conversion gives their values (view/computed_elements.h).
 //

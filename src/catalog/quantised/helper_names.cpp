@@ -59,8 +59,8 @@ bool is_like_mxfp4(std::string_view leaf, const Entry& entry) {
 
 std::string_view without_bitsandbytes_suffix(std::string_view name) {
   for (const std::string_view suffix :
-       {".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map",
-        ".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"}) {
+       Words{".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map",
+             ".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"}) {
     if (name.ends_with(suffix)) return name.substr(0, name.size() - suffix.size());
   }
   return name;

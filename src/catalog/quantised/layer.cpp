@@ -1,13 +1,14 @@
 #include "catalog/quantised/layer.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "catalog/quantised/helper_names.h"
 #include "view/tensor_content.h"
 
 namespace stfs::quantised {
 namespace {
+
+using namespace std::string_view_literals;
 
 std::string_view up_to_last_dot(std::string_view name) {
   return name.substr(0, name.rfind('.') + 1);
@@ -16,33 +17,34 @@ std::string_view up_to_last_dot(std::string_view name) {
 // Up to the last dot, but bitsandbytes and PyTorch put further dots in their leaves.
 std::string_view prefix_of(std::string_view name) {
   if (name == "weight" || name.ends_with(".weight")) return up_to_last_dot(name);
-  for (const std::string_view start : {"_packed_params.", "weight."}) {
+  for (const std::string_view start : {"_packed_params."sv, "weight."sv}) {
     const size_t at = name.find(start);
     if (at != name.npos && (at == 0 || name[at - 1] == '.')) return name.substr(0, at);
   }
   return up_to_last_dot(without_bitsandbytes_suffix(name));
 }
 
-using Prefixes = std::unordered_set<std::string_view>;
-
-Prefixes prefixes_of_coded_layers(std::span<const Entry> entries) {
-  Prefixes coded;
-  for (const Entry& entry : entries) {
-    const std::string_view prefix = prefix_of(entry.name());
-    const std::string_view leaf = entry.name().substr(prefix.size());
-    if (leaf == "weight.absmax" || (is_layers_own_weight(leaf) && may_be_codes(entry)))
-      coded.insert(prefix);
+// For each entry, its own prefix or that of a layer with codes up to two levels above it.
+std::vector<std::string_view> owning_prefixes(std::span<const Entry> entries) {
+  std::vector<std::string_view> own(entries.size());
+  HashIndex coded(entries.size());
+  for (uint32_t i = 0; i < entries.size(); ++i) {
+    own[i] = prefix_of(entries[i].name());
+    const std::string_view leaf = entries[i].name().substr(own[i].size());
+    if (leaf == "weight.absmax" || (is_layers_own_weight(leaf) && may_be_codes(entries[i])))
+      coded.insert(random_hash(own[i]), i, [&](uint32_t other) { return own[other] == own[i]; });
   }
-  return coded;
-}
-
-std::string_view owning_prefix(std::string_view name, const Prefixes& coded) {
-  constexpr int levels = 3;
-  const std::string_view own = prefix_of(name);
-  std::string_view prefix = own;
-  for (int i = 0; i < levels && !prefix.empty(); ++i) {
-    if (coded.contains(prefix)) return prefix;
-    prefix = up_to_last_dot(prefix.substr(0, prefix.size() - 1));
+  // A layer with codes keeps its prefix, so `coded` stays true while the others change.
+  for (std::string_view& result : own) {
+    std::string_view prefix = result;
+    const auto is_same = [&](uint32_t other) { return own[other] == prefix; };
+    for (int level = 0; level < 3 && !prefix.empty(); ++level) {
+      if (coded.find(random_hash(prefix), is_same)) {
+        result = prefix;
+        break;
+      }
+      prefix = up_to_last_dot(prefix.substr(0, prefix.size() - 1));
+    }
   }
   return own;
 }
@@ -77,17 +79,17 @@ const Entry& Layer::require(std::string_view leaf) {
 }
 
 Layers::Layers(std::span<const Entry> entries) : by_prefix_(entries.size()) {
-  const Prefixes coded = prefixes_of_coded_layers(entries);
+  const std::vector<std::string_view> owners = owning_prefixes(entries);
   std::vector<std::string_view> prefixes;
   std::vector<std::vector<Layer::Member>> members;
   for (const Entry& entry : entries) {
-    const std::string_view prefix = owning_prefix(entry.name(), coded);
+    const std::string_view prefix = owners[&entry - entries.data()];
     const auto is_same = [&](uint32_t layer) { return prefixes[layer] == prefix; };
     const uint32_t layer =
         by_prefix_.insert(random_hash(prefix), prefixes.size(), is_same).value_or(prefixes.size());
     if (layer == prefixes.size()) {
       prefixes.push_back(prefix);
-      members.emplace_back();
+      members.emplace_back().reserve(2);
     }
     members[layer].push_back({entry.name().substr(prefix.size()), &entry});
   }

@@ -74,7 +74,6 @@ void mark_component(Catalog& catalog, size_t component, std::vector<StoredWeight
       if (torch_tensors.contains({&entry->source(), entry->name()})) {
         weights.push_back({mark(entry, Role::codes)});
       } else if (holds_codes(layers, layer, leaf)) {
-        for (const Layer::Member& each : neighbours_of(layer, leaf)) mark(each.item, Role::helper);
         StoredWeight& weight = weights.emplace_back(1, mark(entry, Role::codes));
         for (const Entry* helper : helpers_of(layers, layer, leaf))
           weight.push_back(mark(helper, Role::helper));
@@ -121,8 +120,9 @@ std::vector<const Entry*> helpers_of(Layers& layers, const Layer& layer, std::st
 }
 
 bool has_bitsandbytes_helpers(const Layer& layer, std::string_view leaf) {
-  const std::string name(leaf);
-  return layer.has(name + ".absmax") || layer.has(name + ".quant_map");
+  return std::ranges::any_of(layer.ledger().starting_with(leaf), [&](const Layer::Member& member) {
+    return is_one_of(member.name.substr(leaf.size()), {".absmax", ".quant_map"});
+  });
 }
 
 Layer* scaled_activation_before(Layers& layers, const Layer& layer) {

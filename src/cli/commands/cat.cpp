@@ -49,21 +49,17 @@ bool is_binary(const OpenFile& file) {
   return start.find('\0') != start.npos;
 }
 
-bool can_open(const Tree& tree, const std::string& path, ListReader& lists) {
-  try {
-    tree.open_typed(path, lists);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 [[noreturn]] void refuse_binary(const Tree& tree, const std::string& path, const OpenFile& file,
                                 ListReader& lists) {
   const std::string as_text = (file.array ? path : path.substr(0, path.rfind('.'))) + ".txt";
-  fail(EINVAL, "{} is binary data; {}send it to a file or a pipe", quote(path),
-       can_open(tree, as_text, lists) ? fmt::format("ask for {} to see it, or ", quote(as_text))
-                                      : "");
+  std::string advice;
+  try {
+    tree.open_typed(as_text, lists);
+    advice = fmt::format("ask for {} to see it, or ", quote(as_text));
+  } catch (const Error&) {
+    // The file has no form as text.
+  }
+  fail(EINVAL, "{} is binary data; {}send it to a file or a pipe", quote(path), advice);
 }
 
 void refuse_writing_to_source(const struct stat& output, const Catalog& catalog) {

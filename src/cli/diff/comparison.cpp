@@ -8,7 +8,6 @@
 #include "cli/terminal/progress_bar.h"
 #include "measure/numbers.h"
 #include "measure/passes.h"
-#include "measure/repeats.h"
 #include "measure/survey.h"
 #include "tensor/kernels/difference.h"
 
@@ -69,18 +68,6 @@ struct Operands {
     }
   }
 
-  // For strides that overlap: whether both go the same way over the same bytes.
-  bool are_plainly_identical() const {
-    const std::optional<Tensor> a_range = stored_range(a);
-    const std::optional<Tensor> b_range = a_range ? stored_range(b) : std::nullopt;
-    const auto step = [](const Axis& axis) { return axis.run(0).step; };
-    if (!b_range || a.dtype() != b.dtype() || is_packed(a.dtype()) ||
-        !std::ranges::equal(a.layout.axes(), b.layout.axes(), {}, step, step)) {
-      return false;
-    }
-    return sha256_of(*a_range) == sha256_of(*b_range);
-  }
-
   Tensor a, b;
   uint64_t repeats = 1;
 };
@@ -130,7 +117,7 @@ void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pa
   };
   const auto size_of = [&](size_t i) -> uint64_t {
     const Operands operands = operands_of(i);
-    return operands.are_plainly_identical() ? 0 : Numbers(operands.a).count();
+    return overlap_identically(operands.a, operands.b) ? 0 : Numbers(operands.a).count();
   };
   ColumnMerger merger;
   const auto measure = [&](const SurveyPart& part) {

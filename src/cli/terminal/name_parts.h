@@ -1,4 +1,4 @@
-// A tensor's path as words and layer numbers.
+// A tensor's path as words and layer numbers, and how to shorten it by those.
 #pragma once
 
 #include <map>

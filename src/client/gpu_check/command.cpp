@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "client/gpu_check/relay.h"
 #include "gpu/worker/worker.h"
 #include "json/writer.h"
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "client/model_access.h"
+
 namespace stfs::gpu_check {
 
 struct Trial {
@@ -49,6 +51,11 @@ void run_check(const Settings& settings, Findings& findings);
 // The flags that make this program play the other processes, where there is no mount.
 inline constexpr const char* relay_flag = "--relay";
 inline constexpr const char* worker_flag = "--worker";
+
+// In relay.cpp: a model whose ioctls go to another process, and that process, which returns when
+// its socket closes.
+std::unique_ptr<client::ModelAccess> open_relayed(const std::string& source);
+int run_relay(const std::string& source);
 
 struct Arguments {
   Settings settings;

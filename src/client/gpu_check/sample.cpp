@@ -81,9 +81,9 @@ Sample::Sample(const std::string& path, uint64_t large_size) {
     const Expected expected{tensor.name, tensor.dtype, {file_->mapping() + offset, tensor.size()}};
     offset += tensor.size();
     if (tensor.name == "large") {
-      large_ = expected;
+      large = expected;
     } else {
-      (tensor.name.starts_with("small") ? small_ : assorted_).push_back(expected);
+      (tensor.name.starts_with("small") ? small : assorted).push_back(expected);
     }
     if (tensor.name == "matrix") add_views(expected.bytes);
   }
@@ -98,7 +98,7 @@ void Sample::add_views(Bytes matrix) {
     std::string& bytes = made_.emplace_back();
     for (uint64_t i = 0; i < height * width; ++i)
       append_bytes(bytes, element(i / width, i % width));
-    assorted_.push_back({path, dtype, bytes_of(bytes)});
+    assorted.push_back({path, dtype, bytes_of(bytes)});
   };
   add("matrix[:,1of4]", "BF16", rows, columns / 4,
       [&](uint64_t i, uint64_t j) { return at(i, columns / 4 + j); });

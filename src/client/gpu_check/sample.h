@@ -17,22 +17,18 @@ struct Expected {
   Bytes bytes;
 };
 
-class Sample {
- public:
+struct Sample {
   Sample(const std::string& path, uint64_t large_size);
 
-  const Expected& large() const { return large_; }                     // In the file's mapping.
-  const std::vector<Expected>& small() const { return small_; }        // More than a batch holds.
-  const std::vector<Expected>& assorted() const { return assorted_; }  // Views and odd shapes.
+  Expected large;                  // In the file's mapping.
+  std::vector<Expected> small;     // More than a batch holds.
+  std::vector<Expected> assorted;  // Views and odd shapes.
 
  private:
   void add_views(Bytes matrix);
 
   std::optional<LocalSource> file_;
   std::list<std::string> made_;  // The bytes of views.
-  Expected large_;
-  std::vector<Expected> small_;
-  std::vector<Expected> assorted_;
 };
 
 }  // namespace stfs::gpu_check

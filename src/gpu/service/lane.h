@@ -1,6 +1,4 @@
-// The daemon's end of a lane: a drain whose copies a worker makes.
-//
-// However a call ends, the worker has stopped writing by then: it has said so, or it is dead.
+// The daemon's side of a GPU worker: the process, and the lanes to it.
 #pragma once
 
 #include <memory>
@@ -38,6 +36,8 @@ class WorkerProcess {
   std::optional<Failure> cause_;
 };
 
+// A drain whose copies a worker makes. However a call ends, the worker has stopped writing by then:
+// it has said so, or it is dead.
 class Lane final : private Drain {
  public:
   // Waits until the worker has a context, and has pinned the ring.

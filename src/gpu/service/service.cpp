@@ -12,11 +12,12 @@ Failure shutdown_failure() {
 
 }  // namespace
 
-WorkerPool::Key WorkerPool::key_of(const Assignment& assignment) {
+Service::Key Service::key_of(const Assignment& assignment) {
   return {std::to_array(assignment.gpu.bytes), assignment.uid};
 }
 
-void WorkerPool::with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use) {
+// Waits for a lane, in order of arrival, and lends it to `use`. The wait can be cancelled.
+void Service::with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use) {
   Lanes taken;
   GpuState& state = wait_for_turn(key_of(assignment));
   const ScopeGuard on_return([&] { give_back(state, taken); });
@@ -24,7 +25,7 @@ void WorkerPool::with_lane(const Assignment& assignment, FunctionRef<void(Lane&)
   use(taken.front());
 }
 
-WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key) {
+Service::GpuState& Service::wait_for_turn(const Key& key) {
   std::unique_lock lock(mutex_);
   idle_timer_.arm(options_.idle);
   GpuState& state = states_[key];
@@ -41,7 +42,7 @@ WorkerPool::GpuState& WorkerPool::wait_for_turn(const Key& key) {
   return state;
 }
 
-void WorkerPool::take_lane(GpuState& state, const Assignment& assignment, Lanes& taken) {
+void Service::take_lane(GpuState& state, const Assignment& assignment, Lanes& taken) {
   Lanes of_dead_worker;
   std::shared_ptr<WorkerProcess> dead_worker;
   std::shared_ptr<WorkerProcess> worker;
@@ -61,7 +62,7 @@ void WorkerPool::take_lane(GpuState& state, const Assignment& assignment, Lanes&
   state.device = taken.front().device();
 }
 
-void WorkerPool::give_back(GpuState& state, Lanes& taken) {
+void Service::give_back(GpuState& state, Lanes& taken) {
   const std::lock_guard lock(mutex_);
   if (!taken.empty() && taken.front().worker().is_running()) {
     state.idle.splice(state.idle.begin(), taken);
@@ -71,35 +72,35 @@ void WorkerPool::give_back(GpuState& state, Lanes& taken) {
   if (!state.waiting.empty()) changed_.notify_all();
 }
 
-void WorkerPool::report(const Assignment& assignment, stfs_gpu_device& device) {
+// A release returns when the worker is gone.
+stfs_gpu_device Service::control(const Caller& caller, stfs_gpu_device device) {
+  const Assignment assignment{device.gpu, caller.uid, caller.gid};
+  if (device.action == STFS_DEVICE_START) with_lane(assignment, [](Lane&) {});
+  Lanes ending;
   std::shared_ptr<WorkerProcess> worker;
   const std::lock_guard lock(mutex_);
   const auto found = states_.find(key_of(assignment));
-  if (found == states_.end()) return;
-  const GpuState& state = found->second;
+  if (found == states_.end()) return device;
+  GpuState& state = found->second;
   device.requests = state.requests();
+  if (device.action == STFS_DEVICE_RELEASE) {
+    if (device.requests > 0)
+      fail(EBUSY, "the GPU worker still has {} of your requests", device.requests);
+    ending.swap(state.idle);
+    states_.erase(found);
+    return device;
+  }
   worker = state.worker.lock();
-  if (!worker || !worker->is_running()) return;
+  if (!worker || !worker->is_running()) return device;
   device.is_running = 1;
   device.driver_version = state.device.driver_version;
   device.pinned_bytes = state.device.pins_rings * (state.idle.size() + state.busy) *
                         Ring::usual_slot_count() * Ring::slot_size;
   set_field(device.name, field_text(state.device.name));
+  return device;
 }
 
-void WorkerPool::release(const Assignment& assignment) {
-  Lanes ending;
-  const std::lock_guard lock(mutex_);
-  const auto found = states_.find(key_of(assignment));
-  if (found == states_.end()) return;
-  if (const size_t requests = found->second.requests(); requests > 0) {
-    fail(EBUSY, "the GPU worker still has {} of your requests", requests);
-  }
-  ending.swap(found->second.idle);
-  states_.erase(found);
-}
-
-void WorkerPool::close() {
+void Service::close() {
   Lanes ending;
   std::vector<std::shared_ptr<WorkerProcess>> in_use;
   {
@@ -117,7 +118,7 @@ void WorkerPool::close() {
   for (const auto& worker : in_use) worker->abandon(shutdown_failure());
 }
 
-void WorkerPool::end_idle_workers() noexcept {
+void Service::end_idle_workers() noexcept {
   Lanes ending;
   const std::lock_guard lock(mutex_);
   // A worker that is busy now cannot reach the idle limit any sooner than this.
@@ -141,7 +142,7 @@ Request Service::accept(const Caller& caller, Inode inode, unsigned command, Byt
   // it says no more than the attributes of a file that the caller has open.
   if (is_gpu_command(command)) {
     if (!caller.is_owner_or_root) fail(EPERM, "GPU commands are for the mount's owner and root");
-    if (!is_enabled_) fail(EOPNOTSUPP, "this was mounted with gpu=off");
+    if (!options_.is_enabled) fail(EOPNOTSUPP, "this was mounted with gpu=off");
   }
   return parse_request(tree_, inode, command, input);
 }
@@ -168,22 +169,14 @@ Reply Service::run(const Caller& caller, const Request& request) noexcept {
 stfs_head Service::copy(const Caller& caller, const CopyRequest& request) {
   stfs_head head = success_head(request.done);
   if (head.done < request.total) {
-    workers_.with_lane({request.gpu, caller.uid, caller.gid},
-                       [&](Lane& lane) { head.done = lane.copy(request); });
+    with_lane({request.gpu, caller.uid, caller.gid},
+              [&](Lane& lane) { head.done = lane.copy(request); });
   }
   if (head.done < request.total) {
     head.error = EINTR;
     set_field(head.message, "interrupted; send the same struct again to go on");
   }
   return head;
-}
-
-stfs_gpu_device Service::control(const Caller& caller, stfs_gpu_device device) {
-  const Assignment assignment{device.gpu, caller.uid, caller.gid};
-  if (device.action == STFS_DEVICE_START) workers_.with_lane(assignment, [](Lane&) {});
-  if (device.action == STFS_DEVICE_RELEASE) workers_.release(assignment);
-  workers_.report(assignment, device);
-  return device;
 }
 
 }  // namespace stfs::gpu

@@ -6,7 +6,7 @@
 //   caller                  daemon                                 worker
 //   allocates GPU memory
 //   ioctl(names, IPC  --->  `accept` checks all that needs no GPU
-//         handles)          the WorkerPool lends a Lane     ---->  opens the handles
+//         handles)          the Service lends a Lane        ---->  opens the handles
 //                           `pump` reads the files into     ---->  copies each slot to the GPU,
 //                           the slots of the Ring           <----  and hands it back
 //   returns           <---  replies                         <----  closes the handles
@@ -32,62 +32,6 @@
 
 namespace stfs::gpu {
 
-// The workers of a daemon: one for each GPU and user, started on first use and ended when idle.
-// Each has a few lanes, so that a request on a slow source holds up no other.
-class WorkerPool {
- public:
-  // This also caps a worker's pinned memory.
-  static constexpr size_t most_lanes = 4;
-
-  WorkerPool(const Options& options, std::vector<std::string> worker_command)
-      : options_(options), worker_command_(std::move(worker_command)) {}
-
-  // Waits for a lane, in order of arrival, and lends it to `use`. The wait can be cancelled.
-  void with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use);
-
-  // Fills in the output fields.
-  void report(const Assignment& assignment, stfs_gpu_device& device);
-
-  // Returns when the worker is gone. Fails with EBUSY if it has requests.
-  void release(const Assignment& assignment);
-
-  // Fails all current and later requests with ESHUTDOWN.
-  void close();
-
- private:
-  using Clock = std::chrono::steady_clock;
-  using Key = std::pair<std::array<uint8_t, sizeof(stfs_gpu_uuid)>, uid_t>;
-  // Ending a lane can mean waiting for its worker, so lanes are spliced out and destroyed
-  // without the lock.
-  using Lanes = std::list<Lane>;
-
-  // One user's worker on one GPU, with its lanes and its queue.
-  struct GpuState {
-    std::weak_ptr<WorkerProcess> worker;
-    DeviceFacts device{};
-    Lanes idle;
-    size_t busy = 0;
-    std::list<std::thread::id> waiting;
-    Clock::time_point last_used;
-
-    size_t requests() const { return busy + waiting.size(); }
-  };
-
-  static Key key_of(const Assignment& assignment);
-  GpuState& wait_for_turn(const Key& key);
-  void take_lane(GpuState& state, const Assignment& assignment, Lanes& taken);
-  void give_back(GpuState& state, Lanes& taken);
-  void end_idle_workers() noexcept;
-
-  const Options options_;
-  const std::vector<std::string> worker_command_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<Key, GpuState> states_;  // An entry is never erased while it has requests.
-  bool is_closed_ = false;
-  Timer idle_timer_{[this] { end_idle_workers(); }};  // Armed while there is any worker.
-};
-
 struct Caller {
   uid_t uid;
   gid_t gid;
@@ -110,13 +54,13 @@ class Reply {
   std::variant<stfs_head, stfs_info, stfs_gpu_device> answer_;
 };
 
+// Its workers are started on first use, and ended when idle. Each has a few lanes, so that a
+// request on a slow source holds up no other.
 class Service {
  public:
   // `worker_command` makes this program call `run_worker`.
   Service(const Tree& tree, const Options& options, std::vector<std::string> worker_command)
-      : tree_(tree),
-        is_enabled_(options.is_enabled),
-        workers_(options, std::move(worker_command)) {}
+      : tree_(tree), options_(options), worker_command_(std::move(worker_command)) {}
 
   // Checks the caller and the request. It never waits.
   Request accept(const Caller& caller, Inode inode, unsigned command, Bytes input) const;
@@ -126,16 +70,47 @@ class Service {
 
   Reply run(const Caller& caller, const Request& request) noexcept;
 
-  // Makes every `run` return soon.
-  void close() { workers_.close(); }
+  // Makes every current and later `run` fail with ESHUTDOWN.
+  void close();
 
  private:
+  static constexpr size_t most_lanes = 4;  // This also caps a worker's pinned memory.
+
+  using Clock = std::chrono::steady_clock;
+  using Key = std::pair<std::array<uint8_t, sizeof(stfs_gpu_uuid)>, uid_t>;
+  // Ending a lane can mean waiting for its worker, so lanes are spliced out and destroyed
+  // without the lock.
+  using Lanes = std::list<Lane>;
+
+  // One user's worker on one GPU, with its lanes and its queue.
+  struct GpuState {
+    std::weak_ptr<WorkerProcess> worker;
+    DeviceFacts device{};
+    Lanes idle;
+    size_t busy = 0;
+    std::list<std::thread::id> waiting;
+    Clock::time_point last_used;
+
+    size_t requests() const { return busy + waiting.size(); }
+  };
+
   stfs_head copy(const Caller& caller, const CopyRequest& request);
   stfs_gpu_device control(const Caller& caller, stfs_gpu_device device);
+  void with_lane(const Assignment& assignment, FunctionRef<void(Lane&)> use);
+  static Key key_of(const Assignment& assignment);
+  GpuState& wait_for_turn(const Key& key);
+  void take_lane(GpuState& state, const Assignment& assignment, Lanes& taken);
+  void give_back(GpuState& state, Lanes& taken);
+  void end_idle_workers() noexcept;
 
   const Tree& tree_;
-  const bool is_enabled_;
-  WorkerPool workers_;
+  const Options options_;
+  const std::vector<std::string> worker_command_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<Key, GpuState> states_;  // An entry is never erased while it has requests.
+  bool is_closed_ = false;
+  Timer idle_timer_{[this] { end_idle_workers(); }};  // Armed while there is any worker.
 };
 
 }  // namespace stfs::gpu

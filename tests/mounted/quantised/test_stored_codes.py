@@ -95,6 +95,14 @@ def test_a_new_name_must_match_the_same_target(tmp_path, new_name, is_whole):
     assert (warnings_of(folder, f"rename=l.*:{new_name}.*") == "") == is_whole
 
 
+def test_a_config_that_cannot_be_read_casts_doubt_on_every_renamed_layer(tmp_path):
+    case = case_of("block fp8")
+    case.tensors |= {"k" + name[1:]: tensor for name, tensor in case.tensors.items()}
+    folder = case.write(tmp_path / "m")
+    (folder / "config.json").chmod(0o600)
+    assert "settings of their layer (and 1 more" in warnings_of(folder, "rename=*:model.*")
+
+
 @pytest.mark.parametrize("scheme", ["block fp8", "gptq 4", "nf4", "packed"])
 def test_codes_are_not_patched_into_a_plain_model(tmp_path, scheme):
     case, patch = model_of(scheme, tmp_path)

@@ -95,6 +95,14 @@ TEST_F(WatchedTransposition, AReadHereAndThereMakesNoBand) {
   EXPECT_EQ(watched->gathered, 3 * 1024);
 }
 
+// The mount asks for a loan before it reads.
+TEST_F(WatchedTransposition, ARefusedLoanIsNoSignOfASequentialReader) {
+  const TensorContent content(tensor);
+  EXPECT_FALSE(content.lend(0, 64 * KiB, [](Bytes) {}));
+  read_range(content, 0, 64 * KiB);
+  EXPECT_EQ(watched->gathered, 16 * KiB);
+}
+
 TEST(Bands, StatisticsFindTheFirstNanInTheShownOrder) {
   const StoredArray array(Dtype::f32, {2, 3}, bytes_from<float>({0, 0, NAN, NAN, 0, 0}));
   EXPECT_EQ(statistics_of(array.view()).first_nonfinite, 2);

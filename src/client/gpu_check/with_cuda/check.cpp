@@ -15,7 +15,6 @@
 #include "base/error.h"
 #include "base/scope_guard.h"
 #include "client/folders.h"
-#include "client/gpu_check/relay.h"
 #include "client/gpu_check/with_cuda/trials.h"
 
 namespace stfs::gpu_check {
@@ -113,14 +112,14 @@ void run_check(const Settings& settings, Findings& findings) {
     folder = std::move(mounted);
   } catch (const Error& error) {
     findings.why_not_mounted = error.what();
-    folder = std::make_unique<RelayedFolder>(source);
+    folder = open_relayed(source);
   }
   const client::SourceFolder unmounted(source, {});
   fs::remove(source);  // Every reader has the file open, and a Ctrl-C should not leave it behind.
 
   const Bench bench{device, *folder, unmounted, sample};
   findings.trials = run_trials(bench);
-  findings.timed_bytes = sample.large().bytes.size();
+  findings.timed_bytes = sample.large.bytes.size();
   findings.timings = run_timings(bench, findings.trials);
 }
 

@@ -32,7 +32,7 @@ double seconds_of(const std::function<void()>& copy) {
 }  // namespace
 
 std::vector<Timing> run_timings(const Bench& bench, std::span<const Trial> trials) {
-  const Expected& large = bench.sample.large();
+  const Expected& large = bench.sample.large;
   const uint64_t size = large.bytes.size();
   const gpu::DeviceMemory memory(size);
   const gpu::Ring host(divide_up(size, gpu::Ring::slot_size));

@@ -198,11 +198,11 @@ std::string copy_everything(const Bench& bench, const client::ModelAccess& folde
                             stfs_route route) {
   std::list<GuardedMemory> allocations;
   const ScopeGuard before_freeing([] { gpu::driver().context_wait.attempt(); });
-  const std::span small(bench.sample.small());
+  const std::span small(bench.sample.small);
   const size_t sharing = kind == MemoryKind::expandable ? small.size() : small.size() / 2;
-  allocations.emplace_back(bench.device, kind, bench.sample.assorted());
+  allocations.emplace_back(bench.device, kind, bench.sample.assorted);
   allocations.emplace_back(bench.device, kind, small.first(sharing));
-  allocations.emplace_back(bench.device, kind, std::span(&bench.sample.large(), 1));
+  allocations.emplace_back(bench.device, kind, std::span(&bench.sample.large, 1));
   for (const Expected& file : small.subspan(sharing)) {
     allocations.emplace_back(bench.device, kind, std::span(&file, 1));
   }
@@ -218,7 +218,7 @@ std::string copy_everything(const Bench& bench, const client::ModelAccess& folde
 
 std::string copy_a_range(const Bench& bench) {
   constexpr uint64_t skipped = 12345;
-  const Bytes large = bench.sample.large().bytes;
+  const Bytes large = bench.sample.large.bytes;
   const Expected range{"the range", nullptr, large.subspan(skipped, large.size() - 2 * skipped)};
   const GuardedMemory guarded(bench.device, MemoryKind::plain, {&range, 1});
   gpu::driver().context_wait();
@@ -231,7 +231,7 @@ std::string overrun_an_allocation(const Bench& bench) {
   const GuardedMemory guarded(bench.device, MemoryKind::plain, {});
   gpu::driver().context_wait();
   // The driver may count the rest of a shared block of 2 MiB as part of a small allocation.
-  const uint64_t length = bench.sample.large().bytes.size();
+  const uint64_t length = bench.sample.large.bytes.size();
   try {
     bench.copy_range(0, length, guarded.address(), length > 2 * MiB ? 0 : 2 * MiB);
   } catch (const Error& error) {
@@ -251,7 +251,7 @@ void Bench::copy_range(uint64_t file_offset, uint64_t length, CUdeviceptr alloca
                         .file_offset = file_offset,
                         .length = length,
                         .device_offset = device_offset};
-  folder.ask(sample.large().path, STFS_IOC_GPU_COPY, request.head);
+  folder.ask(sample.large.path, STFS_IOC_GPU_COPY, request.head);
 }
 
 std::vector<Trial> run_trials(const Bench& bench) {
