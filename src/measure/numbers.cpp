@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/scratch.h"
+#include "runtime/cancellation.h"
 
 namespace stfs {
 namespace {

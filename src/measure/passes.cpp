@@ -1,6 +1,7 @@
 #include "measure/passes.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/sha256.h"
