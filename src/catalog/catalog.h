@@ -21,6 +21,13 @@ struct Totals {
   std::string summary() const;  // "76 tensors, 81.9M parameters, 312.5 MiB"
 };
 
+// A setting of a component's config.json that an edit has made untrue.
+struct ConfigChange {
+  uint16_t component;
+  std::vector<std::string> keys;  // Those that lead to it.
+  std::string value;              // The true one, as JSON.
+};
+
 struct Catalog {
   std::string path;  // The file, index or folder that was asked for.
   FolderPtr folder;  // Null unless a folder was asked for.
@@ -32,7 +39,7 @@ struct Catalog {
   std::vector<Entry> joined;      // Those that were loaded from pieces, before any edit.
   std::list<Derived> derived;     // Owns what the derived entries point to.
   Arena arena;                    // For new names, and the inputs of derived entries.
-  std::vector<Catalog> patches;   // They own what patched entries point to.
+  std::vector<Catalog> patches;   // Adapters and partners too. Derived entries point into them.
   std::vector<Finding> findings;
   // The paths of the weight files that the catalog accounts for: the chosen files, their twins, and
   // links to either.
@@ -40,6 +47,9 @@ struct Catalog {
   // The entries that the edits took out. Their data is never read, so its checksums need not hold.
   std::vector<Entry> filtered_out;
   std::vector<Entry> replaced;  // By a patch, or by a view of only some elements.
+  std::vector<ConfigChange> config_changes;
+  std::vector<FolderPtr>
+      adapter_folders;  // The last that has a tokenizer gives the export its own.
   timespec edited_at{};
 
   // Whether everyone could read every file that the catalog was made from.

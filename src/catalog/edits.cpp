@@ -4,8 +4,10 @@
 
 #include "base/hash_index.h"
 #include "base/text.h"
+#include "catalog/adapters/merge.h"
 #include "catalog/edits/patch.h"
 #include "catalog/edits/stored_codes.h"
+#include "catalog/edits/sums.h"
 #include "catalog/quantised/dequantise.h"
 
 namespace stfs {
@@ -89,6 +91,7 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   std::timespec_get(&catalog.edited_at, TIME_UTC);
+  if (!options.adapters.empty()) set_adapters_aside(catalog);
   if (options.dequantise || options.decodes_unasked())
     catalog = dequantise(std::move(catalog), options);
   std::optional<StoredCodes> codes;
@@ -98,10 +101,16 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   }
   if (options.filters()) catalog = filter(std::move(catalog), options);
   if (codes) codes->follow_filter(catalog);
+  if (!options.averaged.empty()) catalog = apply_average(std::move(catalog), options);
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
+  if (!options.adapters.empty()) catalog = merge_adapters(std::move(catalog), options);
+  if (!options.added.empty()) catalog = apply_additions(std::move(catalog), options);
+  for (const Catalog& partner : catalog.patches)
+    std::ranges::copy(partner.filtered_out, std::back_inserter(catalog.filtered_out));
   if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
   if (codes) codes->note_inconsistencies(catalog);
+  if (!options.adapters.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
   for (const std::string& source : options.patches)
     catalog = apply_patch(std::move(catalog), source, options);

@@ -18,6 +18,10 @@ Catalog filter(Catalog catalog, const EditOptions& options);
 // an error, and so is a clash of names.
 Catalog rename(Catalog catalog, std::span<const RenameRule> rules);
 
+// The entries that the filters took out, under the names that strip= and rename= would have given
+// them. One whose name is now another tensor's is not among them.
+std::vector<Entry> removed_under_new_names(Catalog& catalog, const EditOptions& options);
+
 // Applies view=GLOB:STEPS. The first rule that matches a tensor counts. A rule that matches no
 // tensor is an error.
 Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules);

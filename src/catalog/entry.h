@@ -14,9 +14,10 @@ namespace stfs {
 struct Derived {
   Tensor tensor;
   std::string quantisation;      // The scheme that its values are decoded from, if any.
-  const Source* home = nullptr;  // For a patch: the model's file that it takes a place in.
+  const Source* home = nullptr;  // The model's file that it takes a place in, if not its own.
   bool has_final_dtype = false;
   bool is_as_saved = false;  // No edit made it: it is joined from a checkpoint's pieces.
+  std::string adapters;      // The paths of those that lora= has merged into it.
   Shape shape = tensor.layout.shape();
 };
 
@@ -48,6 +49,10 @@ class Entry {
   std::string_view quantisation() const {
     if (form_ == Form::derived) return derived_->quantisation;
     return is_block_type(stored_dtype_) ? code_of(stored_dtype_) : std::string_view();
+  }
+
+  std::string_view adapters() const {
+    return form_ == Form::derived ? std::string_view(derived_->adapters) : std::string_view();
   }
 
   Role role() const { return role_; }

@@ -20,6 +20,16 @@ std::string text_of_setting(json::Node value) {
   return std::string(value.string());
 }
 
+// For messages: as above, but with the first items of a list.
+std::string shown_setting(json::Node value, int depth = 0) {
+  std::string text;
+  for (const json::Node item : value.items()) {
+    if (text.size() < 100 && depth < 2)
+      text += (text.empty() ? "" : ",") + shown_setting(item, depth + 1);
+  }
+  return value.items().empty() ? text_of_setting(value) : '[' + text + ']';
+}
+
 bool has_word(std::string_view words, std::string_view word) {
   return std::ranges::count(split(words, ' '), word) > 0;
 }
@@ -52,7 +62,7 @@ std::string find_unknown_below(const Ledger<json::Node>& settings, const std::st
     if (is_switched_off(line.item)) continue;
     const std::optional<std::string_view> key = known_key(line.name, line.item, inside, table);
     if (!key) {
-      const std::string value = text_of_setting(line.item);
+      const std::string value = shown_setting(line.item);
       return fmt::format("the setting {}{}", quote(path_below(path, line.name)),
                          value.empty() ? "" : " with the value " + quote(value));
     }

@@ -51,6 +51,7 @@ Exit status: 0 sound, 1 damage, NaN or infinity, 2 could not check.)";
 inline constexpr const char* diff = R"(Examples:
   safetensors-fs diff base/ tuned/
   safetensors-fs diff base/ tuned/ --sort relative
+  safetensors-fs diff base/ adapter/ --layers      # what would merging change?
   safetensors-fs diff pytorch_model.bin model.safetensors
   safetensors-fs diff f32/ bf16/ -o dtype=bf16     # the same, once rounded?
   safetensors-fs diff model/ model/ -b variant=fp16

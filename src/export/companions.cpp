@@ -46,10 +46,11 @@ std::shared_ptr<const Catalog> load_first(const FolderPtr& folder,
 std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& model,
                                        EditOptions edits) {
   std::vector<Companion> companions;
+  if (!edits.adapters.empty()) return companions;  // A loader would apply an adapter once more.
   // A second copy of the model has other tensor names, so it would escape any edit that
   // goes by names.
   const bool edits_by_name = edits.filters() || !edits.strip.empty() || !edits.renames.empty() ||
-                             !edits.views.empty() || !edits.patches.empty();
+                             !edits.views.empty() || !edits.patches.empty() || edits.sums();
   const auto is_consolidated_here = [start = folder->path_of("consolidated")](const Source* file) {
     return file->path().starts_with(start);
   };
@@ -63,7 +64,9 @@ std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& m
   const std::optional<Library> library = missing_half(*folder, model.sources());
   if (!library) return companions;
   // These edits name tensors of the mounted half.
+  edits.averaged.clear();
   edits.renames.clear();
+  edits.added.clear();
   edits.views.clear();
   edits.patches.clear();
   std::vector<std::string> files;

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "format/pytorch/torch_dtype.h"
 #include "json/encoding.h"
-#include "json/member_edits.h"
+#include "json/set_member.h"
 #include "json/writer.h"
 
 namespace stfs {
@@ -67,6 +67,9 @@ std::optional<std::string> updated_config(std::string bytes, const ConfigFacts& 
   if (updated && needs_dtype) {
     updated =
         json::with_first_member(std::move(*updated), fmt::format(R"("torch_dtype": "{}")", dtype));
+  }
+  for (const ConfigChange& change : facts.changes) {
+    if (updated) updated = json::with_member(std::move(*updated), change.keys, change.value);
   }
   return updated == text ? std::move(bytes) : updated;
 }

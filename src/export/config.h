@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "tensor/dtype.h"
+#include "catalog/catalog.h"
 
 namespace stfs {
 
@@ -16,6 +16,7 @@ struct ConfigFacts {
   // The same for each weight file that keeps a name of its own, by its name in the source.
   std::map<std::string, std::string, std::less<>> own_names;
   bool is_params = false;  // It is Mistral's params.json, which names no dtype.
+  std::vector<ConfigChange> changes;
 };
 
 // Changes only the settings that have become untrue, and otherwise not even the encoding. Gives

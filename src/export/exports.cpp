@@ -167,6 +167,11 @@ class Export {
     const auto own = own_names_.find(fs::path(config.path).parent_path());
     if (own != own_names_.end()) facts.own_names = own->second;
     facts.is_params = fs::path(config.path).filename() == "params.json";
+    for (const ConfigChange& change : model_.catalog.config_changes) {
+      const Folder& folder = *model_.catalog.components[change.component].folder;
+      if (fs::path(config.source->path()) == folder.path_of("config.json"))
+        facts.changes.push_back(change);
+    }
     return facts;
   }
 

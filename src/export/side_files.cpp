@@ -10,6 +10,7 @@
 #include "discover/file_name.h"
 #include "discover/shard_index.h"
 #include "export/side_file_rules.h"
+#include "export/tokenizer.h"
 
 namespace stfs {
 namespace {
@@ -86,9 +87,14 @@ class Collector {
     return std::move(side_);
   }
 
-  // Codes mean nothing without the config that describes them.
+  // Codes mean nothing without the config that describes them. And once an edit has changed the
+  // config, the one beside the source would load the export wrongly.
   SideFiles take_config_of_lone_file() {
     const Component& component = catalog_.components.front();
+    if (!catalog_.config_changes.empty() && component.folder->has("config.json")) {
+      take({component.folder}, "config.json", component.dequantised_to);
+      return std::move(side_);
+    }
     if (component.needs_no_config || catalog_.is_dequantised()) return {};
     // Looking for codes first spares most quantised models a trial of decoding.
     if (std::ranges::count(catalog_.stored, Role::codes, &Entry::role) == 0 &&
@@ -109,6 +115,10 @@ class Collector {
     place.takes_all |= is_models_own(folder);
     const std::vector<Folder::Item> items = items_in(place);
     const bool is_wanted = wanted_folders_.contains(place.path);
+    const auto is_here = [&](const FolderPtr& other) { return other->path() == folder.path(); };
+    if (place.parent != nullptr && !leads_to_wanted_folder(place.path) &&
+        std::ranges::any_of(catalog_.adapter_folders, is_here))
+      return;
     if (!leads_to_wanted_folder(place.path) && others_.make_a_model(folder, items))
       return omit(*place.parent, place.path.filename().string() + '/', "it holds another model");
 
@@ -169,6 +179,10 @@ class Collector {
     if (is_never_exported(item) || exported_.contains(path) || catalog_.weight_paths.contains(path))
       return;
     if (dequantised_to && std::ranges::count(quantised::settings_files, name) > 0) return;
+    // With these files there, transformers would apply the adapter once more.
+    if (!edits_.adapters.empty() &&
+        (name == "adapter_config.json" || fs::path(name).stem() == adapter_stem))
+      return;
     if (!place.takes_all && !is_side_file_name(name)) {
       if (name.ends_with(".py") || lower_case(name).starts_with("licen"))
         omit(place, name, "it comes along only from a model's own folder, which has a config.json");
@@ -233,10 +247,11 @@ class Collector {
 std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
   std::set<std::string_view> exported;
   for (const SideFile& file : files) exported.insert(file.source->path());
-  std::vector<Finding> findings = model.findings;
+  std::vector<Finding> all = model.findings;
+  std::ranges::copy(findings, std::back_inserter(all));
   for (const Companion& companion : companions) {
     for (const WeightFile& file : companion.catalog->files) exported.insert(file.source->path());
-    std::ranges::copy(companion.catalog->findings, std::back_inserter(findings));
+    std::ranges::copy(companion.catalog->findings, std::back_inserter(all));
   }
   const std::set<std::string_view> passed_over(of_no_value.begin(), of_no_value.end());
   const auto is_settled = [&](std::string_view path) {
@@ -247,7 +262,7 @@ std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
     return false;
   };
   std::vector<Finding> unanswered;
-  for (Finding& finding : findings) {
+  for (Finding& finding : all) {
     if (finding.severity != Severity::unused_file ||
         std::ranges::none_of(finding.subjects, is_settled)) {
       if (!is_settled(finding.file)) unanswered.push_back(std::move(finding));
@@ -268,7 +283,10 @@ std::vector<Finding> SideFiles::findings_with(const Catalog& model) const {
 SideFiles open_side_files(const Catalog& catalog, const EditOptions& edits) {
   catalog.options.opener->close_to_private_files(catalog.sources());
   Collector collector(catalog, edits);
-  return catalog.folder ? collector.walk_folder() : collector.take_config_of_lone_file();
+  if (!catalog.folder) return collector.take_config_of_lone_file();
+  SideFiles side = collector.walk_folder();
+  take_tokenizer_of_adapter(side, catalog);
+  return side;
 }
 
 }  // namespace stfs

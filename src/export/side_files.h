@@ -20,7 +20,8 @@ struct SideFile {
 struct SideFiles {
   std::vector<Companion> companions;
   std::vector<SideFile> files;
-  std::set<std::string> omissions;       // Lines about those that are left out.
+  std::set<std::string> omissions;  // Lines about those that are left out.
+  std::vector<Finding> findings;
   std::vector<std::string> of_no_value;  // The paths of a trainer's state, and the like.
 
   // The findings of the model and its companions, except those about files that the export takes

@@ -83,6 +83,19 @@ ViewRule parse_view_rule(const Option& option) {
   return {std::move(glob), std::move(steps), std::move(spec)};
 }
 
+// A path that starts like a factor can be written as ./2:name.
+ScaledSource parse_scaled_source(const Option& option, std::string_view usage) {
+  const std::string& text = option.required_value();
+  const char* const start = text.data() + (text.starts_with('+') ? 1 : 0);
+  double factor = 0;
+  const auto [end, error] = std::from_chars(start, text.data() + text.size(), factor);
+  if (end == start || *end != ':') return {text};
+  if (error != std::errc() || !(std::abs(factor) < 1e38) || end[1] == '\0' ||
+      !usage.starts_with('['))
+    option.reject_value(usage);
+  return {end + 1, factor};
+}
+
 // The meaning of the option's value, among these words.
 template <class T>
 T parse_choice(const Option& option,
@@ -120,6 +133,10 @@ constexpr auto edit_options = std::to_array<Row>({
        to.tree.edit.keeps_codes = o.as_flag();
        to.tree.edit.dequantise = false;
      }},
+    {"average=SOURCE", "show the mean of the model and SOURCE; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.edit.averaged.push_back(parse_scaled_source(o, "a SOURCE, which takes no factor"));
+     }},
     {"include=GLOB", "keep only these tensors; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
     {"exclude=GLOB", "leave these tensors out; repeatable",
@@ -128,6 +145,15 @@ constexpr auto edit_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
     {"rename=FROM:TO", "rename tensors, as in *.gamma:*.weight; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.renames.push_back(parse_rename(o)); }},
+    {"lora=[STRENGTH:]ADAPTER", "merge a LoRA adapter; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.edit.adapters.push_back(
+           parse_scaled_source(o, "[STRENGTH:]ADAPTER, as in 0.5:adapter/"));
+     }},
+    {"add=[FACTOR:]SOURCE", "add SOURCE's tensors, as in -1:base/; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.edit.added.push_back(parse_scaled_source(o, "[FACTOR:]SOURCE, as in -1:base/"));
+     }},
     {"view=GLOB:STEPS", "show tensors as a view, as in *.weight:.T; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.views.push_back(parse_view_rule(o)); }},
     {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",

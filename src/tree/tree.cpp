@@ -155,6 +155,8 @@ const Attributes& Tree::attributes(Inode inode, Attributes& made) const {
     made = attributes_of(whole_view(catalog_, node.item));
     if (const std::string_view scheme = catalog_[node.item].quantisation(); !scheme.empty())
       made.push_back({"user.quantization", std::string(scheme)});
+    if (const std::string_view adapters = catalog_[node.item].adapters(); !adapters.empty())
+      made.push_back({"user.lora", std::string(adapters.substr(0, XATTR_SIZE_MAX))});
     const std::optional<std::string_view> first = model_.tied_to(node.item);
     if (first && first->size() <= XATTR_SIZE_MAX)
       made.push_back({"user.tied", std::string(*first)});

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from support import gguf_library
+from support.adapters import matrix, pair, write_peft
 from support.published import DISTILGPT2, SMOLLM, download
 
 
@@ -29,6 +30,14 @@ def write_fp8(folder, tensors):
     (folder / "fp8/config.json").write_text(json.dumps(config))
 
 
+def write_adapter(folder, _tensors):
+    factors = {}
+    for layer in (3, 4, 5):
+        module = f"transformer.h.{layer}.attn.c_attn"
+        factors |= pair(module, matrix(2304, 2, layer), matrix(2, 768, layer))
+    write_peft(folder / "adapter", factors, lora_alpha=0.002, fan_in_fan_out=True)
+
+
 def prepare(folder, page):
     model = download(DISTILGPT2)
     (folder / "model").mkdir()
@@ -36,6 +45,7 @@ def prepare(folder, page):
         (folder / "model" / name).symlink_to(model / name)
     if "debug" in page.name:
         (folder / "base").symlink_to(download(SMOLLM))
-    for topic, write in {"gguf": write_ggufs, "quantised": write_fp8}.items():
+    writers = {"gguf": write_ggufs, "quantised": write_fp8, "sums": write_adapter}
+    for topic, write in writers.items():
         if topic in page.name:
             write(folder, load_file(model / "model.safetensors"))

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "catalog/adapters/keys.h"
 #include "catalog/catalog.h"
 #include "catalog/edits/patch_files.h"
 #include "catalog/edits/stored_codes.h"
@@ -26,6 +27,12 @@ Patch patch_from_model(const Catalog& catalog, Location location, const EditOpti
   options.partial = false;
   options.variant.clear();
   Patch patch{load_catalog(std::move(location), options)};
+  if (has_adapter(patch.files) && !has_adapter(catalog)) {
+    fail(EINVAL,
+         "the patch {} is an adapter, whose tensors would only lie beside the model's; merge it "
+         "with lora=",
+         patch.files.path);
+  }
   if (decodes_patch(catalog, edits))
     patch.files = dequantise(std::move(patch.files), edits, &catalog);
   const Ties ties = find_ties(patch.files);

@@ -88,4 +88,23 @@ Catalog rename(Catalog catalog, std::span<const RenameRule> rules) {
   return catalog;
 }
 
+std::vector<Entry> removed_under_new_names(Catalog& catalog, const EditOptions& options) {
+  std::vector<Entry> removed;
+  if (catalog.filtered_out.empty()) return removed;
+  std::set<std::pair<uint16_t, std::string_view>> taken;
+  for (const Entry& entry : catalog.entries) taken.emplace(entry.component(), entry.name());
+  Pieces starred;
+  for (Entry entry : catalog.filtered_out) {
+    if (entry.name().starts_with(options.strip))
+      entry.rename(entry.name().substr(options.strip.size()));
+    for (const RenameRule& rule : options.renames) {
+      if (!match(split(rule.from, '*'), entry.name(), starred)) continue;
+      entry.rename(catalog.arena.keep(fill_in(split(rule.to, '*'), starred)));
+      break;
+    }
+    if (taken.emplace(entry.component(), entry.name()).second) removed.push_back(entry);
+  }
+  return removed;
+}
+
 }  // namespace stfs

@@ -26,7 +26,7 @@ std::vector<const ViewRule*> choose_rules(const Catalog& catalog, std::span<cons
   return chosen;
 }
 
-// A dequantised weight is rounded only once, so the steps start from its values before rounding.
+// A decoded or summed weight is rounded only once, so the steps start from its unrounded values.
 void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader& lists) {
   const Dtype dtype = entry.dtype();
   const bool converts = spec.has<Conversion>() || spec.has<Reduction>();
@@ -36,7 +36,9 @@ void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader&
   if (spec.has<Index>()) catalog.replaced.push_back(entry);
   catalog.derive(entry, {.tensor = std::move(tensor),
                          .quantisation = std::string(entry.quantisation()),
-                         .has_final_dtype = converts});
+                         .home = &entry.home(),
+                         .has_final_dtype = converts,
+                         .adapters = std::string(entry.adapters())});
   if (!converts) entry.show_as(dtype);
 }
 

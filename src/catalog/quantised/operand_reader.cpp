@@ -74,7 +74,7 @@ Rectangle OperandReader::stored_under(const Rectangle& numbers) const {
   const uint64_t element_bits = 8 * tensor_.elements->width();
   const auto elements_under = [&](uint64_t first, uint64_t end) {
     const uint64_t start = first * operand_.bits / element_bits;
-    return Interval{start, divide_up(end * operand_.bits, element_bits) - start};
+    return Stretch{start, divide_up(end * operand_.bits, element_bits) - start};
   };
   const auto& [rows, columns] = numbers;
   if (operand_.packing == Packing::down_columns)

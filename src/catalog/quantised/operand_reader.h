@@ -6,22 +6,9 @@
 #include "base/scratch.h"
 #include "catalog/quantised/recipe.h"
 #include "tensor/kernels/dequantise.h"
+#include "view/tiles.h"
 
 namespace stfs::quantised {
-
-struct Interval {
-  uint64_t first;
-  uint64_t count;
-
-  uint64_t end() const { return first + count; }
-};
-
-struct Rectangle {
-  Interval rows;
-  Interval columns;
-
-  uint64_t area() const { return rows.count * columns.count; }
-};
 
 class OperandReader {
  public:

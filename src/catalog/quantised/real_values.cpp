@@ -1,6 +1,5 @@
-// The Elements of a quantised weight. A box is cut into tiles, each tile is decoded from its
-// own codes and scales, and the box's elements are copied out of the tile. Rows in order
-// skip that copy.
+// The Elements of a quantised weight. Each tile (view/tiles.h) is decoded from its own codes and
+// scales.
 #include <algorithm>
 
 #include "base/checked.h"
@@ -8,7 +7,6 @@
 #include "catalog/quantised/operand_reader.h"
 #include "catalog/quantised/recipe.h"
 #include "tensor/kernels/convert.h"
-#include "tensor/kernels/gather.h"
 #include "view/computed_elements.h"
 
 namespace stfs::quantised {
@@ -93,7 +91,7 @@ class TileDecoder {
     std::vector<float> values;
   };
 
-  void find_factor_rows(Interval rows) {
+  void find_factor_rows(Stretch rows) {
     factor_rows_.resize(rows.count);
     if (recipe_.groups == nullptr || !find_groups(rows)) {
       const uint64_t for_a_matrix =
@@ -109,7 +107,7 @@ class TileDecoder {
   }
 
   // Returns false if the groups were never filled in, which -1 in every place means.
-  bool find_groups(Interval rows) {
+  bool find_groups(Stretch rows) {
     float first_group = 0;
     std::vector<float> groups(rows.count);
     read_numbers(*recipe_.groups, {&first_group, 1});
@@ -127,7 +125,7 @@ class TileDecoder {
     return !is_unset;
   }
 
-  void read_factors(Interval columns) {
+  void read_factors(Stretch columns) {
     for (Factors* factors : {&scales_, &zeros_, &biases_}) {
       if (!factors->reader) continue;
       factors->values.resize(rows_read_.size() * columns.count);
@@ -162,66 +160,6 @@ class TileDecoder {
 
 // Its codes and its values both stay in the second-level cache.
 constexpr uint64_t largest_tile = 128 * KiB;
-// Decoding this many values costs about as much as starting on another row does.
-constexpr uint64_t cheap_gap = 512;
-
-// A step through the flat array, as rows and columns of the matrix.
-std::lldiv_t in_matrix(int64_t step, uint64_t columns) {
-  return std::lldiv(step, static_cast<int64_t>(columns));
-}
-
-// The smallest rectangle that holds a box. Nothing if the box runs over the end of a row.
-std::optional<Rectangle> rectangle_around(const Box& box, uint64_t columns) {
-  const auto [first_row, first_column] = in_matrix(box.source, columns);
-  int64_t top = first_row, bottom = first_row, left = first_column, right = first_column;
-  for (const Side& side : std::span(box.sides).first(box.rank)) {
-    const auto [down, across] = in_matrix(side.source_step, columns);
-    const auto steps = static_cast<int64_t>(side.count - 1);
-    (down < 0 ? top : bottom) += down * steps;
-    (across < 0 ? left : right) += across * steps;
-  }
-  if (left < 0 || right >= static_cast<int64_t>(columns)) return std::nullopt;
-  const auto from = [](uint64_t first, uint64_t last) { return Interval{first, last - first + 1}; };
-  return Rectangle{from(top, bottom), from(left, right)};
-}
-
-Rectangle tile_around(const Box& box, uint64_t columns) {
-  if (const std::optional<Rectangle> tight = rectangle_around(box, columns)) return *tight;
-  const uint64_t top = box.lowest() / columns;
-  return {{top, (box.lowest() + box.extent() - 1) / columns - top + 1}, {0, columns}};
-}
-
-// The same elements, counted in the tile's own row-major order.
-Box inside_tile(Box box, const Rectangle& tile, uint64_t columns) {
-  const auto width = static_cast<int64_t>(tile.columns.count);
-  const auto narrowed = [&](int64_t step) {
-    const auto [down, across] = in_matrix(step, columns);
-    return down * width + across;
-  };
-  box.source = narrowed(box.source) -
-               narrowed(static_cast<int64_t>(tile.rows.first * columns + tile.columns.first));
-  for (Side& side : std::span(box.sides).first(box.rank))
-    side.source_step = narrowed(side.source_step);
-  return box;
-}
-
-// The first tile of a run of the flat array: whole rows if there are any, or else a part of one.
-Rectangle tile_at_start(Interval run, uint64_t columns) {
-  const uint64_t count = std::min(run.count, largest_tile);
-  const uint64_t column = run.first % columns;
-  if (column == 0 && count >= columns)
-    return {{run.first / columns, count / columns}, {0, columns}};
-  return {{run.first / columns, 1}, {column, std::min(count, columns - column)}};
-}
-
-void decode_run(TileDecoder& decoder, uint64_t columns, uint64_t first, uint64_t count,
-                size_t width, std::byte* out) {
-  for (uint64_t done = 0; done < count;) {
-    const Rectangle tile = tile_at_start({first + done, count - done}, columns);
-    decoder.decode(tile, out + done * width);
-    done += tile.area();
-  }
-}
 
 class RealValues final : public ComputedElements {
  public:
@@ -236,24 +174,9 @@ class RealValues final : public ComputedElements {
   }
 
   void gather(const Box& box, std::byte* out) const override {
-    const uint64_t columns = recipe_.columns;
-    if (box.is_one_run()) return compute(box.source, box.count(), out + box.target * width());
     TileDecoder decoder(recipe_, dtype());
-    const auto is_small = [&](const Box& piece) {
-      const uint64_t area = tile_around(piece, columns).area();
-      return piece.is_one_run() ||
-             area <= std::min(largest_tile, piece.count() + piece.run_count() * cheap_gap);
-    };
-    split_box(box, is_small, [&](const Box& piece) {
-      if (!piece.is_one_run()) {
-        const Rectangle tile = tile_around(piece, columns);
-        const Scratch values(tile.area() * width());
-        decoder.decode(tile, values.data());
-        return stfs::gather(inside_tile(piece, tile, columns), width(), values.data(), out);
-      }
-      decode_run(decoder, recipe_.columns, piece.source, piece.count(), width(),
-                 out + piece.target * width());
-    });
+    const auto decode = [&](const Rectangle& tile, std::byte* to) { decoder.decode(tile, to); };
+    TiledMatrix{recipe_.columns, width(), largest_tile, decode}.gather(box, out);
   }
 
   void prefetch(const Box& box) const override {
@@ -265,7 +188,7 @@ class RealValues final : public ComputedElements {
     const Operand& codes = recipe_.codes;
     const ElementsPtr stored = codes.tensor->uncast_tensor().elements;
     const bool is_stream = codes.packing != Packing::none && codes.packing != Packing::down_columns;
-    return std::max(cheap_gap,
+    return std::max(cheap_gap_in_a_tile,
                     stored->fetch_length() * (is_stream ? 8 * stored->width() / codes.bits : 1));
   }
 
@@ -275,8 +198,7 @@ class RealValues final : public ComputedElements {
 
  private:
   void compute(uint64_t first, uint64_t count, std::byte* out) const override {
-    TileDecoder decoder(recipe_, dtype());
-    decode_run(decoder, recipe_.columns, first, count, width(), out);
+    gather(run_as_box(first, count), out);
   }
 
   Recipe recipe_;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "catalog/pattern.h"
 #include "json/document.h"
 
 namespace stfs::quantised {
@@ -25,12 +26,10 @@ class Targets {
   json::Node group_of(std::string_view layer) const;
 
  private:
-  class Pattern;
-
   std::vector<json::Node> all_;
   std::map<std::string_view, json::Node> by_name_;
   // compressed-tensors tries the patterns in the order of their text.
-  std::map<std::string_view, std::pair<std::shared_ptr<const Pattern>, json::Node>> by_pattern_;
+  std::map<std::string_view, std::pair<Pattern, json::Node>> by_pattern_;
 };
 
 // The files beside config.json that only describe a quantisation.

@@ -19,12 +19,16 @@ Tree Operand::load(int progress_fd) const {
   return {source, options()};
 }
 
-Tree Operand::load_verified(const Streams& streams, bool judges_values) const {
-  const FetchProgress progress(streams.messages);
+TreeOptions Operand::verifying_options(const Streams& streams, bool judges_values) const {
   TreeOptions verifying = options();
   verifying.edit.judges_values = judges_values;
   verifying.read.on_wrong_download = [&streams](const std::string& text) { streams.warn(text); };
-  return {source, verifying};
+  return verifying;
+}
+
+Tree Operand::load_verified(const Streams& streams, bool judges_values) const {
+  const FetchProgress progress(streams.messages);
+  return {source, verifying_options(streams, judges_values)};
 }
 
 // A warning that cannot be written is no reason to stop.

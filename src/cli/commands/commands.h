@@ -27,6 +27,7 @@ struct Operand {
   TreeOptions options() const;
   Tree load(int progress_fd) const;
   // For a command that vouches for the bytes: a download stands in only if its hash is right.
+  TreeOptions verifying_options(const Streams& streams, bool judges_values) const;
   Tree load_verified(const Streams& streams, bool judges_values = false) const;
 };
 

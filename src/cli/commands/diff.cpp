@@ -5,10 +5,14 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "catalog/adapters/keys.h"
+#include "catalog/edits.h"
+#include "catalog/load.h"
 #include "cli/commands/commands.h"
 #include "cli/diff/comparison.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
+#include "io/remote/progress.h"
 #include "json/writer.h"
 #include "measure/numbers.h"
 #include "tree/tree.h"
@@ -259,13 +263,28 @@ class DiffReport {
   std::string hint_;
 };
 
+// An adapter stands for A with that adapter merged, unless A has an adapter too.
+Tree load_second(const Streams& streams, const Operand& a, const Catalog& first, const Operand& b) {
+  const FetchProgress progress(streams.messages);
+  TreeOptions options = b.verifying_options(streams, /*judges_values=*/true);
+  Catalog catalog = load_catalog(b.source, options.read);
+  if (is_adapter(catalog) && !has_adapter(first)) {
+    options.edit.adapters.push_back({b.source});
+    catalog = load_catalog(a.source, options.read);
+  } else if (is_adapter(first) && !has_adapter(catalog)) {
+    streams.warn(fmt::format("{} is an adapter; name the base first to see what merging changes",
+                             first.path));
+  }
+  return {apply_edits(std::move(catalog), options.edit), options};
+}
+
 }  // namespace
 
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
              bool worst_first) {
   const Tree tree_a = a.load_verified(streams, /*judges_values=*/true);
   streams.warn_about(tree_a.catalog().findings);
-  const Tree tree_b = b.load_verified(streams, /*judges_values=*/true);
+  const Tree tree_b = load_second(streams, a, tree_a.catalog(), b);
   streams.warn_about(tree_b.catalog().findings);
 
   DiffReport report(tree_a.model(), tree_b.model(), streams.messages);

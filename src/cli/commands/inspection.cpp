@@ -11,6 +11,7 @@
 #include "measure/passes.h"
 #include "measure/survey.h"
 #include "tensor/kernels/statistics.h"
+#include "view/sum.h"
 
 namespace stfs {
 namespace {
@@ -61,6 +62,7 @@ Reading read_part(const Tensor& tensor, const SurveyPart& part, ProgressBar& pro
 bool may_lose_values(const Entry& entry) {
   if (!entry.is_edited() || kind_of(entry.dtype()) != DtypeKind::floating) return false;
   const Tensor tensor = entry.tensor();
+  if (sum_behind(tensor) != nullptr) return !has_read_as_sound(tensor);
   if (tensor.elements->origin() != nullptr || !entry.quantisation().empty()) return true;
   Dtype from = tensor.elements->dtype();
   return std::ranges::any_of(tensor.conversions, [&](Dtype to) {
@@ -141,6 +143,11 @@ std::vector<Finding> find_lost_values(const Catalog& catalog, Share share, int p
     } else if (odd.inf > before.inf) {
       findings.warn("{} of tensor {} became infinite; choose a dtype with a wider range",
                     plural(odd.inf - before.inf, "value"), name);
+    } else if (const Sum* sum = sum_behind(entry.tensor())) {
+      const uint64_t at_start = statistics_of(sum->start).inf;
+      if (odd.inf <= at_start) continue;
+      findings.warn("{} of tensor {} became infinite by summing",
+                    plural(odd.inf - at_start, "value"), name);
     } else if (!entry.quantisation().empty()) {
       findings.warn("{} of tensor {} became infinite by decoding; check its scales",
                     plural(odd.inf, "value"), name);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "catalog/adapters/keys.h"
 #include "view/grammar.h"
 
 namespace stfs {
@@ -57,6 +58,13 @@ std::string commands_for(const Example& example) {
   return text;
 }
 
+// Empty unless the model is an adapter.
+std::string merging_hint(const Catalog& catalog) {
+  if (!is_adapter(catalog)) return "";
+  return fmt::format("This is an adapter. To merge it: safetensors-fs export BASE merged/ -o {}\n",
+                     printable(shell_word("lora=" + catalog.path)));
+}
+
 }  // namespace
 
 std::optional<std::string> example_slice(const Model& model) {
@@ -89,7 +97,8 @@ Add steps, then a format, to any tensor's name. Such a file is not listed, but i
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
 `safetensors-fs cat SOURCE NAME` says what is wrong with a name. More: man 7 safetensors-fs-views
 )",
-      printable(model.catalog.path), model.totals.summary(), hint.empty() ? "" : hint + '\n',
+      printable(model.catalog.path), model.totals.summary(),
+      hint.empty() ? merging_hint(model.catalog) : hint + '\n',
       export_line("as one safetensors", "safetensors", "merged"),
       export_line("as one PyTorch file", "pytorch", "merged-bin"),
       example ? commands_for(*example) : "", grammar_summary());

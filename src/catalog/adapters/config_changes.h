@@ -1,0 +1,19 @@
+// What merging makes untrue in a component's config.json, and what is true instead.
+#pragma once
+
+#include "catalog/adapters/base_model.h"
+
+namespace stfs::adapters {
+
+// A tensor that an adapter has replaced whole, or added.
+struct Replacement {
+  const Adapter* adapter;
+  const Entry* entry;
+};
+
+// Refuses an embedding and a head that no longer have one vocabulary.
+std::vector<ConfigChange> config_changes_for(const BaseModel& base, uint16_t component,
+                                             const std::map<Target, Replacement>& replacements,
+                                             bool is_untied);
+
+}  // namespace stfs::adapters

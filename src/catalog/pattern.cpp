@@ -1,0 +1,42 @@
+// PCRE2 has Python's syntax, lookaheads included, and a limit on backtracking.
+#include "catalog/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "base/error.h"
+
+namespace stfs {
+namespace {
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+PCRE2_SPTR units_of(std::string_view text) {
+  return reinterpret_cast<PCRE2_SPTR>(text.data());
+}
+
+}  // namespace
+
+Pattern::Pattern(std::string_view text, std::string what) : what_(std::move(what)) {
+  int error = 0;
+  size_t place = 0;
+  code_ = Owned<pcre2_code>(
+      pcre2_compile(units_of(text), text.size(), PCRE2_ANCHORED, &error, &place, nullptr),
+      pcre2_code_free);
+  if (!code_) fail_damaged("{} is not a regular expression", what_);
+}
+
+bool Pattern::matches(std::string_view name) const {
+  const Owned<pcre2_match_data> data(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const Owned<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
+                                          pcre2_match_context_free);
+  if (!data || !limits) throw std::bad_alloc();
+  pcre2_set_match_limit(limits.get(), 100'000);
+  const int result = pcre2_match(static_cast<const pcre2_code*>(code_.get()), units_of(name),
+                                 name.size(), 0, 0, data.get(), limits.get());
+  if (result < PCRE2_ERROR_NOMATCH) fail_damaged("{} takes too long to match", what_);
+  return result >= 0;
+}
+
+}  // namespace stfs
