@@ -29,7 +29,7 @@ bool may_be_codes(const Entry& entry) {
       kind_of(dtype) == DtypeKind::complex) {
     return false;
   }
-  const std::string_view leaf = entry.name().substr(entry.name().rfind('.') + 1);
+  const std::string_view leaf = after_last('.', entry.name());
   // I64 and BOOL are left to indexes and masks, unless the name says otherwise.
   if (bits_of(dtype) > 32 || dtype == Dtype::boolean) return leaf.ends_with("weight");
   return !is_index_or_mask(leaf);
@@ -59,8 +59,8 @@ bool is_like_mxfp4(std::string_view leaf, const Entry& entry) {
 
 std::string_view without_bitsandbytes_suffix(std::string_view name) {
   for (const std::string_view suffix :
-       {".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map",
-        ".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"}) {
+       Words{".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map",
+             ".quant_state.bitsandbytes__nf4", ".quant_state.bitsandbytes__fp4"}) {
     if (name.ends_with(suffix)) return name.substr(0, name.size() - suffix.size());
   }
   return name;

@@ -3,9 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "base/limits.h"
+#include "base/error.h"
 #include "base/text.h"
-#include "catalog/quantised/methods.h"
 #include "format/pytorch/torch_dtype.h"
 #include "io/config.h"
 
@@ -26,7 +25,7 @@ Node read_file(Settings& settings, const Folder& folder, std::string_view name) 
 
 std::optional<Dtype> dtype_in(Node config) {
   const std::string_view name = config["dtype"].or_else(config["torch_dtype"]).string();
-  const TorchDtype* known = torch_dtype_named(name.substr(name.rfind('.') + 1));
+  const TorchDtype* known = torch_dtype_named(after_last('.', name));
   return known != nullptr && known->dtype && is_conversion_target(*known->dtype) ? known->dtype
                                                                                  : std::nullopt;
 }
@@ -150,6 +149,41 @@ void index_layers(Settings& settings) {
 }
 
 }  // namespace
+
+Targets::Targets(json::Node groups, const std::string& path) {
+  for (const auto& [name, group] : groups.members()) {
+    if (!group["weights"].is_object()) continue;
+    all_.push_back(group);
+    for (const json::Node item : group["targets"].items()) {
+      if (const std::string_view target = item.string(); target.starts_with("re:")) {
+        const std::string_view text = target.substr(3);
+        by_pattern_[target] = {Pattern(text, fmt::format("{}: the target {}", path, quote(text))),
+                               group};
+      } else {
+        by_name_[target] = group;
+      }
+    }
+  }
+}
+
+json::Node Targets::find_group(std::string_view layer) const {
+  // The layer is quantised, so the only group is its own, under whichever class's name.
+  if (all_.size() == 1) return all_[0];
+  if (const auto exact = by_name_.find(layer); exact != by_name_.end()) return exact->second;
+  for (const auto& [text, target] : by_pattern_) {
+    if (target.first.matches(layer)) return target.second;
+  }
+  const bool is_embedding =
+      after_last('.', layer).starts_with("embed") && by_name_.contains("Embedding");
+  const auto of_class = by_name_.find(is_embedding ? "Embedding" : "Linear");
+  return of_class != by_name_.end() ? of_class->second : json::Node();
+}
+
+json::Node Targets::group_of(std::string_view layer) const {
+  const json::Node group = find_group(layer);
+  if (!group.exists()) fail_damaged("no entry of the config's config_groups is for this layer");
+  return group;
+}
 
 Settings::Settings(const Catalog& catalog, const Component& component, const Purpose& purpose) {
   if (purpose.is_trial) shown_beside = catalog.sources();
