@@ -115,7 +115,7 @@ void announce(const Tree& tree, const CommandLine& command, const Mountpoint& mo
     return print_lines(
         {fmt::format(
              "{} would mount: {}.",
-             tree.catalog().files[0].source->is_remote() ? tree.catalog().path : command.source,
+             command.source.find("://") != std::string::npos ? tree.catalog().path : command.source,
              tree.totals().summary()),
          tree.model().dequantise_hint(),
          "-f means fake, so nothing was mounted. To stay attached, use --foreground."});

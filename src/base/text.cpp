@@ -145,6 +145,28 @@ bool is_printable_ascii(std::string_view text, char except, char or_except) {
   return load<__uint128_t>(&odd) == 0;
 }
 
+std::vector<NumberInText> numbers_in(std::string_view text) {
+  constexpr std::string_view digits = "0123456789";
+  std::vector<NumberInText> numbers;
+  for (size_t begin = text.find_first_of(digits); begin != text.npos;) {
+    const size_t end = std::min(text.find_first_not_of(digits, begin), text.size());
+    if (const auto value = parse_integer<uint64_t>(text.substr(begin, end - begin)))
+      numbers.push_back({begin, end, *value});
+    begin = text.find_first_of(digits, end);
+  }
+  return numbers;
+}
+
+size_t closing_bracket(std::string_view text, size_t open) {
+  const char close = text[open] == '[' ? ']' : '}';
+  size_t depth = 0;
+  for (size_t i = open; i < text.size(); ++i) {
+    depth += text[i] == text[open];
+    if (text[i] == close && --depth == 0) return i;
+  }
+  return text.npos;
+}
+
 bool natural_less(std::string_view a, std::string_view b) {
   // Names share long prefixes: skip to the start of the first number or byte that differs.
   size_t common = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();

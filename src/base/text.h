@@ -61,6 +61,17 @@ constexpr bool is_digit(char c) {
 // fast, since mounting passes each tensor's name through here several times.
 bool is_printable_ascii(std::string_view text, char except = 0, char or_except = 0);
 
+// Each whole run of digits that a uint64_t holds.
+struct NumberInText {
+  size_t begin;
+  size_t end;
+  uint64_t value;
+};
+std::vector<NumberInText> numbers_in(std::string_view text);
+
+// The position of the ] or } that closes the one at `open`, or npos.
+size_t closing_bracket(std::string_view text, size_t open);
+
 // A total order with numbers by value: "2" before "10".
 bool natural_less(std::string_view a, std::string_view b);
 

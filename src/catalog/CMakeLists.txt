@@ -1,1 +1,1 @@
-stfs_library(catalog stfs_discover PkgConfig::pcre2 SUBFOLDERS adapters edits loose quantised)
+stfs_library(catalog stfs_discover PkgConfig::pcre2 SUBFOLDERS adapters config edits like loose quantised)

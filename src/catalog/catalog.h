@@ -48,6 +48,9 @@ struct Catalog {
   std::vector<Entry> filtered_out;
   std::vector<Entry> replaced;  // By a patch, or by a view of only some elements.
   std::vector<ConfigChange> config_changes;
+  // Pairs that like= has taken for one tensor. An export is wrong unless their values are equal.
+  std::vector<std::pair<Entry, Entry>> dropped_as_tied;
+  std::vector<std::string> plain_options;  // That would do what like= has done.
   std::vector<FolderPtr>
       adapter_folders;  // The last that has a tokenizer gives the export its own.
   timespec edited_at{};

@@ -28,6 +28,9 @@ void add_joined(Catalog& catalog, const Selection& selection, std::string_view s
                 Checkpoint checkpoint, Loading& loading) {
   Component component = selection.component;
   component.is_joined = true;
+  const WeightFile& first = checkpoint.files.front();
+  component.may_lack_ranks =
+      first.format->name == "safetensors" || first.source->path().ends_with("0.metadata");
   if (selection.config_folder) component.folder = selection.config_folder;
   if (!subfolder.empty())
     component.path += fmt::format("{}{}", component.path.empty() ? "" : "/", subfolder);

@@ -5,9 +5,11 @@
 #include "base/hash_index.h"
 #include "base/text.h"
 #include "catalog/adapters/merge.h"
+#include "catalog/config/follower.h"
 #include "catalog/edits/patch.h"
 #include "catalog/edits/stored_codes.h"
 #include "catalog/edits/sums.h"
+#include "catalog/like/like.h"
 #include "catalog/quantised/dequantise.h"
 
 namespace stfs {
@@ -47,23 +49,16 @@ void warn_of_unapplied_scales(Catalog& catalog) {
 }
 
 Catalog strip(Catalog catalog, const std::string& prefix) {
-  HashIndex seen(catalog.size());
   bool found_prefix = false;
-  for (uint32_t i = 0; i < catalog.size(); ++i) {
-    Entry& entry = catalog.entries[i];
-    if (entry.name().starts_with(prefix)) {
-      entry.rename(entry.name().substr(prefix.size()));
-      found_prefix = true;
-    }
-    const auto same_name = [&](uint32_t other) {
-      return catalog[other].name() == entry.name() &&
-             catalog[other].component() == entry.component();
-    };
-    if (seen.insert(random_hash(entry.name(), entry.component()), i, same_name)) {
-      fail(EINVAL, "{}: strip= would give {} the name of tensor {}; exclude= one of them",
-           catalog.path, quote(prefix + std::string(entry.name())),
-           quote(catalog.full_name(entry)));
-    }
+  for (Entry& entry : catalog.entries) {
+    if (!entry.name().starts_with(prefix)) continue;
+    entry.rename(entry.name().substr(prefix.size()));
+    found_prefix = true;
+  }
+  if (const auto clash = find_clash(catalog)) {
+    const Entry& entry = catalog[clash->second];
+    fail(EINVAL, "{}: strip= would give {} the name of tensor {}; exclude= one of them",
+         catalog.path, quote(prefix + std::string(entry.name())), quote(catalog.full_name(entry)));
   }
   if (!found_prefix) {
     Findings(catalog.findings, false)
@@ -89,7 +84,23 @@ Catalog cast(Catalog catalog, Dtype dtype) {
 
 }  // namespace
 
+std::optional<std::pair<uint32_t, uint32_t>> find_clash(const Catalog& catalog) {
+  HashIndex seen(catalog.size());
+  for (uint32_t i = 0; i < catalog.size(); ++i) {
+    const Entry& entry = catalog[i];
+    const auto same_name = [&](uint32_t other) {
+      return catalog[other].name() == entry.name() &&
+             catalog[other].component() == entry.component();
+    };
+    if (const auto other = seen.insert(random_hash(entry.name(), entry.component()), i, same_name))
+      return std::pair(*other, i);
+  }
+  return std::nullopt;
+}
+
 Catalog apply_edits(Catalog catalog, const EditOptions& options) {
+  if (options.like.empty() && !options.fills.empty())
+    fail(EINVAL, "fill= takes tensors from the BASE of like=, which is not given");
   std::timespec_get(&catalog.edited_at, TIME_UTC);
   if (!options.adapters.empty()) set_adapters_aside(catalog);
   if (options.dequantise || options.decodes_unasked())
@@ -99,21 +110,43 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
     codes.emplace(catalog);
     warn_of_unapplied_scales(catalog);
   }
+  ConfigFollower follower;
+  if (options.goes_by_names() && options.like.empty()) follower = ConfigFollower(catalog);
   if (options.filters()) catalog = filter(std::move(catalog), options);
   if (codes) codes->follow_filter(catalog);
   if (!options.averaged.empty()) catalog = apply_average(std::move(catalog), options);
+  if (!options.strip.empty() || !options.renames.empty()) {
+    follower.follow(catalog, [&](uint16_t, std::string_view name) {
+      return std::vector{new_name_of(name, options)};
+    });
+  }
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);
+  const auto follow_codes = [&](const NewPositions& positions) {
+    if (codes) codes->follow(positions);
+  };
+  if (!options.definitions.empty()) follow_codes(apply_definitions(catalog, options.definitions));
+  if (!options.like.empty()) {
+    if (codes) codes->note_inconsistencies(catalog);
+    codes.reset();
+    Catalog base = load_base(catalog, options);
+    follower = ConfigFollower(base);
+    catalog = make_like(std::move(catalog), std::move(base), options);
+  }
   if (!options.adapters.empty()) catalog = merge_adapters(std::move(catalog), options);
   if (!options.added.empty()) catalog = apply_additions(std::move(catalog), options);
   for (const Catalog& partner : catalog.patches)
     std::ranges::copy(partner.filtered_out, std::back_inserter(catalog.filtered_out));
+  follower.remember_ties(catalog);
+  for (const LayersRule& rule : options.layers) follow_codes(apply_layers(catalog, rule, follower));
   if (!options.views.empty()) catalog = apply_views(std::move(catalog), options.views);
   if (codes) codes->note_inconsistencies(catalog);
   if (!options.adapters.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
   for (const std::string& source : options.patches)
     catalog = apply_patch(std::move(catalog), source, options);
+  if (!options.sets.empty()) catalog = apply_sets(std::move(catalog), options.sets);
+  follower.finish(catalog, !options.layers.empty());
   return catalog;
 }
 

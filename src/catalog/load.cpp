@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "catalog/config/follower.h"
 #include "catalog/loose/folder.h"
 #include "catalog/merge.h"
 #include "discover/checkpoint_rules.h"
@@ -112,6 +113,10 @@ Catalog load_catalog(Location location, const ReadOptions& options) {
     load_folder(catalog, options, loading);
   }
 
+  if (std::ranges::any_of(catalog.components, &Component::may_lack_ranks)) {
+    for (const std::string& lack : find_what_config_lacks(catalog))
+      findings.damage("{}; the files of the last ranks seem to be missing", lack);
+  }
   if (catalog.entries.empty() && findings.saw_damage()) {
     const auto first = std::ranges::find(catalog.findings, Severity::damage, &Finding::severity);
     fail_damaged("no tensor of {} is intact: {}", catalog.path, first->text);

@@ -27,6 +27,7 @@ struct Component {
   bool has_index = false;
   bool is_named_for_its_file = false;  // It is apart only because names clash between files.
   bool is_joined = false;              // From the pieces of a distributed checkpoint.
+  bool may_lack_ranks = false;         // Its files do not say how many ranks there were.
 };
 
 // Distributed checkpoints that are known by their files' names. Any others are known by content.

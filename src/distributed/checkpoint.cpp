@@ -44,7 +44,9 @@ Tensor* Checkpoint::add(PieceList pieces, std::function<Tensor(uint32_t)> open) 
   Layout layout = Layout::row_major(pieces.shape());
   const auto joined = std::make_shared<JoinedElements>(
       pieces.dtype_,
-      JoinedElements::Pieces{std::move(pieces.tiling_), std::move(pieces.files_), std::move(open)},
+      JoinedElements::Pieces{
+          std::move(pieces.tiling_), std::move(pieces.files_),
+          [open = std::move(open)](uint32_t number, Region) { return open(number); }},
       *files.front().source);
   return &tensors.emplace_back(Whole{name, Tensor{joined, std::move(layout)}}).tensor;
 }

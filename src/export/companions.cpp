@@ -47,10 +47,10 @@ std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& m
                                        EditOptions edits) {
   std::vector<Companion> companions;
   if (!edits.adapters.empty()) return companions;  // A loader would apply an adapter once more.
+  if (!edits.like.empty()) return companions;      // They would be the base's own weights.
   // A second copy of the model has other tensor names, so it would escape any edit that
   // goes by names.
-  const bool edits_by_name = edits.filters() || !edits.strip.empty() || !edits.renames.empty() ||
-                             !edits.views.empty() || !edits.patches.empty() || edits.sums();
+  const bool edits_by_name = edits.goes_by_names();
   const auto is_consolidated_here = [start = folder->path_of("consolidated")](const Source* file) {
     return file->path().starts_with(start);
   };
@@ -69,6 +69,9 @@ std::vector<Companion> load_companions(const FolderPtr& folder, const Catalog& m
   edits.added.clear();
   edits.views.clear();
   edits.patches.clear();
+  edits.definitions.clear();
+  edits.sets.clear();
+  edits.is_for_companion = true;
   std::vector<std::string> files;
   for (const WeightFormat& format : weight_formats()) {
     if (format.writer) files.emplace_back(format.writer->file_name(*library));

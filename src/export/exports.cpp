@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "catalog/adapters/adapter.h"
 #include "content/joined.h"
 #include "export/config.h"
 #include "export/weights.h"
@@ -35,14 +36,47 @@ ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
 
 // An export may be published, so it does not tell where the model lay.
 std::string without_folder(std::string text, const Catalog& catalog) {
+  for (const Catalog& other : catalog.patches) {
+    if (!other.components.empty()) text = without_folder(std::move(text), other);
+  }
   const Folder& top = catalog.folder ? *catalog.folder : *catalog.components.front().folder;
   const std::string prefix = top.path_of("");
-  for (size_t at = text.find(prefix); prefix != "/" && at != text.npos;
-       at = text.find(prefix, at)) {
+  for (size_t at = text.find(prefix); prefix != "/" && at != text.npos; at = text.find(prefix, at))
     text.erase(at, prefix.size());
-  }
   return text.starts_with(top.path()) ? text.replace(0, top.path().size(), "the source") : text;
 }
+
+bool refuse_broken_ties(const Catalog& catalog) {
+  for (const auto& [dropped, shown] : catalog.dropped_as_tied) {
+    if (adapters::have_same_values(dropped.tensor(), shown.tensor())) continue;
+    fail(EINVAL,
+         "{}: the base ties {} to {}, but their values differ; use a base that does not tie them, "
+         "or -o force to keep only the latter",
+         catalog.path, quote(dropped.name()), quote(shown.name()));
+  }
+  return true;
+}
+
+// Weights whose first read compares what like= took for tied. Mounting reads no tensor.
+class CheckedWeights final : public Content {
+ public:
+  CheckedWeights(ContentPtr weights, std::shared_ptr<const Lazy<bool>> check)
+      : weights_(std::move(weights)), check_(std::move(check)) {}
+
+  uint64_t size() const override { return weights_->size(); }
+  Cost cost() const override { return weights_->cost(); }
+  void read(uint64_t offset, MutableBytes out) const override {
+    check_->get();
+    weights_->read(offset, out);
+  }
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
+    return check_->get() && weights_->lend(offset, length, borrow);
+  }
+
+ private:
+  ContentPtr weights_;
+  std::shared_ptr<const Lazy<bool>> check_;
+};
 
 // What no format's export holds, other than by a filter.
 std::string common_omissions(const Catalog& catalog, const SideFiles& side,
@@ -75,6 +109,9 @@ class Export {
 
   void add_all(const std::vector<ExportPartPtr>& parts, std::span<const Finding> findings) {
     const SideFiles& side = model_.side;
+    if (!model_.catalog.dropped_as_tied.empty() && !model_.options.force)
+      ties_are_equal_ = std::make_shared<Lazy<bool>>(
+          [&catalog = model_.catalog] { return refuse_broken_ties(catalog); });
     for (const ExportPartPtr& part : parts) reserve_folder(part->folder);
     for (const SideFile& file : side.files) reserve_folder(fs::path(file.path).parent_path());
     for (const Finding& finding : findings) {
@@ -99,8 +136,11 @@ class Export {
     std::vector<std::string> names;
     for (size_t i = 0; i < weights->file_count(); ++i) {
       weight_files_.push_back(files_.size());
-      names.push_back(add(folder / weights->file_name(i),
-                          made_once([weights, i] { return weights->make_file(i); })));
+      names.push_back(
+          add(folder / weights->file_name(i), made_once([weights, i, check = ties_are_equal_] {
+                ContentPtr file = weights->make_file(i);
+                return check ? std::make_shared<CheckedWeights>(std::move(file), check) : file;
+              })));
     }
     const std::string first_to_open =
         names.size() == 1 ? names[0]
@@ -191,6 +231,7 @@ class Export {
   const WeightFormat& format_;
   fs::path root_;
   GeneratedFiles& files_;
+  std::shared_ptr<const Lazy<bool>> ties_are_equal_;
   std::set<fs::path> taken_;
   std::vector<size_t> weight_files_;  // Their positions in `files_`.
   size_t fault_count_ = 0;

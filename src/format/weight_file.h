@@ -92,6 +92,7 @@ struct WeightFile {
   // from the first read.
   std::function<std::vector<Checksum>(const Source&)> list_checksums;
   bool has_unshown_state = false;  // Such as an optimizer's moments, which no export reads.
+  bool gives_only_names = false;   // As the base of like= does. Nothing verifies its values.
   // By name. For each of these, `tensors` has only an empty stand-in, which keeps its place.
   std::map<std::string_view, RankShare> shares;
   // These two move to the catalog when the file joins one.

@@ -30,6 +30,7 @@ class Folder {
     uint64_t size = 0;
     // The same for every name that leads to one file or folder. Nothing where there are no links.
     std::optional<std::pair<uint64_t, uint64_t>> identity;
+    bool is_whiteout = false;  // By which overlayfs records that a file was removed.
   };
 
   explicit Folder(std::string path) : path_(std::move(path)) {}
@@ -55,7 +56,8 @@ class Folder {
   Kind kind_of(std::string_view name) const { return examine(name).kind; }
   bool has(std::string_view name) const { return kind_of(name) != Kind::missing; }
 
-  // A file's extended attributes whose names start with "user.". None if they cannot be read.
+  // A file's extended attributes whose names start with "user." or "trusted.overlay.". None if they
+  // cannot be read.
   using Attributes = std::map<std::string, std::string, std::less<>>;
   virtual Attributes attributes(std::string_view /*name*/) const { return {}; }
 

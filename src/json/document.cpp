@@ -4,6 +4,7 @@
 #include <rapidjson/document.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
+#include <rapidjson/writer.h>
 
 #include <cmath>
 
@@ -57,6 +58,13 @@ std::optional<int64_t> Node::integer() const {
   return is_exact ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
 }
 
+std::string Node::text() const {
+  StringBuffer buffer;
+  Writer<StringBuffer, UTF8<>, UTF8<>, CrtAllocator, kWriteNanAndInfFlag> writer(buffer);
+  if (exists()) value_->Accept(writer);
+  return {buffer.GetString(), buffer.GetSize()};
+}
+
 std::vector<Node> Node::items() const {
   std::vector<Node> all;
   if (!exists() || !value_->IsArray()) return all;
@@ -84,12 +92,15 @@ Node Node::operator[](std::string_view key) const {
 Document::Document(std::string bytes, std::string_view what) {
   const std::string text = to_utf8(std::move(bytes));
   const auto parsed = std::make_shared<rapidjson::Document>();
-  // The iterative parser needs no limit on nesting.
-  constexpr unsigned flags = kParseIterativeFlag | kParseNanAndInfFlag;
+  // The iterative parser bears any nesting, but what walks the result does not.
+  constexpr unsigned flags = kParseIterativeFlag | kParseNanAndInfFlag | kParseFullPrecisionFlag;
   if (parsed->Parse<flags>(text.data(), text.size()).HasParseError()) {
     fail_damaged("{} is not valid JSON ({})", what,
                  describe_syntax_error(text, {parsed->GetParseError(), parsed->GetErrorOffset()}));
   }
+  DepthLimit limit;
+  if (!parsed->Accept(limit))
+    fail_damaged("{} is nested deeper than the limit of {}", what, max_nesting);
   top_ = parsed;
 }
 

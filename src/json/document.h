@@ -26,6 +26,7 @@ class Node {
   std::optional<bool> boolean() const;
   std::optional<int64_t> integer() const;  // Also of a number such as 4.0.
   std::optional<double> number() const;
+  std::string text() const;  // As compact JSON.
   std::vector<Node> items() const;
   std::vector<std::pair<std::string_view, Node>> members() const;
 

@@ -17,10 +17,16 @@ std::string take_value(std::string_view& rest) {
     }
   }
   std::string value;
-  for (; !rest.empty() && rest[0] != ','; rest.remove_prefix(1)) {
+  for (size_t bracketed = 0; !rest.empty() && (rest[0] != ',' || bracketed > 0);
+       rest.remove_prefix(1)) {
+    // A bracket that is escaped, or is never closed, holds no comma.
+    if (bracketed == 0 && (rest[0] == '[' || rest[0] == '{') && !value.ends_with('\\'))
+      bracketed = closing_bracket(rest, 0) + 1;
     // Any other backslash is kept, for globs to use.
-    if (rest.starts_with("\\,")) rest.remove_prefix(1);
+    const size_t length = rest.starts_with("\\,") ? 2 : 1;
+    rest.remove_prefix(length - 1);
     value += rest[0];
+    bracketed -= std::min(bracketed, length);
   }
   return value;
 }

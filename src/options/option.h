@@ -20,8 +20,8 @@ struct Option {
   [[noreturn]] void reject_value(std::string_view expected) const;
 };
 
-// Commas separate options. A value can hold a comma if a backslash precedes it, or if the value is
-// in double quotes.
+// Commas separate options. A value can hold a comma inside brackets or braces, after a backslash,
+// or if the value is in double quotes.
 std::vector<Option> split_options(std::string_view list);
 
 }  // namespace stfs

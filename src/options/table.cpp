@@ -73,14 +73,64 @@ ViewRule parse_view_rule(const Option& option) {
   try {
     spec = parse_view(steps);
   } catch (const Error& error) {
-    const bool is_cut = std::ranges::count(steps, '[') > std::ranges::count(steps, ']');
-    fail(EINVAL, "in the option view: {}{}", error.what(),
-         is_cut ? "; inside an option, write a comma as \\," : "");
+    fail(EINVAL, "in the option view: {}", error.what());
   }
   if (spec.steps.empty() || spec.format != Format::raw || spec.has<BigEndian>())
     option.reject_value(
         "GLOB:STEPS, with steps such as [0of2], .T and .f32, but no format and no .be");
   return {std::move(glob), std::move(steps), std::move(spec)};
+}
+
+DefineRule parse_define(const Option& option) {
+  const std::string& text = option.required_value();
+  const size_t equals = text.find('=');
+  DefineRule rule{text, text.substr(0, equals)};
+  ptrdiff_t stars = 0;
+  for (const std::string_view part : split(std::string_view(text).substr(equals + 1), '|')) {
+    rule.parts.emplace_back(trim(part));
+    stars = std::max(stars, std::ranges::count(part, '*'));
+  }
+  if (equals == 0 || equals == text.npos || !is_utf8(text) ||
+      std::ranges::count(rule.parts, "") > 0 || std::ranges::count(rule.name, '*') > stars) {
+    option.reject_value(
+        "NAME=PARTS, with no more stars in NAME than in a part, as in "
+        "*.gate_up.weight=*.gate.weight|*.up.weight");
+  }
+  return rule;
+}
+
+// The steps of a text that is nothing but indexes, or else none.
+std::vector<Step> parse_indexes(std::string_view text) {
+  if (!text.starts_with('[') || !is_view_suffix(text)) return {};
+  ViewSpec spec = parse_view(text);
+  const auto is_index = [](const Step& step) { return std::holds_alternative<Index>(step); };
+  return spec.format == Format::raw && std::ranges::all_of(spec.steps, is_index)
+             ? std::move(spec.steps)
+             : std::vector<Step>();
+}
+
+LayersRule parse_layers(const Option& option) {
+  const std::string& text = option.required_value();
+  const size_t bracket = std::min(text.find('['), text.size());
+  LayersRule rule{text.substr(0, bracket), text.substr(bracket),
+                  parse_indexes(text.substr(bracket))};
+  if (rule.steps.empty())
+    option.reject_value("[PREFIX][INDEX], as in [:3and5:] or model.layers[::2]");
+  if (rule.prefix.ends_with('.')) rule.prefix.pop_back();
+  return rule;
+}
+
+SetRule parse_set(const Option& option) {
+  const std::string& text = option.required_value();
+  const size_t equals = text.rfind('=');
+  for (size_t bracket = text.find('[', 1); equals != text.npos && bracket < equals;
+       bracket = text.find('[', bracket + 1)) {
+    SetRule rule{text.substr(0, bracket), text.substr(bracket, equals - bracket),
+                 text.substr(equals + 1)};
+    rule.steps = parse_indexes(rule.index);
+    if (!rule.number.empty() && (!rule.steps.empty() || rule.is_for_nonfinite())) return rule;
+  }
+  option.reject_value("NAME[INDEX]=NUMBER, as in fc.weight[7,11]=0, step[...]=5 or *[nonfinite]=0");
 }
 
 // A path that starts like a factor can be written as ./2:name.
@@ -145,6 +195,15 @@ constexpr auto edit_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
     {"rename=FROM:TO", "rename tensors, as in *.gamma:*.weight; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.renames.push_back(parse_rename(o)); }},
+    {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.definitions.push_back(parse_define(o)); }},
+    {"like=BASE", "show the model with BASE's names, dtypes and config",
+     [](Options& to, const Option& o) {
+       if (!to.tree.edit.like.empty()) fail(EINVAL, "like= is given twice");
+       to.tree.edit.like = o.required_value();
+     }},
+    {"fill=GLOB", "let like= take these from BASE if missing; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.fills.push_back(o.required_value()); }},
     {"lora=[STRENGTH:]ADAPTER", "merge a LoRA adapter; repeatable",
      [](Options& to, const Option& o) {
        to.tree.edit.adapters.push_back(
@@ -154,6 +213,8 @@ constexpr auto edit_options = std::to_array<Row>({
      [](Options& to, const Option& o) {
        to.tree.edit.added.push_back(parse_scaled_source(o, "[FACTOR:]SOURCE, as in -1:base/"));
      }},
+    {"layers=[PREFIX][INDEX]", "keep, drop or reorder layers, as in [:3and5:]",
+     [](Options& to, const Option& o) { to.tree.edit.layers.push_back(parse_layers(o)); }},
     {"view=GLOB:STEPS", "show tensors as a view, as in *.weight:.T; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.views.push_back(parse_view_rule(o)); }},
     {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",
@@ -163,6 +224,8 @@ constexpr auto edit_options = std::to_array<Row>({
      }},
     {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
+    {"set=NAME[INDEX]=NUMBER", "set values; [nonfinite] is every NaN and infinity",
+     [](Options& to, const Option& o) { to.tree.edit.sets.push_back(parse_set(o)); }},
 });
 
 constexpr auto tree_options = std::to_array<Row>({

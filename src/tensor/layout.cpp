@@ -133,6 +133,11 @@ void Layout::select(size_t axis, std::span<const Run> positions) {
   axes_[axis] = std::move(selected);
 }
 
+void Layout::insert_axis(size_t axis) {
+  if (rank() == max_rank) fail(EINVAL, "an array has at most {} axes", max_rank);
+  axes_.emplace(axes_.begin() + static_cast<ptrdiff_t>(axis), Run{0, 1, 1});
+}
+
 void Layout::reverse_axes() {
   std::reverse(axes_.begin(), axes_.end());
 }

@@ -77,6 +77,7 @@ class Layout {
   // Keeps these runs of positions of an axis, in this order. Fails with EFBIG on overflow, or if
   // the axis would be in far more pieces than there are `positions`.
   void select(size_t axis, std::span<const Run> positions);
+  void insert_axis(size_t axis);  // Of length 1. Fails with EINVAL past the limit on rank.
   void reverse_axes();
   void swap_last_axes();
   void permute(const AxisOrder& order);

@@ -21,6 +21,7 @@ Attributes attributes_of(const View& view) {
   if (const auto offset = view.format == Format::raw ? held.source_offset() : std::nullopt) {
     attributes.push_back({"user.offset", std::to_string(*offset)});
   }
+  if (held.big_endian) attributes.push_back({"user.byteorder", "big"});
   if (const JoinedElements* joined = JoinedElements::under(held))
     attributes.push_back({"user.pieces", std::to_string(joined->tiling().pieces().size())});
   return attributes;

@@ -88,6 +88,7 @@ class ViewParser {
   AxisIndex parse_axis() {
     AxisIndex axis;
     if (accept("...")) return axis;
+    if (accept("None")) return {.is_new_axis = true};
     do {
       axis.terms.push_back(parse_term());
     } while (accept("and"));

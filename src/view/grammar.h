@@ -37,10 +37,11 @@ using Term = std::variant<Position, Range, Part, ListFile>;
 
 // What stands between two commas.
 struct AxisIndex {
-  std::vector<Term> terms;  // Joined by `and`; none for `...`.
+  std::vector<Term> terms;  // Joined by `and`; none for `...` and `None`.
   bool keeps_axis = true;
+  bool is_new_axis = false;
 
-  bool is_ellipsis() const { return terms.empty(); }
+  bool is_ellipsis() const { return terms.empty() && !is_new_axis; }
 };
 
 struct Index {

@@ -31,7 +31,7 @@ class FlatValues final : public ComputedElements {
 
 Tensor with_plain_strides(Tensor tensor) {
   const auto has_one_stride = [](const Axis& axis) { return axis.run_count() == 1; };
-  if (tensor.is_unchanged() && tensor.elements->placement() &&
+  if (tensor.is_unchanged() && (tensor.elements->placement() || JoinedElements::under(tensor)) &&
       std::ranges::all_of(tensor.layout.axes(), has_one_stride))
     return tensor;
   return {std::make_shared<FlatValues>(tensor), Layout::row_major(tensor.layout.shape())};
@@ -145,6 +145,9 @@ JoinedElements::JoinedElements(Dtype dtype, Pieces pieces, const Source& home)
     for (size_t axis = first_long_axis + 1; axis < shape.size(); ++axis)
       lies_in_runs_ &= tiling().region_of(number)[axis].size() == shape[axis];
   }
+  for (const Source* file : std::exchange(pieces_.further_files, {})) {
+    if (seen.insert(file).second) sources_.push_back(file);
+  }
   if (sources_.empty()) sources_.push_back(&home);
 }
 
@@ -155,7 +158,8 @@ JoinedElements::~JoinedElements() {
 std::shared_ptr<const Tensor> JoinedElements::piece(uint32_t number) const {
   return open_pieces.get({this, number}, size_of_open_piece, [&] {
     try {
-      return std::make_shared<const Tensor>(with_plain_strides(pieces_.open(number)));
+      return std::make_shared<const Tensor>(
+          with_plain_strides(pieces_.open(number, tiling().region_of(number))));
     } catch (const Damage& damage) {
       file_of(number).verify();
       throw Damage(damage.what(), EIO);
@@ -163,12 +167,16 @@ std::shared_ptr<const Tensor> JoinedElements::piece(uint32_t number) const {
   });
 }
 
-const Source& JoinedElements::file_at(uint64_t element) const {
-  std::vector<Interval> region;
-  for (const uint64_t at : position_of(element, tiling().shape())) region.push_back({at, at + 1});
-  const Source* file = sources_.front();
-  tiling().for_each_meeting(region, [&](uint32_t number) { file = &file_of(number); });
-  return *file;
+const Source* JoinedElements::file_at(uint64_t element) const {
+  const Source* file = nullptr;
+  for_each_share_of_run(element, 1, [&](const Elements& piece, const Box& share) {
+    if (const auto* inner = dynamic_cast<const JoinedElements*>(&piece)) {
+      file = inner->file_at(share.source);
+    } else if (piece.sources().size() == 1) {
+      file = piece.sources().front();
+    }
+  });
+  return file;
 }
 
 // Does nothing, and returns false, if a side of the box wraps around from one row into the next.
@@ -244,7 +252,8 @@ std::string file_of_position(const Tensor& tensor, std::span<const uint64_t> pos
   int64_t element = tensor.layout.offset();
   for (size_t axis = 0; axis < position.size(); ++axis)
     element += tensor.layout.axes()[axis].offset_of(position[axis]);
-  return joined->file_at(element).path();
+  const Source* file = joined->file_at(element);
+  return file != nullptr ? file->path() : "";
 }
 
 }  // namespace stfs

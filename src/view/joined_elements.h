@@ -18,7 +18,8 @@ class JoinedElements final : public Elements {
     std::vector<const Source*> files;  // The file that holds each piece.
     // Gives a piece, with the whole's dtype and its region's shape, or throws Damage. It is called
     // when the piece is read, from any thread, and the result is cached.
-    std::function<Tensor(uint32_t piece)> open;
+    std::function<Tensor(uint32_t piece, Region region)> open;
+    std::vector<const Source*> further_files;  // That pieces which are computed draw on.
   };
 
   // `dtype` is not packed. `home` stands for the file of a tensor that has no piece.
@@ -32,7 +33,7 @@ class JoinedElements final : public Elements {
 
   const Tiling& tiling() const { return pieces_.tiling; }
   const Source& file_of(uint32_t piece) const { return *pieces_.files[piece]; }
-  const Source& file_at(uint64_t element) const;
+  const Source* file_at(uint64_t element) const;  // Null if it is computed from several.
   // Its axes have one stride each, and its elements need no `finish`. A damaged piece gives EIO.
   std::shared_ptr<const Tensor> piece(uint32_t number) const;
 

@@ -86,17 +86,22 @@ struct StepApplier {
     Layout& layout = tensor.layout;
     const size_t rank = layout.rank();
     const size_t given = std::count_if(index.axes.begin(), index.axes.end(),
-                                       [](const AxisIndex& item) { return !item.is_ellipsis(); });
+                                       [](const AxisIndex& item) { return !item.terms.empty(); });
     if (given > rank) fail(EINVAL, "too many axes: the index has {}, the array {}", given, rank);
 
     size_t axis = 0;
-    size_t dropped = 0;
+    size_t shown = 0;  // The same axis, among those that are left or new.
     for (const AxisIndex& item : index.axes) {
       if (item.is_ellipsis()) {
         axis += rank - given;
+        shown += rank - given;
         continue;
       }
-      const TermResolver resolver{axis, layout.axes()[axis - dropped].size()};
+      if (item.is_new_axis) {
+        layout.insert_axis(shown++);
+        continue;
+      }
+      const TermResolver resolver{axis, layout.axes()[shown].size()};
       std::vector<Run> positions;
       const auto add = [&]<class Kind>(const Kind& term) {
         if constexpr (std::is_same_v<Kind, ListFile>) {
@@ -107,9 +112,9 @@ struct StepApplier {
       };
       for (const Term& term : item.terms) std::visit(add, term);
       if (item.keeps_axis) {
-        layout.select(axis - dropped, positions);
+        layout.select(shown++, positions);
       } else {
-        layout.pick(axis - dropped++, positions[0].start);
+        layout.pick(shown, positions[0].start);
       }
       ++axis;
     }

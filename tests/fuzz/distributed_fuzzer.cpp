@@ -7,7 +7,7 @@
 #include "support/memory_folder.h"
 #include "view/tensor_content.h"
 
-namespace stfs::test {
+namespace stfs::test::distributed_fuzzer {
 
 void fuzz(std::string_view input) {
   constexpr std::string_view marker = "\xFF@@\xFF";
@@ -38,4 +38,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("distributed", fuzz);
+
+}  // namespace stfs::test::distributed_fuzzer

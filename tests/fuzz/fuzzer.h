@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -10,8 +12,17 @@
 
 namespace stfs::test {
 
-// Each fuzzer defines this.
-void fuzz(std::string_view input);
+using Fuzz = void (*)(std::string_view input);
+
+inline std::map<std::string, Fuzz>& fuzzers() {
+  static std::map<std::string, Fuzz> by_name;
+  return by_name;
+}
+
+// Each file NAME_fuzzer.cpp has one of these.
+struct Registration {
+  Registration(const char* name, Fuzz fuzz) { fuzzers().emplace(name, fuzz); }
+};
 
 inline void require(bool holds) {
   if (!holds) std::abort();
@@ -29,13 +40,3 @@ inline void read_ends(const Content& content) {
 }
 
 }  // namespace stfs::test
-
-// NOLINTNEXTLINE(misc-definitions-in-headers): each fuzzer is a program of one file.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  try {
-    stfs::test::fuzz({reinterpret_cast<const char*>(data), size});
-  } catch (const stfs::Error& error) {
-    stfs::test::require(error.code() != 0);
-  }
-  return 0;
-}

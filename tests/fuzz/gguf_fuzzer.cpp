@@ -3,7 +3,7 @@
 #include "support/memory_models.h"
 #include "view/tensor_content.h"
 
-namespace stfs::test {
+namespace stfs::test::gguf_fuzzer {
 
 void fuzz(std::string_view input) {
   const Catalog catalog = load_folder({{"model.gguf", {"GGUF" + std::string(input)}}},
@@ -22,4 +22,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("gguf", fuzz);
+
+}  // namespace stfs::test::gguf_fuzzer

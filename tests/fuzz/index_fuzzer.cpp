@@ -3,7 +3,7 @@
 #include "fuzz/fuzzer.h"
 #include "support/memory_folder.h"
 
-namespace stfs::test {
+namespace stfs::test::index_fuzzer {
 namespace {
 
 void require_inside(const std::string& path) {
@@ -23,4 +23,6 @@ void fuzz(std::string_view input) {
   for (const std::string& path : read_module_folders(folder)) require_inside(path);
 }
 
-}  // namespace stfs::test
+const Registration registration("index", fuzz);
+
+}  // namespace stfs::test::index_fuzzer

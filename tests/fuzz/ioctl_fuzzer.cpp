@@ -7,7 +7,7 @@
 #include "gpu/service/request.h"
 #include "support/temporary_folder.h"
 
-namespace stfs::test {
+namespace stfs::test::ioctl_fuzzer {
 namespace {
 
 std::string write_model(const TemporaryFolder& folder) {
@@ -87,4 +87,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("ioctl", fuzz);
+
+}  // namespace stfs::test::ioctl_fuzzer

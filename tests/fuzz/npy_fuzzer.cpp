@@ -3,7 +3,7 @@
 #include "support/memory_models.h"
 #include "view/tensor_content.h"
 
-namespace stfs::test {
+namespace stfs::test::npy_fuzzer {
 
 void fuzz(std::string_view input) {
   const std::string name = input.starts_with("PK") ? "a.npz" : "a.npy";
@@ -15,4 +15,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("npy", fuzz);
+
+}  // namespace stfs::test::npy_fuzzer

@@ -3,7 +3,7 @@
 #include "fuzz/fuzzer.h"
 #include "mount/command_line.h"
 
-namespace stfs::test {
+namespace stfs::test::options_fuzzer {
 
 void fuzz(std::string_view input) {
   const std::vector<std::string_view> words = split(input, '\0');
@@ -15,4 +15,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("options", fuzz);
+
+}  // namespace stfs::test::options_fuzzer

@@ -3,7 +3,7 @@
 #include "format/zip/writer.h"
 #include "fuzz/checkpoint.h"
 
-namespace stfs::test {
+namespace stfs::test::pickle_fuzzer {
 
 void fuzz(std::string_view input) {
   const ContentPtr archive = make_zip({
@@ -16,4 +16,6 @@ void fuzz(std::string_view input) {
   mount_and_read(file);
 }
 
-}  // namespace stfs::test
+const Registration registration("pickle", fuzz);
+
+}  // namespace stfs::test::pickle_fuzzer

@@ -10,7 +10,7 @@
 #include "support/memory_models.h"
 #include "view/tensor_content.h"
 
-namespace stfs::test {
+namespace stfs::test::quantised_fuzzer {
 namespace {
 
 std::string weight_file(std::span<const std::string_view> lines) {
@@ -62,4 +62,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("quantised", fuzz);
+
+}  // namespace stfs::test::quantised_fuzzer

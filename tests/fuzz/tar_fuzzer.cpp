@@ -3,7 +3,7 @@
 
 #include "fuzz/checkpoint.h"
 
-namespace stfs::test {
+namespace stfs::test::tar_fuzzer {
 namespace {
 
 // A mutated header would hardly ever get past its checksum.
@@ -26,4 +26,6 @@ void fuzz(std::string_view input) {
   mount_and_read(archive);
 }
 
-}  // namespace stfs::test
+const Registration registration("tar", fuzz);
+
+}  // namespace stfs::test::tar_fuzzer

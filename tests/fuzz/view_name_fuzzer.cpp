@@ -7,7 +7,7 @@
 #include "support/random.h"
 #include "support/stored_array.h"
 
-namespace stfs::test {
+namespace stfs::test::view_name_fuzzer {
 namespace {
 
 struct Twins {
@@ -44,4 +44,6 @@ void fuzz(std::string_view input) {
   require(read_range(*mapped, 0, length) == read_range(*read, 0, length));
 }
 
-}  // namespace stfs::test
+const Registration registration("view_name", fuzz);
+
+}  // namespace stfs::test::view_name_fuzzer

@@ -3,7 +3,7 @@
 #include "support/temporary_folder.h"
 #include "tree/tree.h"
 
-namespace stfs::test {
+namespace stfs::test::weight_file_fuzzer {
 
 void fuzz(std::string_view input) {
   static const TemporaryFolder folder;
@@ -24,4 +24,6 @@ void fuzz(std::string_view input) {
   }
 }
 
-}  // namespace stfs::test
+const Registration registration("weight_file", fuzz);
+
+}  // namespace stfs::test::weight_file_fuzzer

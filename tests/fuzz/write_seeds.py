@@ -89,6 +89,18 @@ def distributed_checkpoints():
             yield b"\xff@@\xff".join(parts)
 
 
+def edits():
+    yield from [
+        b"define=*.all=*.e.#.w,define=x.#=wte.weight[#][None]|wte.weight[#,None].f32.bf16",
+        b"layers=h[::-1and0],exclude=*.{{0..1},7}.w,view=wte*:[:2]",
+        b"set=*[nonfinite]=0,set=wte.weight[::2,-1:0:-1]=-1.5e3,set=wte.weight[1and1][:,3]=nan",
+        b"exclude=h.{0..0}.*,rename=h.1.*:h.0.*,define=h.*.e.#.w=h.*.e.0.w.T[#of3]",
+    ]
+    texts = ["1 2\n3 4\n", 'sep=;\r\n"1,5";2\r\n3;-4,25;\r\n', "# a\n1\n0\n1D0\n+1\n", "1,0,1,0"]
+    for i, text in enumerate(texts * 4):
+        yield b"\n" + bytes([i]) + text.encode("utf-16" if i % 3 == 2 else "utf-8")
+
+
 def options():
     for words in [
         'a b -o include=x\\,y,strip="p,",layout=nested,dtype=bf16,io=pread,partial,variant=fp16',
@@ -113,6 +125,7 @@ write("view_name", view_names())
 write("options", options())
 write("quantised", quantised_models())
 write("distributed", distributed_checkpoints())
+write("edits", edits())
 write("ioctl", gpu_seeds.seeds())
 for fuzzer, checkpoints in checkpoint_seeds.seeds().items():
     write(fuzzer, checkpoints)

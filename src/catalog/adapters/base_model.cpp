@@ -6,33 +6,6 @@
 #include "io/config.h"
 
 namespace stfs::adapters {
-namespace {
-
-// By its usual name, or else by having a row for each token.
-bool is_token_embedding(const Entry& entry, std::optional<int64_t> vocabulary) {
-  const std::string_view module = module_of(entry.name());
-  if (last_word_of(entry.name()) != "weight" || entry.shape().size() != 2 ||
-      is_inside_a_layer(module))
-    return false;
-  const std::string_view word = last_word_of(module);
-  if (is_one_of(word,
-                {"embed_tokens", "wte", "word_embeddings", "embed_in", "shared", "tok_embeddings"}))
-    return true;
-  return vocabulary && std::cmp_equal(entry.shape()[0], *vocabulary) &&
-         word.find("emb") != word.npos && word.find("pos") == word.npos && word != "embed_out";
-}
-
-// The name under which transformers looks for the head of this embedding.
-std::string_view head_name_for(std::string_view embedding, const Part& part) {
-  const std::string_view type = part.config()["model_type"].string();
-  if (type == "whisper") return "proj_out.weight";
-  if (type == "biogpt") return "output_projection.weight";
-  if (embedding.ends_with("embed_in.weight")) return "embed_out.weight";
-  return embedding.starts_with("language_model.") ? "language_model.lm_head.weight"
-                                                  : "lm_head.weight";
-}
-
-}  // namespace
 
 std::string_view last_word_of(std::string_view name) {
   return name.substr(name.rfind('.') + 1);
@@ -47,13 +20,6 @@ bool is_inside_a_layer(std::string_view name) {
   return std::ranges::any_of(split(name, '.'), [](std::string_view word) {
     return !word.empty() && std::ranges::all_of(word, is_digit);
   });
-}
-
-// A model of several parts may give the flag twice, and transformers has followed either.
-std::optional<bool> Part::tie_flag() const {
-  const std::optional<bool> outer = config()["tie_word_embeddings"].boolean();
-  const std::optional<bool> inner = config()["text_config"]["tie_word_embeddings"].boolean();
-  return outer && inner ? *outer || *inner : outer ? outer : inner;
 }
 
 BaseModel::BaseModel(Catalog& catalog, const EditOptions& options)
@@ -82,20 +48,14 @@ void BaseModel::index(Target target) {
 
 void BaseModel::find_vocabulary(uint16_t component) {
   Part& part = parts_[component];
-  for (const auto vocabulary : {std::optional<int64_t>(), part.setting("vocab_size").integer()}) {
-    for (Target target = 0; target < stored_count_; ++target) {
-      if (entries_[target].component() == component &&
-          is_token_embedding(entries_[target], vocabulary))
-        part.embeddings.push_back(target);
-    }
-    if (!part.embeddings.empty()) break;
-  }
+  part.embeddings =
+      embeddings_of(std::span(entries_).first(stored_count_), component, part.config());
   if (part.embeddings.empty()) {
     for (const Target head : names_[component].dotted.find("lm_head.weight")) part.lone_head = head;
     return;
   }
   const Entry embedding = entries_[part.embeddings[0]];
-  const std::string_view name = head_name_for(embedding.name(), part);
+  const std::string_view name = head_name_for(embedding.name(), part.config());
   for (const std::string_view each : {name, std::string_view("lm_head.weight")}) {
     const std::vector<Target> heads = names_[component].dotted.find(each);
     if (!heads.empty() && !part.head) part.head = heads[0];

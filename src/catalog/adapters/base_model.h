@@ -3,6 +3,7 @@
 #pragma once
 
 #include "catalog/adapters/adapter.h"
+#include "catalog/config/vocabulary.h"
 #include "catalog/name_matcher.h"
 
 namespace stfs::adapters {
@@ -24,7 +25,7 @@ struct Part {
   json::Node setting(std::string_view key) const {
     return config()["text_config"][key].or_else(config()[key]);
   }
-  std::optional<bool> tie_flag() const;
+  std::optional<bool> tie_flag() const { return tie_flag_of(config()); }
 };
 
 class BaseModel {

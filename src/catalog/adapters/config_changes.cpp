@@ -37,10 +37,10 @@ bool may_have_a_row_for_each_token(std::string_view name) {
          std::ranges::any_of(words, [&](const char* word) { return name.find(word) != name.npos; });
 }
 
-class ConfigFollower {
+class HeadFollower {
  public:
-  ConfigFollower(const BaseModel& base, uint16_t component,
-                 const std::map<Target, Replacement>& replacements)
+  HeadFollower(const BaseModel& base, uint16_t component,
+               const std::map<Target, Replacement>& replacements)
       : base_(base), component_(component), replacements_(replacements) {}
 
   std::vector<ConfigChange> run(bool is_untied) {
@@ -52,7 +52,7 @@ class ConfigFollower {
       if (base_[target].component() == component_ && base_.is_kept(target))
         follow_head(target, replacement);
     }
-    follow_vocabulary();
+    refuse_two_vocabularies();
     return std::move(changes_);
   }
 
@@ -116,7 +116,7 @@ class ConfigFollower {
   }
 
   // A classifier leaves the base's head unused, so that head need not grow.
-  void follow_vocabulary() {
+  void refuse_two_vocabularies() {
     if (part_.embeddings.empty()) return;
     const Target embedding = part_.embeddings[0];
     const uint64_t old_rows = base_[embedding].shape()[0];
@@ -138,16 +138,6 @@ class ConfigFollower {
                                        "with the adapter",
                                        rows, quote(base_.name_of(target)), new_rows_of(target)));
     }
-    if (rows == old_rows || !base_.is_kept(embedding)) return;
-    const auto grow = [&](json::Node size, std::vector<std::string> keys) {
-      const auto growth = static_cast<int64_t>(rows - old_rows);
-      set(std::move(keys),
-          std::to_string(size.integer().value_or(static_cast<int64_t>(old_rows)) + growth));
-    };
-    const json::Node text = config_["text_config"];
-    if (text.is_object()) grow(text["vocab_size"], {"text_config", "vocab_size"});
-    if (!text.is_object() || config_["vocab_size"].has_value())
-      grow(config_["vocab_size"], {"vocab_size"});
   }
 
   const BaseModel& base_;
@@ -164,7 +154,7 @@ class ConfigFollower {
 std::vector<ConfigChange> config_changes_for(const BaseModel& base, uint16_t component,
                                              const std::map<Target, Replacement>& replacements,
                                              bool is_untied) {
-  return ConfigFollower(base, component, replacements).run(is_untied);
+  return HeadFollower(base, component, replacements).run(is_untied);
 }
 
 }  // namespace stfs::adapters

@@ -1,4 +1,5 @@
-// What merging makes untrue in a component's config.json, and what is true instead.
+// What a merged adapter's head makes untrue in a component's config.json, and what is true instead.
+// The vocabulary's size follows all edits alike (catalog/config/follower.h).
 #pragma once
 
 #include "catalog/adapters/base_model.h"

@@ -20,9 +20,38 @@ void excuse_omissions(Catalog& catalog, const Filters& filters) {
   }
 }
 
+// A mistyped exclude= would otherwise export what it was meant to keep out.
+void warn_of_idle_globs(Catalog& catalog, const EditOptions& options) {
+  const GlobMatcher matcher;
+  std::vector<std::string> names;
+  for (const Entry& entry : catalog.entries) names.push_back(catalog.full_name(entry));
+  for (const Finding& finding : catalog.findings) {
+    const std::string& component = catalog.components[finding.component].path;
+    for (const std::string& subject : finding.subjects) {
+      names.push_back(component.empty() ? subject : fmt::format("{}/{}", component, subject));
+      if (subject.ends_with('.')) names.push_back(names.back().substr(0, names.back().size() - 1));
+    }
+  }
+  Findings findings(catalog.findings, false);
+  constexpr size_t most_suggestions = 20;  // Each takes a pass over all names.
+  size_t idle_count = 0;
+  for (const auto& [option, globs] :
+       {std::pair{"include", &options.include}, {"exclude", &options.exclude}}) {
+    for (const std::string& glob : *globs) {
+      if (std::ranges::any_of(names,
+                              [&](const std::string& name) { return matcher.matches(glob, name); }))
+        continue;
+      findings.warn("{}: {}={} matches no tensor; a glob must match a whole name{}", catalog.path,
+                    option, glob,
+                    ++idle_count <= most_suggestions ? catalog.suggest_name(glob) : "");
+    }
+  }
+}
+
 }  // namespace
 
 Catalog filter(Catalog catalog, const EditOptions& options) {
+  if (!options.is_for_companion) warn_of_idle_globs(catalog, options);
   const Filters filters(options);
   std::erase_if(catalog.entries, [&](const Entry& entry) {
     if (filters.keep(catalog.full_name(entry))) return false;

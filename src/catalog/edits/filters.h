@@ -18,7 +18,7 @@ class Filters {
   // Nobody knows the names inside an object that cannot be read, so this errs towards keeping it.
   bool may_keep_part_of(const std::string& object) const {
     const auto may_reach_inside = [&](std::string_view glob) {
-      const std::string_view literal = glob.substr(0, glob.find_first_of("*?[\\"));
+      const std::string_view literal = glob.substr(0, glob.find_first_of("*?[{\\"));
       return literal.starts_with(object) || object.starts_with(literal);
     };
     return (options_.include.empty() || std::ranges::any_of(options_.include, may_reach_inside)) &&

@@ -1,9 +1,6 @@
 // The globs of include=, exclude= and view=.
 #pragma once
 
-#include <fnmatch.h>
-
-#include <algorithm>
 #include <clocale>
 #include <string>
 
@@ -21,10 +18,8 @@ class GlobMatcher {
     if (utf8_ != nullptr) freelocale(utf8_);
   }
 
-  bool matches(const std::string& glob, std::string name) const {
-    std::ranges::replace(name, '\0', '\1');  // fnmatch would stop there.
-    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-  }
+  // As fnmatch, and with the ranges of numbers that `ls --layers` prints, such as {3..4}.
+  bool matches(const std::string& glob, std::string name) const;
 
  private:
   locale_t utf8_ = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "catalog/adapters/base_model.h"
 #include "catalog/adapters/keys.h"
 #include "catalog/catalog.h"
 #include "catalog/edits/patch_files.h"
@@ -73,6 +74,12 @@ Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::
     return patch;
   }
 
+  if (!listing.removals.empty()) {
+    fail(
+        EINVAL,
+        "{} removes a tensor, but its folder holds other weights; give those a patch= of their own",
+        folder->path_of(listing.removals.front().path));
+  }
   Patch patch = patch_from_model(catalog, std::move(location), edits);
   const std::vector<const Source*> read = patch.files.sources();
   Findings findings(patch.files.findings, false);
@@ -109,13 +116,47 @@ void warn_of_broken_ties(const Catalog& catalog, const Ties& ties,
   }
 }
 
+void check_new_shape(const Catalog& catalog, const Entry& old, const Derived& value,
+                     Findings& findings) {
+  if (std::ranges::equal(old.shape(), value.shape)) return;
+  const std::string change =
+      fmt::format("{} changes the shape of {} from {} to {}", value.tensor.source().path(),
+                  quote(catalog.full_name(old)), bracketed(old.shape()), bracketed(value.shape));
+  if (old.shape().size() == value.shape.size()) return findings.warn("{}", change);
+  fail(EINVAL, "{}, which has another rank; save it with {} axes, or exclude= the old tensor",
+       change, old.shape().size());
+}
+
+void remove_tensors(Catalog& catalog, const std::set<uint32_t>& removed, const std::string& patch) {
+  std::set<std::pair<uint16_t, std::string_view>> quantised_layers;
+  for (const uint32_t i : removed) {
+    catalog.filtered_out.push_back(catalog[i]);
+    if (catalog[i].role() != Role::none)
+      quantised_layers.emplace(catalog[i].component(), adapters::module_of(catalog[i].name()));
+  }
+  std::erase_if(catalog.entries, [&](const Entry& entry) {
+    return removed.contains(&entry - catalog.entries.data());
+  });
+  for (const Entry& entry : quantised_layers.empty() ? std::span<const Entry>() : catalog.entries) {
+    if (entry.role() == Role::none ||
+        !quantised_layers.contains({entry.component(), adapters::module_of(entry.name())}))
+      continue;
+    return Findings(catalog.findings, false)
+        .note_inconsistency(
+            "{} removes a part of the quantised weight that {} belongs to, so an export would be "
+            "inconsistent",
+            patch, quote(catalog.full_name(entry)));
+  }
+}
+
 }  // namespace
 
 Catalog apply_patch(Catalog catalog, const std::string& source, const EditOptions& options) {
   const TensorsByName names(catalog);
   Patch patch = read_patch(catalog, names, source, options);
   const std::string& path = patch.files.path;
-  if (patch.tensors.empty()) fail(EINVAL, "the patch {} holds no tensor", path);
+  if (patch.tensors.empty() && patch.removed.empty())
+    fail(EINVAL, "the patch {} holds no tensor", path);
 
   // A patch that lies in the model's folder is not left out after all.
   std::erase_if(catalog.findings, [&](const Finding& finding) {
@@ -131,7 +172,10 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
   std::vector<Entry> added;
   for (PatchTensor& tensor : patch.tensors) {
     const std::optional<uint32_t> position = names.find(tensor.component, tensor.name);
-    if (position) refuse_patch_of_codes(catalog, catalog[*position], tensor.value.tensor);
+    if (position) {
+      refuse_patch_of_codes(catalog, catalog[*position], tensor.value.tensor);
+      check_new_shape(catalog, catalog[*position], tensor.value, findings);
+    }
     const uint16_t component =
         position ? catalog[*position].component() : ensure_component(catalog, tensor.component);
     const std::string_view name =
@@ -165,6 +209,7 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
   refuse_values_beside_codes(catalog, added);
   warn_of_broken_ties(catalog, ties, is_patched, findings);
 
+  remove_tensors(catalog, patch.removed, path);
   catalog.entries.insert(catalog.entries.end(), added.begin(), added.end());
   check_tensor_count(path, catalog.size());
   if (!added.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);

@@ -1,5 +1,6 @@
 // The files of a patch that are named like views in the mount. `fc.weight.T.f64.rec` holds what
-// that view of the patched model would hold, so undoing the view gives the tensor.
+// that view of the patched model would hold, so undoing the view gives the tensor. With an index,
+// as in `fc.weight[7,:4].txt`, the file gives only those positions.
 #pragma once
 
 #include <unordered_map>
@@ -21,6 +22,7 @@ struct PatchTensor {
 struct Patch {
   Catalog files;  // It owns what the tensors point to.
   std::vector<PatchTensor> tensors;
+  std::set<uint32_t> removed;  // The positions of the tensors that whiteouts take away.
 };
 
 class TensorsByName {
@@ -37,10 +39,9 @@ class TensorsByName {
   // The view that a file is named after, in either layout. As in a mount, the longest name wins.
   // A .safetensors file is no such view, since it names its tensors itself.
   std::optional<View> find_view(const LooseFile& file) const;
-
- private:
   std::optional<uint32_t> find_path(std::string_view path) const;
 
+ private:
   std::unordered_map<std::string, uint32_t> positions_;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "catalog/edits.h"
 #include "catalog/quantised/dequantise.h"
 #include "catalog/quantised/helper_names.h"
 #include "catalog/quantised/settings.h"
@@ -129,6 +130,12 @@ void StoredCodes::follow_filter(const Catalog& catalog) {
                          catalog[next].component() == stored.component();
     positions_.push_back(is_kept ? next++ : gone);
   }
+}
+
+void StoredCodes::follow(std::span<const uint32_t> new_positions) {
+  static_assert(gone == no_position);
+  for (uint32_t& position : positions_)
+    position = position == gone ? gone : new_positions[position];
 }
 
 std::string StoredCodes::find_parting(const Catalog& catalog,

@@ -15,6 +15,9 @@ class StoredCodes {
   // After the filters, and before any name has changed: sees which entries are left.
   void follow_filter(const Catalog& catalog);
 
+  // After an edit that moves entries.
+  void follow(std::span<const uint32_t> new_positions);
+
   // After the filters, new names and views: notes what an export would have wrong.
   void note_inconsistencies(Catalog& catalog) const;
 

@@ -4,42 +4,34 @@
 #include "catalog/catalog.h"
 #include "catalog/edits/globs.h"
 #include "catalog/edits/position_lists.h"
+#include "catalog/edits/unrounded.h"
 
 namespace stfs {
 namespace {
 
 // For each tensor, its rule or null.
-std::vector<const ViewRule*> choose_rules(const Catalog& catalog, std::span<const ViewRule> rules) {
+std::vector<const ViewRule*> choose_rules(Catalog& catalog, std::span<const ViewRule> rules) {
   const GlobMatcher matcher;
   std::vector<const ViewRule*> chosen(catalog.size());
   for (const ViewRule& rule : rules) {
-    bool has_matched = false;
+    std::optional<uint32_t> matched;
     for (uint32_t i = 0; i < catalog.size(); ++i) {
       if (!matcher.matches(rule.glob, catalog.full_name(catalog[i]))) continue;
-      has_matched = true;
+      matched = i;
       if (chosen[i] == nullptr) chosen[i] = &rule;
     }
-    if (has_matched) continue;
+    if (matched && std::ranges::count(chosen, &rule) == 0) {
+      Findings(catalog.findings, false)
+          .warn(
+              "{}: view={}:{} changes nothing, as earlier rules take all that it matches, such as "
+              "{}",
+              catalog.path, rule.glob, rule.text, quote(catalog.full_name(catalog[*matched])));
+    }
+    if (matched) continue;
     fail(EINVAL, "{}: view={}:{} matches no tensor; a glob must match a whole name{}", catalog.path,
          rule.glob, rule.text, catalog.suggest_name(rule.glob));
   }
   return chosen;
-}
-
-// A decoded or summed weight is rounded only once, so the steps start from its unrounded values.
-void show_view(Catalog& catalog, Entry& entry, const ViewSpec& spec, ListReader& lists) {
-  const Dtype dtype = entry.dtype();
-  const bool converts = spec.has<Conversion>() || spec.has<Reduction>();
-  Tensor tensor = entry.uncast_tensor();
-  if (is_packed(tensor.dtype()) && !is_packed(dtype)) tensor.convert_to(Dtype::f32);
-  tensor = apply_steps(std::move(tensor), spec.steps, &lists);
-  if (spec.has<Index>()) catalog.replaced.push_back(entry);
-  catalog.derive(entry, {.tensor = std::move(tensor),
-                         .quantisation = std::string(entry.quantisation()),
-                         .home = &entry.home(),
-                         .has_final_dtype = converts,
-                         .adapters = std::string(entry.adapters())});
-  if (!converts) entry.show_as(dtype);
 }
 
 }  // namespace
@@ -63,7 +55,9 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
       continue;
     }
     try {
-      show_view(catalog, entry, chosen[i]->spec, lists);
+      const ViewSpec& spec = chosen[i]->spec;
+      if (spec.has<Index>()) catalog.replaced.push_back(entry);
+      Unrounded(entry, spec.steps, &lists).show_in(catalog, entry);
     } catch (const Error& error) {
       fail(error.code(), "{}: view={}:{} does not fit {}, which is {} {}: {}", catalog.path,
            chosen[i]->glob, chosen[i]->text, quote(catalog.full_name(entry)),

@@ -20,12 +20,23 @@ class Lister {
     if (identity && !above_.insert(*identity).second) return;
     check_nesting(folder.path(), std::ranges::count(prefix, '/'));
     for (const Folder::Item& item : sorted_items(folder)) {
-      if (item.name.starts_with('.') || item.name == "lost+found") continue;
-      if (item.kind == Folder::Kind::folder) {
-        list(*folder.subfolder(item.name), prefix + item.name + '/');
-      } else {
-        listing_.files.push_back({prefix + item.name, item.kind, folder.attributes(item.name)});
+      // fuse-overlayfs writes this prefix where it may not make a device.
+      const bool is_named_whiteout =
+          item.name.starts_with(".wh.") && !item.name.starts_with(".wh..");
+      const std::string name = is_named_whiteout ? item.name.substr(4) : item.name;
+      if (name.starts_with('.') || name == "lost+found") continue;
+      LooseFile file{prefix + name, item.kind, folder.attributes(item.name)};
+      if (item.is_whiteout || is_named_whiteout) file.removal = LooseFile::Removal::whiteout;
+      if (item.kind != Folder::Kind::folder) {
+        (file.removal == LooseFile::Removal::none ? listing_.files : listing_.removals)
+            .push_back(std::move(file));
+        continue;
       }
+      if (file.has_overlay_mark("opaque") || file.has_overlay_mark("redirect")) {
+        file.removal = LooseFile::Removal::opaque;
+        listing_.removals.push_back(std::move(file));
+      }
+      list(*folder.subfolder(name), prefix + name + '/');
     }
     if (identity) above_.erase(*identity);
   }
@@ -93,6 +104,18 @@ std::optional<Dtype> parse_dtype(std::string_view text) {
 std::string_view LooseFile::attribute(std::string_view key) const {
   const auto found = attributes.find(key);
   return found == attributes.end() ? std::string_view() : found->second;
+}
+
+bool LooseFile::has_overlay_mark(std::string_view name) const {
+  return attributes.contains(fmt::format("trusted.overlay.{}", name)) ||
+         attributes.contains(fmt::format("user.overlay.{}", name));
+}
+
+std::optional<bool> LooseFile::is_big_endian() const {
+  if (!attributes.contains("user.byteorder")) return std::nullopt;
+  const std::string order = lower_case(trim(attribute("user.byteorder")));
+  if (order == "big" || order == "little") return order == "big";
+  fail_damaged("{}: its user.byteorder should be big or little, not {}", path, quote(order));
 }
 
 bool LooseFile::is_npy() const {
@@ -168,7 +191,8 @@ WeightFile read_raw_file(SourcePtr source, const LooseFile& loose) {
        .axes = file.arena.keep<uint64_t>(*shape).data(),
        .rank = static_cast<uint8_t>(shape->size()),
        .dtype = *dtype,
-       .encoding = {.big_endian = copied.has<BigEndian>() && width_of(*dtype) > 1}});
+       .encoding = {.big_endian = loose.is_big_endian().value_or(copied.has<BigEndian>()) &&
+                                  width_of(*dtype) > 1}});
   return file;
 }
 

@@ -11,19 +11,25 @@ struct LooseFile {
   std::string path;  // Relative to the top folder.
   Folder::Kind kind;
   Folder::Attributes attributes;
+  // In the upper folder of an overlay: what was removed, or is a folder that was made anew.
+  enum class Removal : uint8_t { none, whiteout, opaque } removal = Removal::none;
 
   std::string_view name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
   std::string_view attribute(std::string_view key) const;  // Empty if it has none.
 
   // A mount gives its .npy views attributes too, with the tensor's own name among them.
   bool is_npy() const;
+  bool has_overlay_mark(std::string_view name) const;  // Such as "opaque".
+  std::optional<bool> is_big_endian()
+      const;  // By user.byteorder, which is Damage if it is unknown.
   bool is_described() const {
     return attributes.contains("user.shape") && attributes.contains("user.dtype");
   }
 };
 
 struct LooseListing {
-  std::vector<LooseFile> files;     // In natural order.
+  std::vector<LooseFile> files;  // In natural order.
+  std::vector<LooseFile> removals;
   std::vector<std::string> errors;  // A sentence for each folder that could not be listed.
   bool has_stopped_early = false;   // At `max_loose_files`.
 };

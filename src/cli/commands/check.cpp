@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "catalog/config/follower.h"
 #include "catalog/edits.h"
 #include "cli/commands/checksums.h"
 #include "cli/commands/commands.h"
@@ -32,6 +33,8 @@ class CheckReport {
     for (const Finding& finding : catalog_->findings) {
       (finding.severity == Severity::damage ? damage_ : warnings_).push_back(finding.text);
     }
+    if (!options.edit.goes_by_names())
+      std::ranges::move(find_what_config_lacks(*catalog_), std::back_inserter(warnings_));
     const std::vector<std::string> unknown = catalog_->unknown_values();
     warnings_.insert(warnings_.end(), unknown.begin(), unknown.end());
     has_unknown_values_ = !unknown.empty();
@@ -170,7 +173,9 @@ class CheckReport {
                         : verified_.files_by_crc == 0  ? "the Hub's hash"
                         : verified_.files_by_hash == 0 ? "CRC"
                                                        : "the Hub's hash or CRC";
-    const size_t others = catalog_->files_and_patches().size() - verified_.files();
+    const size_t others =
+        std::ranges::count(catalog_->files_and_patches(), false, &WeightFile::gives_only_names) -
+        verified_.files();
     return fmt::format("{} verified by {}{}", plural(verified_.files(), "file"), means,
                        verified_.files() > 0 && others > 0 ? fmt::format(", {} not", others) : "");
   }

@@ -137,13 +137,14 @@ void Verifier::add_file(const Source& source) {
 
 void Verifier::add_hashes(const Catalog& catalog, const std::set<const Source*>& partly_read) {
   for (const WeightFile* file : catalog.files_and_patches()) {
-    if (!partly_read.contains(file->source.get())) add_file(*file->source);
+    if (!file->gives_only_names && !partly_read.contains(file->source.get()))
+      add_file(*file->source);
   }
 }
 
 void Verifier::add_crcs(const Catalog& catalog, FunctionRef<bool(const Checksum&)> is_wanted) {
   for (const WeightFile* file : catalog.files_and_patches()) {
-    if (file->list_checksums == nullptr) continue;
+    if (file->list_checksums == nullptr || file->gives_only_names) continue;
     for (Checksum& member : file->list_checksums(*file->source)) {
       if (is_wanted(member)) jobs_.push_back({file->source.get(), &catalog, std::move(member)});
     }

@@ -98,6 +98,8 @@ class DiffReport {
                                [](const Pair& pair) { return pair.change == Change::identical; });
     if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
     hint_ = prefix_hint(a, b, found_.pairs);
+    if (const std::string like = like_hint(a, b, found_.pairs); !like.empty())
+      hint_ += hint_.empty() ? "the names differ, but would pair with " + like : ", or " + like;
   }
 
   void put_worst_first() {

@@ -68,4 +68,7 @@ std::string where_of(const Distance& distance, const Entry& a, const Entry& b);
 // that would pair the tensors up. Otherwise empty.
 std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
 
+// Such as "-b like=base/", if that would pair all the names; else empty.
+std::string like_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
+
 }  // namespace stfs

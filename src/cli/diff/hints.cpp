@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "catalog/like/pairing.h"
 #include "measure/numbers.h"
 #include "view/joined_elements.h"
 
@@ -120,6 +121,14 @@ std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
   add(describe_lines(distance.rows, axes[0], axes.size() == 1 ? "position" : "row"));
   if (axes.size() > 1) add(describe_lines(distance.columns, axes.back(), "column"));
   return text;
+}
+
+std::string like_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  if (std::ranges::all_of(pairs, [](const Pair& pair) { return pair.a.has_value(); }) ||
+      std::ranges::all_of(pairs, [](const Pair& pair) { return pair.b.has_value(); }))
+    return "";
+  if (like::would_pair(b.catalog, a.catalog)) return "-b " + shell_word("like=" + a.catalog.path);
+  return like::would_pair(a.catalog, b.catalog) ? "-a " + shell_word("like=" + b.catalog.path) : "";
 }
 
 std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {

@@ -92,8 +92,12 @@ Folder::Item LocalFolder::examine(std::string_view name) const {
   const Kind kind = S_ISREG(status.st_mode)   ? Kind::file
                     : S_ISDIR(status.st_mode) ? Kind::folder
                                               : Kind::other;
-  return {std::string(name), kind, is_link, static_cast<uint64_t>(status.st_size),
-          std::pair(status.st_dev, status.st_ino)};
+  return {std::string(name),
+          kind,
+          is_link,
+          static_cast<uint64_t>(status.st_size),
+          std::pair(status.st_dev, status.st_ino),
+          S_ISCHR(status.st_mode) && status.st_rdev == 0};
 }
 
 Folder::Attributes LocalFolder::attributes(std::string_view name) const {
@@ -104,7 +108,7 @@ Folder::Attributes LocalFolder::attributes(std::string_view name) const {
                          std::max<ssize_t>(listxattr(place.c_str(), text, XATTR_LIST_MAX), 0));
   Attributes found;
   for (const std::string_view key : split(keys, '\0')) {
-    if (!key.starts_with("user.")) continue;
+    if (!key.starts_with("user.") && !key.starts_with("trusted.overlay.")) continue;
     const ssize_t size = getxattr(place.c_str(), std::string(key).c_str(), text, XATTR_SIZE_MAX);
     if (size >= 0) found.emplace(key, std::string(text, size));
   }

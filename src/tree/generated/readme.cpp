@@ -65,6 +65,16 @@ std::string merging_hint(const Catalog& catalog) {
                      printable(shell_word("lora=" + catalog.path)));
 }
 
+std::string plain_options_of(const Catalog& catalog) {
+  if (catalog.plain_options.empty()) return "";
+  std::string text =
+      "\nThese options give the tensors of like=, but not its order, its side files or what fill= "
+      "takes:\n";
+  for (const std::string& option : catalog.plain_options)
+    text += fmt::format("  -o {}\n", printable(shell_word(option)));
+  return text;
+}
+
 }  // namespace
 
 std::optional<std::string> example_slice(const Model& model) {
@@ -96,12 +106,12 @@ Add steps, then a format, to any tensor's name. Such a file is not listed, but i
 {}
 .slices/NAME/ lists the rows, and takes an index without brackets or quotes: 0:8,::2.T.npy
 `safetensors-fs cat SOURCE NAME` says what is wrong with a name. More: man 7 safetensors-fs-views
-)",
+{})",
       printable(model.catalog.path), model.totals.summary(),
       hint.empty() ? merging_hint(model.catalog) : hint + '\n',
       export_line("as one safetensors", "safetensors", "merged"),
       export_line("as one PyTorch file", "pytorch", "merged-bin"),
-      example ? commands_for(*example) : "", grammar_summary());
+      example ? commands_for(*example) : "", grammar_summary(), plain_options_of(model.catalog));
 }
 
 }  // namespace stfs

@@ -91,7 +91,7 @@ TEST(JoinedElements, AnyViewOfRandomPiecesEqualsThatOfTheWhole) {
     const Tensor whole = array.view();
     Tiling tiling = cut.tiling().value();
     ASSERT_FALSE(tiling.prove());
-    const auto open = [&](uint32_t number) {
+    const auto open = [&](uint32_t number, Region) {
       Tensor piece = whole;
       for (size_t axis = 0; axis < cut.shape.size(); ++axis) {
         const stfs::Run run{static_cast<int64_t>(cut.pieces[number].start[axis]),
@@ -127,7 +127,7 @@ TEST(JoinedElements, ARunInsideOnePieceIsLentAndOpensNoOther) {
   ASSERT_FALSE(tiling.prove());
   const Source& file = array.view().source();
   std::vector<uint32_t> opened;
-  const auto open = [&](uint32_t number) { return opened.push_back(number), array.view(); };
+  const auto open = [&](uint32_t number, Region) { return opened.push_back(number), array.view(); };
   const TensorContent content(
       {std::make_shared<JoinedElements>(
            Dtype::u8, JoinedElements::Pieces{std::move(tiling), {&file, &file}, open}, file),
