@@ -127,6 +127,14 @@ class Cutter {
   uint64_t work_ = 0;
 };
 
+bool moves_in_storage(const Axis& axis) {
+  for (size_t i = 0; i < axis.run_count(); ++i) {
+    const Run& run = axis.run(i);
+    if (run.start != axis.offset_of(0) || (run.count > 1 && run.step != 0)) return true;
+  }
+  return false;
+}
+
 // The part of a view's values that goes to a region, with the tensor's own axes.
 Tensor values_for(Region region, const Picked& pick, Tensor values) {
   int64_t offset = values.layout.offset();
@@ -206,7 +214,7 @@ Picked::Picked(const Shape& shape, std::span<const Step> steps, ListReader* list
     int64_t first = layout.offset();
     for (size_t i = 0; i < layout.rank(); ++i) {
       const Axis& each = layout.axes()[i];
-      if (each.size() > 1 && !is_broadcast(each)) {
+      if (moves_in_storage(each)) {
         view_axis = i;
       } else {
         first += each.offset_of(0);

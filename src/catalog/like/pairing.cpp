@@ -290,11 +290,18 @@ Pairing pair_tensors(const Catalog& model, const Catalog& base,
     const auto disputed =
         &other != &*best && fits(other) ? pairer.disagreement(*best, other) : std::nullopt;
     if (!disputed) continue;
-    best->conflict =
-        fmt::format("the prefixes {} and {} both fit, and give {} as {} or as {}",
-                    quote(best->prefix), quote(other.prefix), quote(base[*disputed].name()),
-                    quote(pairer.first_of(*best, best->origins[*disputed]).name()),
-                    quote(pairer.first_of(other, other.origins[*disputed]).name()));
+    const std::string_view wanted = base[*disputed].name();
+    const auto name_under = [&](const Pairing& each) {
+      return pairer.first_of(each, each.origins[*disputed]).name();
+    };
+    // The matcher of names drops some leading words itself, which are then a part of the prefix.
+    const auto prefix_of = [&](const Pairing& each) -> std::string_view {
+      const std::string_view name = name_under(each);
+      return name.ends_with(wanted) ? name.substr(0, name.size() - wanted.size()) : each.prefix;
+    };
+    best->conflict = fmt::format("the prefixes {} and {} both fit, and give {} as {} or as {}",
+                                 quote(prefix_of(*best)), quote(prefix_of(other)), quote(wanted),
+                                 quote(name_under(*best)), quote(name_under(other)));
     break;
   }
   return std::move(*best);

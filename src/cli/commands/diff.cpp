@@ -99,7 +99,7 @@ class DiffReport {
     if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
     hint_ = prefix_hint(a, b, found_.pairs);
     if (const std::string like = like_hint(a, b, found_.pairs); !like.empty())
-      hint_ += hint_.empty() ? "the names differ, but would pair with " + like : ", or " + like;
+      hint_ = like + " would pair the tensors" + (hint_.empty() ? "" : ", though " + hint_);
   }
 
   void put_worst_first() {

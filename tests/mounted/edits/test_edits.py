@@ -59,7 +59,7 @@ def test_rename_works_within_components_after_strip(mount, tmp_path):
         ("rename=a", 1, "FROM:TO"),
         ("view=*.betta:.T", 32, "did you mean 'norm.beta'?"),
         ("view=*:[0of2]", 32, "does not fit 'norm.gamma', which is U8 [1]: axis 0 has 1"),
-        ("view=*:[:,0of2]", 1, "write a comma as \\,"),
+        ("view=*:[:,0of2]", 32, "view=*:[:,0of2] does not fit"),
         ("view=*:.npy", 1, "no format"),
         ("view=*:.be", 1, "no .be"),
     ],

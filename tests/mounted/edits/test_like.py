@@ -211,6 +211,6 @@ def test_a_quantised_base_counts_as_dequantised(export, base, tmp_path):
 
 def test_diff_suggests_it(base, tmp_path):
     step = write_model(tmp_path / "step.safetensors", under("net.", TRAINED))
-    assert f"-b like={base}" in run(CLI, "diff", base, step, status=1).stdout
+    assert f"-b 'like={base}'" in run(CLI, "diff", base, step, status=1).stdout
     write_model(step, under("net.", without(EMBEDDING)))
     assert "like=" not in run(CLI, "diff", base, step, status=1).stdout

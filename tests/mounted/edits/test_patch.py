@@ -110,15 +110,15 @@ def test_a_patch_sees_the_names_and_dtypes_that_the_other_options_gave(mount, mo
     assert contents(mount(model, options))["w"] == ("F16", [3, 2], pack("F16", range(6, 12)))
 
 
-def test_npy_brings_its_shape_and_takes_a_floats_dtype(mount, patch):
+def test_npy_brings_its_shape_and_takes_the_dtype(mount, patch):
     larger = as_npy(counting("F64", [4, 3]))
     m = mount(
-        {"f": counting("BF16", [1]), "i": counting("I64", [1])},
+        {"f": counting("BF16", [1, 3]), "i": counting("I64", [1, 3])},
         patch({"f.npy": larger, "i.npy": larger}),
     )
     assert contents(m) == {
         "f": ("BF16", [4, 3], pack("BF16", range(12))),
-        "i": ("F64", [4, 3], pack("F64", range(12))),
+        "i": ("I64", [4, 3], pack("I64", range(12))),
     }
 
 
@@ -182,8 +182,8 @@ def test_a_patched_adapter_stays_the_adapter(model, tmp_path, patch):
             "holds F32 [2,3], but that view of 'fc.weight' has the shape [3,2]",
         ),
         ({"fc.wieght.T.f64": bytes(48)}, "did you mean 'fc.weight'?"),
-        ({"fc.weight[0]": bytes(12)}, "cannot end in '[0]'"),
-        ({"fc.weight.txt": b"1"}, "cannot end in '.txt'"),
+        ({"fc.weight[0]": bytes(8)}, "has 8 bytes, but 12 were expected"),
+        ({"fc.weight.txt": b"1"}, "line 1: it has 1 number, not 3"),
         ({"fc.weight.f46": b"1"}, "cannot end in '.f46'"),
         ({"fc.weight": W.data, "fc.weight.T": W.data}, "both give the tensor 'fc.weight'"),
         ({".hidden": b""}, "holds no tensor"),

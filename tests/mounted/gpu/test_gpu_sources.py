@@ -6,8 +6,9 @@ import os
 import pytest
 
 from support import checkpoints
+from support.adapters import flat, matrix, pair, plus, write_base, write_peft
 from support.gpu_processes import start_python
-from support.models import counting, write_model, write_shards
+from support.models import counting, pack, write_model, write_shards
 from support.programs import CLI, run
 from support.remote_fixtures import MODEL, A
 
@@ -33,6 +34,15 @@ def test_a_source_gives_what_a_mount_would(client, buffer, big, tmp_path):
     assert report.route == "local" and "not mounted" in report.reason
     assert [path for path, target in targets.items() if not target.holds(expected[path])] == []
     assert client.info(source, "w[1:]", options=options) == client.Info("BF16", (5, 4), 40)
+
+
+def test_an_adapter_is_merged_on_the_way(client, buffer, tmp_path):
+    weight, up, down = matrix(6, 4), matrix(6, 2), matrix(2, 4)
+    base = write_base(tmp_path / "base", {"fc.weight": weight})
+    adapter = write_peft(tmp_path / "adapter", pair("fc", up, down))
+    target = buffer(96, typestr="<f4")
+    client.copy_into(base, {"fc.weight": target}, options=f"lora={adapter}")
+    assert target.holds(pack("F32", flat(plus(weight, up, down, 2))))
 
 
 def test_it_needs_no_fuse_and_no_privilege(root, own_driver, tmp_path):

@@ -76,7 +76,7 @@ def test_an_edit_that_makes_an_export_inconsistent(tmp_path, scheme, options, na
         ("block fp8", "exclude=l.*"),
         ("block fp8", "include=l.*,strip=l."),
         ("block fp8", "view=*_inv:.f32,view=norm.*:[::-1]"),
-        ("block fp8", "dequantize,view=l.weight:[::-1],exclude=*scale*"),
+        ("block fp8", "dequantize,view=l.weight:[::-1]"),
         ("gptq 4", "rename=l.*:model.m.*"),
         ("stacked fp8", "rename=l.up*:l.gate*"),
         ("gpt-oss", "rename=l.up_*:l.gate_*"),

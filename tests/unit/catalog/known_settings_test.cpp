@@ -31,9 +31,10 @@ TEST(KnownSettings, PassWhatIsKnownClaimedOrOff) {
 TEST(KnownSettings, NameWhatIsLeft) {
   EXPECT_EQ(unknown_in(R"({"shift": 0})"), "the setting 'shift' with the value '0'");
   EXPECT_EQ(unknown_in(R"({"mode": "tiled"})"), "the setting 'mode' with the value 'tiled'");
-  EXPECT_EQ(unknown_in(R"({"mode": ["plain"]})"), "the setting 'mode'");
-  EXPECT_EQ(unknown_in(R"({"groups": {"a": [1]}})"), "the setting 'groups.a'");
-  EXPECT_EQ(unknown_in(R"({"groups": {"a": {"rank": [1]}}})"), "the setting 'groups.a.rank'");
+  EXPECT_EQ(unknown_in(R"({"mode": ["plain"]})"), "the setting 'mode' with the value '[plain]'");
+  EXPECT_EQ(unknown_in(R"({"groups": {"a": [1]}})"), "the setting 'groups.a' with the value '[1]'");
+  EXPECT_EQ(unknown_in(R"({"groups": {"a": {"rank": [1]}}})"),
+            "the setting 'groups.a.rank' with the value '[1]'");
 }
 
 TEST(Ledger, KeepsWhatNobodyClaimed) {
