@@ -123,7 +123,7 @@ void check_new_shape(const Catalog& catalog, const Entry& old, const Derived& va
       fmt::format("{} changes the shape of {} from {} to {}", value.tensor.source().path(),
                   quote(catalog.full_name(old)), bracketed(old.shape()), bracketed(value.shape));
   if (old.shape().size() == value.shape.size()) return findings.warn("{}", change);
-  fail(EINVAL, "{}, which has another rank; save it with {} axes, or exclude= the old tensor",
+  fail(EINVAL, "{}, which has another rank; save it with the rank {}, or exclude= the old tensor",
        change, old.shape().size());
 }
 

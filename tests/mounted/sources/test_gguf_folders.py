@@ -91,7 +91,7 @@ def test_quantisations_side_by_side_are_components(repository):
     ],
 )
 def test_a_variant_picks_one_and_keeps_the_projector(repository, variant, file):
-    shown, warnings = listing(repository, f"variant={variant},include=*")
+    shown, warnings = listing(repository, f"variant={variant},include=w,include=*v")
     assert (shown, warnings) == ({"w": f"{file}.gguf", "mmproj-F16/v": "mmproj-F16.gguf"}, "")
 
 
