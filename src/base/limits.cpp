@@ -30,6 +30,16 @@ void check_piece_count(std::string_view path, uint64_t count) {
   fail(EFBIG, "{}: the checkpoint is over the limit of 8 million pieces", path);
 }
 
+// Each patch takes a pass over all names.
+void check_patch_count(std::string_view path, uint64_t count, uint64_t tensors) {
+  const uint64_t most = std::max<uint64_t>(50, 2'500'000 / (tensors + 1));
+  if (count <= most) return;
+  fail(EFBIG,
+       "{}: {} patches are over the limit of {} for a model of so many tensors; put their files "
+       "into fewer folders",
+       path, count, most);
+}
+
 void check_nesting(std::string_view path, size_t depth) {
   if (depth <= max_nesting) return;
   fail(EFBIG, "{}: containers are nested deeper than the limit of {}", path, max_nesting);

@@ -23,6 +23,7 @@ void check_tensor_count(std::string_view path, uint64_t count);
 void check_key_count(std::string_view path, uint64_t count);
 void check_shard_count(std::string_view path, uint64_t count);
 void check_piece_count(std::string_view path, uint64_t count);
+void check_patch_count(std::string_view path, uint64_t count, uint64_t tensors);
 void check_nesting(std::string_view path, size_t depth);
 void check_rank(std::string_view path, std::string_view tensor, size_t rank);
 

@@ -15,6 +15,8 @@ NearestNames::NearestNames(std::string_view typed)
 
 void NearestNames::offer(const std::string& name) {
   constexpr size_t most_names = 3;
+  constexpr size_t longest_name = 512;  // The work grows with the product of the two lengths.
+  if (std::max(name.size(), typed_.size()) > longest_name) return;
   const size_t distance = distance_to(lower_case(name));
   if (distance > bound_) return;
   if (distance < bound_) names_.clear();

@@ -90,6 +90,8 @@ struct Catalog {
 
   // "; did you mean 'a'?" with the nearest full names, or nothing.
   std::string suggest_name(std::string_view typed) const;
+  // Each suggestion takes a pass over all names, so a run of warnings has only this many.
+  size_t most_suggestions() const { return std::clamp<size_t>(100'000 / (size() + 1), 1, 20); }
 
   Totals add_up() const;
   std::vector<const Source*> sources() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/hash_index.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "catalog/adapters/merge.h"
 #include "catalog/config/follower.h"
@@ -143,6 +144,7 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   if (codes) codes->note_inconsistencies(catalog);
   if (!options.adapters.empty()) std::ranges::stable_sort(catalog.entries, {}, &Entry::component);
   if (options.dtype) catalog = cast(std::move(catalog), *options.dtype);
+  check_patch_count(catalog.path, options.patches.size(), catalog.size());
   for (const std::string& source : options.patches)
     catalog = apply_patch(std::move(catalog), source, options);
   if (!options.sets.empty()) catalog = apply_sets(std::move(catalog), options.sets);

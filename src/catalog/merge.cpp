@@ -304,6 +304,9 @@ void add_component(Catalog& catalog, Component component, std::span<WeightFile> 
   component.needs_no_config |= first->format->is_whole_model;
   for (WeightFile& file : files) {
     if (!file.source) continue;
+    if (!file.has_unshown_state && !has_finding(file.findings, Severity::damage) &&
+        !has_finding(file.findings, Severity::omission))
+      file.faithful_count = file.tensors.size();
     for (const StoredTensor& tensor : std::exchange(file.tensors, {})) {
       if (tensor.storage != nullptr) catalog.entries.emplace_back(tensor, number);
     }

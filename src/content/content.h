@@ -4,12 +4,15 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
 #include "base/scope_guard.h"
 
 namespace stfs {
+
+class Source;
 
 // What it takes to read a range, from the cheapest up.
 enum class Cost : uint8_t {
@@ -36,6 +39,15 @@ class Content : Immovable {
   using Borrower = FunctionRef<void(Bytes)>;
   virtual bool lend(uint64_t /*offset*/, size_t /*length*/, Borrower /*borrow*/) const {
     return false;
+  }
+
+  // Where the range lies, byte for byte, in a file of the source.
+  struct Place {
+    const Source* source;
+    uint64_t offset;
+  };
+  virtual std::optional<Place> place_of(uint64_t /*offset*/, uint64_t /*length*/) const {
+    return std::nullopt;
   }
 
   // The cost of the content's dearest part. Whoever serves the content chooses threads and

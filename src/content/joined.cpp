@@ -30,6 +30,12 @@ class Joined final : public Content {
            parts_[i]->lend(offset - offsets_.start(i), length, borrow);
   }
 
+  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override {
+    const size_t i = offsets_.piece_at(offset);
+    if (offset + length > offsets_.start(i + 1)) return std::nullopt;
+    return parts_[i]->place_of(offset - offsets_.start(i), length);
+  }
+
   Cost cost() const override { return std::ranges::max(parts_, {}, &Content::cost)->cost(); }
 
  private:

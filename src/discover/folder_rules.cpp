@@ -177,7 +177,7 @@ class FolderRules {
     if (listing.weights.empty()) return;
     Selection selection = choose(listing.folder, listing.weights);
     selection.component = {listing.name, listing.folder};
-    selection.component.has_index = selection.index.has_value();
+    if (selection.index) selection.component.index_name = after_last('/', selection.index->path());
     add(std::move(selection));
   }
 

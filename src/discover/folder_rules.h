@@ -24,10 +24,12 @@ struct Component {
   std::optional<Dtype> dequantised_to;  // Nothing unless it was quantised, and no longer is.
   // Its tensors hold their own scales, as GGUF's blocks do, so no config speaks of them.
   bool needs_no_config = false;
-  bool has_index = false;
+  std::string index_name;              // In `folder`. Empty if it has none.
   bool is_named_for_its_file = false;  // It is apart only because names clash between files.
   bool is_joined = false;              // From the pieces of a distributed checkpoint.
   bool may_lack_ranks = false;         // Its files do not say how many ranks there were.
+
+  bool has_index() const { return !index_name.empty(); }
 };
 
 // Distributed checkpoints that are known by their files' names. Any others are known by content.

@@ -11,27 +11,19 @@
 #include "content/joined.h"
 #include "export/config.h"
 #include "export/weights.h"
-#include "view/stored_elements.h"
-#include "view/tensor_content.h"
 
 namespace stfs {
 namespace {
 
 namespace fs = std::filesystem;
 
-ContentPtr make_side_file(const Source& source) {
-  const Shape shape{source.size()};
-  return std::make_shared<TensorContent>(
-      Tensor{std::make_shared<StoredElements>(source, 0, Dtype::u8), Layout::row_major(shape)});
-}
-
 // A config that is not JSON is copied as it is: no loader will read it, so it misleads nobody.
 ContentPtr make_config(const Source& source, const ConfigFacts& facts) {
-  if (source.size() > max_header_size) return make_side_file(source);
+  if (source.size() > max_header_size) return make_copy(source);
   const std::string bytes = source.read_string(0, source.size());
   source.verify();
   std::optional<std::string> updated = updated_config(bytes, facts);
-  return !updated || updated == bytes ? make_side_file(source) : make_literal(std::move(*updated));
+  return !updated || updated == bytes ? make_copy(source) : make_literal(std::move(*updated));
 }
 
 // An export may be published, so it does not tell where the model lay.
@@ -71,6 +63,9 @@ class CheckedWeights final : public Content {
   }
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
     return check_->get() && weights_->lend(offset, length, borrow);
+  }
+  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override {
+    return check_->get() ? weights_->place_of(offset, length) : std::nullopt;
   }
 
  private:
@@ -136,16 +131,19 @@ class Export {
     std::vector<std::string> names;
     for (size_t i = 0; i < weights->file_count(); ++i) {
       weight_files_.push_back(files_.size());
-      names.push_back(
-          add(folder / weights->file_name(i), made_once([weights, i, check = ties_are_equal_] {
-                ContentPtr file = weights->make_file(i);
-                return check ? std::make_shared<CheckedWeights>(std::move(file), check) : file;
-              })));
+      const fs::path name = weights->file_name(i);
+      names.push_back(name.parent_path() /
+                      add(folder / name, made_once([weights, i, check = ties_are_equal_] {
+                            ContentPtr file = weights->make_file(i);
+                            return check ? std::make_shared<CheckedWeights>(std::move(file), check)
+                                         : file;
+                          })));
     }
     const std::string first_to_open =
-        names.size() == 1 ? names[0]
-                          : add(folder / weights->index_name(),
-                                made_once([weights, names] { return weights->make_index(names); }));
+        !weights->has_index()
+            ? names[0]
+            : add(folder / weights->index_name(),
+                  made_once([weights, names] { return weights->make_index(names); }));
     if (part->own_stem.empty()) {
       (part->library == Library::peft ? adapters_ : models_)[folder] = first_to_open;
     } else {
@@ -191,7 +189,7 @@ class Export {
   void add_side_file(const SideFile& file) {
     const fs::path path = file.path;
     if (path.filename() != "config.json" && path.filename() != "params.json") {
-      add(path, [source = file.source] { return make_side_file(*source); });
+      add(path, [source = file.source] { return make_copy(*source); });
       return;
     }
     add(path, made_once([source = file.source, facts = facts_for(file)] {

@@ -3,6 +3,7 @@
 //   side_files.h   finds the files of the model's folder that come along
 //   parts.h        divides the tensors into what a loader takes for one model
 //   weights.h      cuts each part into shards
+//   source_files.h keeps the source's own shards instead
 //   config.h       keeps the config true
 //
 // The result is virtual files. A mount shows them, and staged_folder.h puts them on a disk.
@@ -19,11 +20,13 @@ inline constexpr std::string_view omissions_name = "OMITTED.txt";
 
 struct ExportOptions {
   std::optional<uint64_t> shard_size;
+  bool keeps_source_files = false;  // As shard=source asks.
   bool tied_once = false;
   std::vector<std::pair<std::string, std::string>> metadata;  // An empty value removes the key.
   bool force = false;  // Allows an export that would be refused. It changes no byte of one.
 
-  bool is_empty() const { return !shard_size && !tied_once && metadata.empty(); }
+  bool has_shards() const { return shard_size || keeps_source_files; }
+  bool is_empty() const { return !has_shards() && !tied_once && metadata.empty(); }
 };
 
 // What is exported. It outlives the files.

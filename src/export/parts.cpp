@@ -72,7 +72,7 @@ std::vector<ExportPart> divide(const Exportable& model) {
     first_part.push_back(parts.size());
     // No loader would have read an extra such as value_head.safetensors as a part of that file.
     const bool has_loaders_file =
-        catalog.folder && !component.has_index && is_models_own(*component.folder) &&
+        catalog.folder && !component.has_index() && is_models_own(*component.folder) &&
         std::ranges::any_of(catalog.files_of(component), [&](const WeightFile& file) {
           return library_that_loads(stem_of(file, model)).has_value();
         });

@@ -26,6 +26,34 @@ ExportWeights::ExportWeights(ExportPartPtr part, const WeightFormat& format,
     aliases_.insert(later);
   }
   cut_into_shards(options, part_->may_be_sharded(format));
+  if (options.keeps_source_files) keep_source_files(format, options);
+}
+
+void ExportWeights::keep_source_files(const WeightFormat& format, const ExportOptions& options) {
+  kept_ = group_by_source_file(*part_);
+  keeps_names_ = !kept_.empty() && std::ranges::all_of(kept_, [&](const auto& shard) {
+    return shard.first->format == &format;
+  });
+  if (!keeps_names_ && !part_->may_be_sharded(format)) kept_.clear();
+  keeps_metadata_ = (options.metadata.empty() || !writer_.has_metadata) && aliases_.empty();
+  check_shard_count(part_->catalog->path, kept_.size());
+}
+
+bool ExportWeights::is_copied(size_t file) const {
+  if (!keeps_names_ || !keeps_metadata_) return false;
+  const auto& [source, tensors] = kept_[file];
+  const auto is_dropped = [&](const auto& pair) {
+    return writer_.has_metadata && !metadata_.contains(pair.first);
+  };
+  return std::ranges::none_of(source->metadata, is_dropped) &&
+         is_unchanged(*part_->catalog, *source, tensors);
+}
+
+const Component* ExportWeights::own_index() const {
+  if (!keeps_names_) return nullptr;
+  const Component& component =
+      part_->catalog->components[part_->catalog->component_of(*kept_[0].first)];
+  return component.has_index() ? &component : nullptr;
 }
 
 std::string_view ExportWeights::unsupported_reason(uint32_t tensor) const {
@@ -93,6 +121,7 @@ void ExportWeights::cut_into_shards(const ExportOptions& options, bool may_cut) 
 }
 
 std::string ExportWeights::file_name(size_t file) const {
+  if (keeps_names_) return relative_name(*part_->catalog, *kept_[file].first);
   const std::string_view whole = whole_name_;
   if (file_count() == 1) return std::string(whole);
   const size_t dot = whole.rfind('.');
@@ -101,20 +130,24 @@ std::string ExportWeights::file_name(size_t file) const {
 }
 
 std::string ExportWeights::index_name() const {
-  return whole_name_ + ".index.json";
+  return own_index() != nullptr ? own_index()->index_name : whole_name_ + ".index.json";
 }
 
 std::vector<uint32_t> ExportWeights::tensors_in(size_t file) const {
+  const std::span<const uint32_t> all =
+      kept_.empty()
+          ? std::span(part_->tensors).subspan(starts_[file], starts_[file + 1] - starts_[file])
+          : std::span(kept_[file].second);
   std::vector<uint32_t> held;
-  held.reserve(starts_[file + 1] - starts_[file]);
-  for (size_t i = starts_[file]; i < starts_[file + 1]; ++i) {
-    const uint32_t tensor = part_->tensors[i];
+  held.reserve(all.size());
+  for (const uint32_t tensor : all) {
     if (unsupported_reason(tensor).empty() && !aliases_.contains(tensor)) held.push_back(tensor);
   }
   return held;
 }
 
 ContentPtr ExportWeights::make_file(size_t file) const {
+  if (is_copied(file)) return make_copy(*kept_[file].first->source);
   const auto held = std::make_shared<const std::vector<uint32_t>>(tensors_in(file));
   TensorList tensors{held->size(), [catalog = part_->catalog, held](size_t i) {
                        const Entry& named = (*catalog)[(*held)[i]];
@@ -131,7 +164,9 @@ ContentPtr ExportWeights::make_file(size_t file) const {
 ContentPtr ExportWeights::make_index(const std::vector<std::string>& file_names) const {
   std::vector<std::pair<std::string_view, size_t>> file_of_name;
   uint64_t total_size = 0;
+  bool are_all_copied = true;
   for (size_t file = 0; file < file_count(); ++file) {
+    are_all_copied &= is_copied(file);
     for (const uint32_t tensor : tensors_in(file)) {
       total_size += entry(tensor).bytes();
       file_of_name.emplace_back(entry(tensor).name(), file);
@@ -148,6 +183,8 @@ ContentPtr ExportWeights::make_index(const std::vector<std::string>& file_names)
   for (const auto& [name, file] : file_of_name) json.field(name, file_names[file]);
   std::string text = json.end_object().end_object().take() + '\n';
   check_header_size("the export", "index", text.size());
+  if (const Component* component = own_index())
+    text = own_index_if_true(*component, text, are_all_copied).value_or(text);
   return make_literal(std::move(text));
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/scratch.h"
+#include "io/source.h"
 #include "runtime/parallel.h"
 
 namespace stfs {
@@ -37,10 +38,17 @@ void write_stripe(const FileToWrite& file, uint64_t start, const StagedFolder& f
   if (!fd) fail_errno("cannot write {}", name.string());
   const Scratch buffer(piece_size);
   const uint64_t end = std::min(file.content->size(), start + stripe_size);
+  const auto copy_in_kernel = [&](uint64_t offset, uint64_t length) {
+    const std::optional<Content::Place> place = file.content->place_of(offset, length);
+    return place && place->source->copy_to(fd.get(), offset, place->offset, length);
+  };
+  const bool is_copied = copy_in_kernel(start, end - start);
   for (uint64_t offset = start; offset < end; offset += piece_size) {
     const MutableBytes piece = buffer.bytes().first(std::min(piece_size, end - offset));
-    file.content->read(offset, piece);
-    write_at(fd.get(), piece, offset, name);
+    if (!is_copied && !copy_in_kernel(offset, piece.size())) {
+      file.content->read(offset, piece);
+      write_at(fd.get(), piece, offset, name);
+    }
     on_progress(piece.size());
   }
   // The disk starts on this stripe while the next is made. Any error shows again at the flush.

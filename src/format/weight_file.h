@@ -91,6 +91,8 @@ struct WeightFile {
   // Null if the format has no checksums. Only `check` and `export` want them, so they are not kept
   // from the first read.
   std::function<std::vector<Checksum>(const Source&)> list_checksums;
+  // How many tensors it gave the catalog, if a copy of it would hold just those and its metadata.
+  std::optional<size_t> faithful_count;
   bool has_unshown_state = false;  // Such as an optimizer's moments, which no export reads.
   bool gives_only_names = false;   // As the base of like= does. Nothing verifies its values.
   // By name. For each of these, `tensors` has only an empty stand-in, which keeps its place.

@@ -82,6 +82,13 @@ class Source : public Storage {
   // For bytes that proved wrong: the next read fetches them again.
   virtual void drop_cached_bytes() const {}
 
+  // Has the kernel copy a range into another file, which lets XFS and Btrfs share the blocks, and
+  // NFS copy on the server. False if it has not copied all of it, for whatever reason.
+  virtual bool copy_to(int /*fd*/, uint64_t /*at*/, uint64_t /*offset*/,
+                       uint64_t /*length*/) const {
+    return false;
+  }
+
   // Fails with EIO if the file has changed since it was opened.
   virtual void verify() const = 0;
 

@@ -229,8 +229,13 @@ constexpr auto edit_options = std::to_array<Row>({
 });
 
 constexpr auto tree_options = std::to_array<Row>({
-    {"shard=SIZE", "cut exports into shards, such as 5GB",
-     [](Options& to, const Option& o) { to.tree.exports.shard_size = parse_size(o, 1); }},
+    {"shard=SIZE", "cut exports into shards, such as 5GB, or 'source'",
+     [](Options& to, const Option& o) {
+       ExportOptions& exports = to.tree.exports;
+       exports.keeps_source_files = o.required_value() == "source";
+       exports.shard_size.reset();
+       if (!exports.keeps_source_files) exports.shard_size = parse_size(o, 1);
+     }},
     {"tied=copies|once", "how exports hold a tensor that has several names",
      [](Options& to, const Option& o) {
        to.tree.exports.tied_once = parse_choice<bool>(o, {{"copies", false}, {"once", true}});

@@ -86,6 +86,11 @@ bool TensorContent::lend(uint64_t offset, size_t length, Borrower borrow) const 
   return true;
 }
 
+std::optional<Content::Place> TensorContent::place_of(uint64_t offset, uint64_t /*length*/) const {
+  const std::optional<uint64_t> start = tensor_.source_offset();
+  return start ? std::optional(Place{&tensor_.source(), *start + offset}) : std::nullopt;
+}
+
 bool TensorContent::lend_from_run(uint64_t offset, size_t length, Borrower borrow) const {
   const std::optional<uint64_t> start = tensor_.layout.contiguous_start();
   const uint64_t skipped = offset % width_;

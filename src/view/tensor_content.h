@@ -33,6 +33,7 @@ class TensorContent final : public Content {
   Cost cost() const override { return cost_of(tensor_); }
   void read(uint64_t offset, MutableBytes out) const override;
   bool lend(uint64_t offset, size_t length, Borrower borrow) const override;
+  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override;
 
   // Whether this content gains from being kept between reads.
   bool has_bands() const { return bands_.are_used(); }

@@ -32,7 +32,7 @@ void open_files(Adapter& adapter, const Catalog& base, const std::string& source
   const Catalog& files = adapter.files;
   if (files.size() == 0) fail(EINVAL, "the adapter {} holds no tensor", adapter.path);
   const bool is_one_set =
-      files.files.size() == 1 || files.components[0].has_index || files.components[0].is_joined;
+      files.files.size() == 1 || files.components[0].has_index() || files.components[0].is_joined;
   if (files.components.size() > 1 || !is_one_set) {
     fail(EINVAL, "{} holds several files of weights; name an adapter's own file, such as {}",
          adapter.path, files.files[0].source->path());

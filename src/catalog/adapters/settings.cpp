@@ -141,8 +141,9 @@ Settings::Settings(json::Document text, std::string_view prefix, const std::stri
 }
 
 std::optional<double> Settings::ByModule::of(std::string_view module) const {
+  Pattern::Allowance allowance;
   for (const auto& [pattern, value] : patterns) {
-    if (pattern.matches(module)) return value;
+    if (pattern.matches(module, allowance)) return value;
   }
   return usual;
 }

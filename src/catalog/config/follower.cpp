@@ -290,12 +290,14 @@ void ConfigFollower::follow(Catalog& catalog, NewNames new_names) {
   }
   origins_ = std::move(moved);
   for (const auto& [file, pair, is_value_a_name] : links_) {
-    auto& [key, value] = catalog.files[file].metadata[pair];
-    const uint16_t component = catalog.component_of(catalog.files[file]);
+    WeightFile& holder = catalog.files[file];
+    auto& [key, value] = holder.metadata[pair];
+    const uint16_t component = catalog.component_of(holder);
     const auto follow_name = [&](std::string& name) {
       const std::vector<std::string> names =
           name.empty() ? std::vector<std::string>() : new_names(component, name);
-      name = names.empty() ? "" : names.front();
+      const std::string now = names.empty() ? "" : names.front();
+      if (std::exchange(name, now) != now) holder.faithful_count.reset();
     };
     follow_name(key);
     if (is_value_a_name) follow_name(value);
@@ -315,8 +317,9 @@ void ConfigFollower::drop_stale_metadata(Catalog& catalog) const {
   for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
     Metadata& metadata = catalog.files[link->file].metadata;
     const auto& [key, value] = metadata[link->pair];
-    if (key.empty() || !names.contains(link->is_value_a_name ? value : key))
-      metadata.erase(metadata.begin() + static_cast<ptrdiff_t>(link->pair));
+    if (!key.empty() && names.contains(link->is_value_a_name ? value : key)) continue;
+    metadata.erase(metadata.begin() + static_cast<ptrdiff_t>(link->pair));
+    catalog.files[link->file].faithful_count.reset();
   }
 }
 

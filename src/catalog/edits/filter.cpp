@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/edits/filters.h"
+#include "catalog/edits/name_sieve.h"
 
 namespace stfs {
 namespace {
@@ -20,11 +21,9 @@ void excuse_omissions(Catalog& catalog, const Filters& filters) {
   }
 }
 
-// A mistyped exclude= would otherwise export what it was meant to keep out.
-void warn_of_idle_globs(Catalog& catalog, const EditOptions& options) {
-  const GlobMatcher matcher;
+// The names of what cannot be shown, which a filter may be meant to excuse.
+std::vector<std::string> subjects_of_findings(const Catalog& catalog) {
   std::vector<std::string> names;
-  for (const Entry& entry : catalog.entries) names.push_back(catalog.full_name(entry));
   for (const Finding& finding : catalog.findings) {
     const std::string& component = catalog.components[finding.component].path;
     for (const std::string& subject : finding.subjects) {
@@ -32,29 +31,40 @@ void warn_of_idle_globs(Catalog& catalog, const EditOptions& options) {
       if (subject.ends_with('.')) names.push_back(names.back().substr(0, names.back().size() - 1));
     }
   }
+  return names;
+}
+
+// For each tensor, whether one of the globs matches it.
+std::vector<bool> match_any(Catalog& catalog, std::string_view option,
+                            std::span<const std::string> globs, bool warns) {
+  std::vector<bool> is_matched(catalog.size());
+  if (globs.empty()) return is_matched;
+  const std::vector<std::string> subjects = subjects_of_findings(catalog);
+  NameSieve sieve(catalog.size() + subjects.size(), [&](uint32_t i) {
+    return i < catalog.size() ? catalog.full_name(catalog[i]) : subjects[i - catalog.size()];
+  });
   Findings findings(catalog.findings, false);
-  constexpr size_t most_suggestions = 20;  // Each takes a pass over all names.
   size_t idle_count = 0;
-  for (const auto& [option, globs] :
-       {std::pair{"include", &options.include}, {"exclude", &options.exclude}}) {
-    for (const std::string& glob : *globs) {
-      if (std::ranges::any_of(names,
-                              [&](const std::string& name) { return matcher.matches(glob, name); }))
-        continue;
-      findings.warn("{}: {}={} matches no tensor; a glob must match a whole name{}", catalog.path,
-                    option, glob,
-                    ++idle_count <= most_suggestions ? catalog.suggest_name(glob) : "");
-    }
+  for (const std::string& glob : globs) {
+    // A mistyped exclude= would otherwise export what it was meant to keep out.
+    if (sieve.take(glob).example || !warns) continue;
+    findings.warn("{}: {}={} matches no tensor; a glob must match a whole name{}", catalog.path,
+                  option, glob,
+                  idle_count++ < catalog.most_suggestions() ? catalog.suggest_name(glob) : "");
   }
+  for (uint32_t i = 0; i < catalog.size(); ++i) is_matched[i] = sieve.is_taken(i);
+  return is_matched;
 }
 
 }  // namespace
 
 Catalog filter(Catalog catalog, const EditOptions& options) {
-  if (!options.is_for_companion) warn_of_idle_globs(catalog, options);
-  const Filters filters(options);
+  const bool warns = !options.is_for_companion;
+  const std::vector<bool> is_included = match_any(catalog, "include", options.include, warns);
+  const std::vector<bool> is_excluded = match_any(catalog, "exclude", options.exclude, warns);
   std::erase_if(catalog.entries, [&](const Entry& entry) {
-    if (filters.keep(catalog.full_name(entry))) return false;
+    const size_t i = &entry - catalog.entries.data();
+    if ((options.include.empty() || is_included[i]) && !is_excluded[i]) return false;
     catalog.filtered_out.push_back(entry);
     return true;
   });
@@ -64,7 +74,7 @@ Catalog filter(Catalog catalog, const EditOptions& options) {
          catalog.path, plural(all.size(), "tensor"),
          all.empty() ? "" : ", such as " + quote(catalog.full_name(all[0])));
   }
-  excuse_omissions(catalog, filters);
+  excuse_omissions(catalog, Filters(options));
   return catalog;
 }
 

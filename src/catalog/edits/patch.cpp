@@ -200,10 +200,9 @@ Catalog apply_patch(Catalog catalog, const std::string& source, const EditOption
       is_patched[*position] = true;
       continue;
     }
-    // Each suggestion takes a pass over all names.
-    constexpr size_t most_suggestions = 20;
-    findings.warn("{} adds the new tensor {}{}", entry.source().path(), quote(tensor.full_name()),
-                  added.size() < most_suggestions ? catalog.suggest_name(tensor.full_name()) : "");
+    findings.warn(
+        "{} adds the new tensor {}{}", entry.source().path(), quote(tensor.full_name()),
+        added.size() < catalog.most_suggestions() ? catalog.suggest_name(tensor.full_name()) : "");
     added.push_back(entry);
   }
   refuse_values_beside_codes(catalog, added);

@@ -3,6 +3,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "catalog/edits/name_pattern.h"
+#include "catalog/edits/name_sieve.h"
 
 namespace stfs {
 namespace {
@@ -25,21 +26,17 @@ Catalog rename(Catalog catalog, std::span<const RenameRule> rules) {
   old_names.reserve(catalog.size());
   for (const Entry& entry : catalog.entries) old_names.push_back(entry.name());
 
-  std::vector<bool> is_renamed(catalog.size());
+  NameSieve sieve(catalog.size(), [&](uint32_t i) { return std::string(old_names[i]); });
   for (const RenameRule& rule : rules) {
     const NamePattern from(rule.from);
     const NamePattern to(rule.to);
-    std::optional<uint32_t> matched;
-    bool has_applied = false;
-    for (uint32_t i = 0; i < catalog.size(); ++i) {
-      const std::optional<NamePattern::Match> match = from.match(old_names[i]);
-      if (match) matched = i;
-      if (!match || is_renamed[i]) continue;
-      catalog.entries[i].rename(catalog.arena.keep(to.fill_in(*match)));
-      is_renamed[i] = has_applied = true;
-    }
+    const NameSieve::Catch caught = sieve.take(
+        rule.from, [&](const std::string& name) { return from.match(name).has_value(); });
+    for (const uint32_t i : caught.taken)
+      catalog.entries[i].rename(catalog.arena.keep(to.fill_in(from.match(old_names[i]).value())));
+    const std::optional<uint32_t>& matched = caught.example;
     if (!matched) refuse_unmatched(catalog, old_names, rule);
-    if (has_applied) continue;
+    if (!caught.taken.empty()) continue;
     Findings(catalog.findings, false)
         .warn(
             "{}: rename={}:{} changes nothing, as earlier rules take all that it matches, such as "

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "catalog/catalog.h"
-#include "catalog/edits/globs.h"
+#include "catalog/edits/name_sieve.h"
 #include "catalog/edits/position_lists.h"
 #include "catalog/edits/unrounded.h"
 
@@ -11,16 +11,12 @@ namespace {
 
 // For each tensor, its rule or null.
 std::vector<const ViewRule*> choose_rules(Catalog& catalog, std::span<const ViewRule> rules) {
-  const GlobMatcher matcher;
+  NameSieve sieve(catalog.size(), [&](uint32_t i) { return catalog.full_name(catalog[i]); });
   std::vector<const ViewRule*> chosen(catalog.size());
   for (const ViewRule& rule : rules) {
-    std::optional<uint32_t> matched;
-    for (uint32_t i = 0; i < catalog.size(); ++i) {
-      if (!matcher.matches(rule.glob, catalog.full_name(catalog[i]))) continue;
-      matched = i;
-      if (chosen[i] == nullptr) chosen[i] = &rule;
-    }
-    if (matched && std::ranges::count(chosen, &rule) == 0) {
+    const auto [taken, matched] = sieve.take(rule.glob);
+    for (const uint32_t i : taken) chosen[i] = &rule;
+    if (matched && taken.empty()) {
       Findings(catalog.findings, false)
           .warn(
               "{}: view={}:{} changes nothing, as earlier rules take all that it matches, such as "
@@ -40,6 +36,8 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
   const std::vector<const ViewRule*> chosen = choose_rules(catalog, rules);
   const Ties ties = find_ties(catalog);
   std::map<std::pair<uint32_t, const ViewRule*>, Entry> views_of_tied;
+  std::map<std::string_view, const ViewRule*> first_with_text;
+  for (const ViewRule& rule : rules) first_with_text.emplace(rule.text, &rule);
   PositionLists lists(*catalog.options.opener);
   for (uint32_t i = 0; i < catalog.size(); ++i) {
     if (chosen[i] == nullptr) continue;
@@ -47,8 +45,7 @@ Catalog apply_views(Catalog catalog, std::span<const ViewRule> rules) {
     const std::string_view name = entry.name();
     // Tied names stay tied under the same steps, even if two different rules give those steps.
     const auto tie = ties.find(i);
-    const std::pair key(tie == ties.end() ? i : tie->second,
-                        &*std::ranges::find(rules, chosen[i]->text, &ViewRule::text));
+    const std::pair key(tie == ties.end() ? i : tie->second, first_with_text[chosen[i]->text]);
     if (const auto made = views_of_tied.find(key); made != views_of_tied.end()) {
       entry = made->second;
       entry.rename(name);

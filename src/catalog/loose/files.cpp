@@ -18,6 +18,10 @@ class Lister {
   void list(const Folder& folder, const std::string& prefix) {
     const auto identity = folder.examine(".").identity;
     if (identity && !above_.insert(*identity).second) return;
+    // Two links in each of a few nested folders make millions of paths.
+    if (identity && ++visits_[*identity] > 200)
+      fail(EFBIG, "{} is reached through links by over 200 paths, which is the limit",
+           folder.path());
     check_nesting(folder.path(), std::ranges::count(prefix, '/'));
     for (const Folder::Item& item : sorted_items(folder)) {
       // fuse-overlayfs writes this prefix where it may not make a device.
@@ -60,6 +64,7 @@ class Lister {
 
   LooseListing& listing_;
   std::set<std::pair<uint64_t, uint64_t>> above_;  // A link to one of these folders is a loop.
+  std::map<std::pair<uint64_t, uint64_t>, size_t> visits_;
   size_t names_left_ = max_loose_files;
 };
 

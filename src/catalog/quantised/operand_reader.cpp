@@ -166,6 +166,25 @@ void OperandReader::Tile::decode(uint64_t row, uint64_t column, std::span<float>
   convert_to_floats(reader_.number_dtype_, stored_row(row) + inside, out);
 }
 
+size_t OperandReader::Tile::decode_in_one_pass(uint64_t row, uint64_t column,
+                                               const Scaling& scaling, uint64_t first,
+                                               one_pass::Output out) const {
+  const Operand& operand = reader_.operand_;
+  const size_t width = reader_.tensor_.elements->width();
+  const size_t skipped = (column - stored_.columns.first) * width;
+  if (operand.packing == Packing::none && reader_.number_dtype_ == Dtype::f8_e4m3)
+    return one_pass::scale_e4m3(stored_row(row) + skipped, scaling, first, out);
+  if (operand.packing == Packing::down_columns && width == 4) {
+    const uint64_t bit = row * operand.bits;
+    return one_pass::scale_across(stored_row(bit / 32) + skipped, bit % 32, operand.bits, scaling,
+                                  first, out);
+  }
+  if (!reader_.stream_ || operand.bits != 4 || column % 2 != 0) return 0;
+  return one_pass::scale_half_bytes(
+      stored_row(row) + (column / 2 - stored_.columns.first * width), reader_.stream_->values(),
+      operand.packing == Packing::high_half_first, scaling, first, out);
+}
+
 void read_numbers(const Entry& tensor, std::span<float> out, uint64_t first) {
   OperandReader({&tensor, tensor.count()}).read({{0, 1}, {first, out.size()}}, out);
 }

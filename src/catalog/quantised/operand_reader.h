@@ -5,7 +5,7 @@
 
 #include "base/scratch.h"
 #include "catalog/quantised/recipe.h"
-#include "tensor/kernels/dequantise.h"
+#include "tensor/kernels/one_pass.h"
 #include "view/tiles.h"
 
 namespace stfs::quantised {
@@ -22,6 +22,10 @@ class OperandReader {
     // Decodes from this row and column on. Both count in the whole matrix, and lie
     // in the rectangle.
     void decode(uint64_t row, uint64_t column, std::span<float> out) const;
+
+    // Decodes, scales and rounds as many leading values as a kernel of one_pass.h can.
+    size_t decode_in_one_pass(uint64_t row, uint64_t column, const Scaling& scaling, uint64_t first,
+                              one_pass::Output out) const;
 
    private:
     const std::byte* stored_row(uint64_t row) const;

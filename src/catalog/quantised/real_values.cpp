@@ -64,7 +64,18 @@ class TileDecoder {
           (std::ranges::lower_bound(rows_read_, factor_rows_[i]) - rows_read_.begin()) * blocks;
       const Scaling scaling{zeros_.row(start, recipe_.zero), scales_.row(start, recipe_.scale),
                             divisors[i], biases_.row(start, recipe_.bias), block};
-      for (uint64_t column = tile.columns.first; column < tile.columns.end();) {
+      uint64_t column = tile.columns.first;
+      if (const size_t done =
+              recipe_.scales_divide
+                  ? 0
+                  : codes.decode_in_one_pass(
+                        tile.rows.first + i, column, scaling, column - first_block * block,
+                        {dtype_, out + filled * width_of(dtype_), tile.columns.count})) {
+        round_pending();
+        out += done * width_of(dtype_);
+        column += done;
+      }
+      while (column < tile.columns.end()) {
         const std::span<float> values(
             &pending[filled], std::min(pending.size() - filled, tile.columns.end() - column));
         codes.decode(tile.rows.first + i, column, values);

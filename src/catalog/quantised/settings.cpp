@@ -170,8 +170,9 @@ json::Node Targets::find_group(std::string_view layer) const {
   // The layer is quantised, so the only group is its own, under whichever class's name.
   if (all_.size() == 1) return all_[0];
   if (const auto exact = by_name_.find(layer); exact != by_name_.end()) return exact->second;
+  Pattern::Allowance allowance;
   for (const auto& [text, target] : by_pattern_) {
-    if (target.first.matches(layer)) return target.second;
+    if (target.first.matches(layer, allowance)) return target.second;
   }
   const bool is_embedding =
       after_last('.', layer).starts_with("embed") && by_name_.contains("Embedding");

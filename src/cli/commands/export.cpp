@@ -131,7 +131,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
          folder);
   const Share share = part ? parse_part(*part) : Share();
   if (!part) require_missing_or_empty(folder);
-  if (part && !model.options().exports.shard_size)
+  if (part && !model.options().exports.has_shards())
     fail(EINVAL, "--part shares out shards, so it needs their size, such as -o shard=5GB");
   const Tree tree = model.load_verified(streams);
   const SideFiles& side = tree.model().side;

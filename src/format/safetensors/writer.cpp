@@ -84,6 +84,12 @@ class Data final : public Content {
            contents_.at(i)->lend(offset - offsets_.start(i), length, borrow);
   }
 
+  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override {
+    const size_t i = offsets_.piece_at(offset);
+    if (offset + length > offsets_.start(i + 1)) return std::nullopt;
+    return contents_.at(i)->place_of(offset - offsets_.start(i), length);
+  }
+
   // A tensor's member of the header.
   std::string entry(size_t i) const {
     const NamedTensor named = tensors_.at(i);

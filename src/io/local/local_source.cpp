@@ -136,6 +136,17 @@ void LocalSource::prefetch(uint64_t offset, uint64_t length) const {
   }
 }
 
+bool LocalSource::copy_to(int fd, uint64_t at, uint64_t offset, uint64_t length) const {
+  auto from = static_cast<off_t>(offset), to = static_cast<off_t>(at);
+  while (length > 0) {
+    const ssize_t count = copy_file_range(fd_.get(), &from, fd, &to, length, 0);
+    if (count <= 0) return false;
+    length -= count;
+  }
+  verify();
+  return true;
+}
+
 std::string LocalSource::published_sha256() const {
   return recorded_sha256(path(), modified());
 }

@@ -26,6 +26,7 @@ class LocalSource final : public Source {
   // By its permissions, and those of the folders above it.
   bool is_public() const override { return is_public_; }
   std::string published_sha256() const override;
+  bool copy_to(int fd, uint64_t at, uint64_t offset, uint64_t length) const override;
   void verify() const override;
 
   uint64_t size() const override { return status_.st_size; }

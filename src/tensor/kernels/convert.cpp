@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/bytes.h"
+#include "tensor/kernels/one_pass.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensor/kernels/convert.cpp"
@@ -280,9 +281,11 @@ HWY_EXPORT(convert_elements);
 void convert(Dtype from, const std::byte* source, Dtype to, std::byte* target, size_t count) {
   if (from == to) {
     std::memcpy(target, source, count * width_of(to));
-  } else {
-    HWY_DYNAMIC_DISPATCH(convert_elements)(from, source, to, target, count);
+    return;
   }
+  const size_t done = one_pass::cast(from, source, {to, target, count});
+  HWY_DYNAMIC_DISPATCH(convert_elements)
+  (from, source + done * width_of(from), to, target + done * width_of(to), count - done);
 }
 
 }  // namespace stfs

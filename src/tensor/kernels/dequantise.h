@@ -17,6 +17,8 @@ class StreamDecoder {
   // Decodes `out.size()` codes, from number `first` on. Reads only the bytes that hold those codes.
   void decode(const std::byte* stream, uint64_t first, std::span<float> out) const;
 
+  const float* values() const { return values_.data(); }
+
  private:
   float value_at(const std::byte* stream, uint64_t position) const;
 
