@@ -9,8 +9,9 @@ namespace {
 
 // Either side may have one of these where the other has none.
 constexpr auto optional_prefixes = std::to_array<std::string_view>(
-    {"model.", "transformer.", "bert.", "roberta.", "distilbert.", "gpt_neox.", "text_model.",
-     "diffusion_model.", "model.diffusion_model."});
+    {"model.", "transformer.", "bert.", "roberta.", "distilbert.", "deberta.", "electra.",
+     "albert.", "mpnet.", "esm.", "gpt_neox.", "text_model.", "diffusion_model.",
+     "model.diffusion_model."});
 
 struct Renaming {
   std::string_view in_memory;

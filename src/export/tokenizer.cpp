@@ -63,6 +63,22 @@ std::string end_token_of(const SideFiles& side) {
   }
 }
 
+bool has_chat_template(const SideFiles& side) {
+  return std::ranges::any_of(side.files, [](const SideFile& file) {
+    return kind_of_tokenizer_file(file.path) == TokenizerFile::chat_template ||
+           (file.path == "tokenizer_config.json" &&
+            read_text_file(*file.source, "config").find("\"chat_template\"") != std::string::npos);
+  });
+}
+
+void note_if_damaged(const Source& file, Findings& findings) {
+  try {
+    if (file.path().ends_with(".json")) read_config(file);
+  } catch (const Damage& damage) {
+    findings.note_inconsistency("{}, so an export would not load", damage.what());
+  }
+}
+
 }  // namespace
 
 void take_tokenizer_of_adapter(SideFiles& side, const Catalog& catalog) {
@@ -83,18 +99,23 @@ void take_tokenizer_of_adapter(SideFiles& side, const Catalog& catalog) {
   if (folder == nullptr || catalog.folder->has("model_index.json")) return;
 
   const std::string old_end = end_token_of(side);
+  const bool had_template = has_chat_template(side);
   std::erase_if(side.files, [last = kind_of_tokenizer_file(paths.back())](const SideFile& file) {
     const std::optional<TokenizerFile> kind = kind_of_tokenizer_file(file.path);
     return kind && kind <= last;
   });
   for (const std::string& path : paths) {
     if (SourcePtr source = folder->open_if_shareable(path, weights)) {
+      note_if_damaged(*source, findings);
       side.files.push_back({path, std::move(source)});
     } else {
       side.omissions.insert(
           path + ": the adapter's is not a file that every reader of this mount could read");
     }
   }
+  if (had_template && !has_chat_template(side))
+    findings.warn("the export has no chat template, as the tokenizer of {} has none",
+                  folder->path());
   const std::string end = end_token_of(side);
   if (!old_end.empty() && !end.empty() && end != old_end) {
     findings.warn(

@@ -7,6 +7,7 @@
 #include "catalog/edits/sums.h"
 #include "catalog/load.h"
 #include "discover/file_name.h"
+#include "discover/shard_index.h"
 #include "io/config.h"
 #include "view/tensor_content.h"
 
@@ -21,10 +22,25 @@ constexpr std::array usual_file_names{"adapter_model.safetensors", "adapter_mode
                                       "adapters.safetensors", "pytorch_lora_weights.safetensors",
                                       "pytorch_lora_weights.bin"};
 
+// sentence-transformers saves the modules that follow the transformer beside its adapter.
+void refuse_further_modules(const Folder& folder) {
+  if (!folder.has("modules.json")) return;
+  for (const std::string& module : read_module_folders(folder)) {
+    for (const char* name : {"/model.safetensors", "/pytorch_model.bin"}) {
+      if (module.empty() || !folder.has(module + name)) continue;
+      fail(ENOTSUP,
+           "cannot merge {}: {} holds weights that are no part of the adapter; name the adapter's "
+           "own file, and then copy that module and modules.json into the export",
+           folder.path(), quote(module + name));
+    }
+  }
+}
+
 void open_files(Adapter& adapter, const Catalog& base, const std::string& source) {
   auto [location, options] = locate_operand(base, source);
   if (location.file && location.file->path().ends_with(config_name)) location.file.reset();
   adapter.path = location.file ? location.file->path() : location.folder->path();
+  if (!location.file) refuse_further_modules(*location.folder);
   for (const char* name : usual_file_names) {
     if (!location.file && location.folder->has(name)) location.file = location.folder->open(name);
   }
@@ -65,6 +81,7 @@ class AdapterReader {
     }
     for (uint32_t i = 0; i < keys_.size(); ++i) place(keys_[i], adapter_.files[i]);
     for (const Module& module : adapter_.modules) check(module);
+    warn_of_another_rank();
     const auto is_given = [](const auto& each) { return each.second.kind != Settings::Kind::none; };
     if (metadata_ && (!metadata_->top().is_object() || !metadata_->top().members().empty()) &&
         std::ranges::none_of(adapter_.settings, is_given)) {
@@ -78,6 +95,24 @@ class AdapterReader {
   }
 
  private:
+  // The scale goes by the factors' own rank, but the config's alpha may then be another run's too.
+  void warn_of_another_rank() {
+    const Settings& config = adapter_.config();
+    if (config.kind != Settings::Kind::peft || !config.parameters.empty()) return;
+    const json::Node top = config.document->top();
+    const std::optional<int64_t> rank = top["r"].integer();
+    const auto has_that_rank = [&](const Module& module) {
+      return module[Slot::down] == nullptr || module[Slot::down]->shape().empty() ||
+             std::cmp_equal(module[Slot::down]->shape()[0], *rank);
+    };
+    if (!rank || !top["rank_pattern"].members().empty() ||
+        std::ranges::any_of(adapter_.modules, has_that_rank) || adapter_.modules.empty())
+      return;
+    Findings(adapter_.files.findings, false)
+        .warn("{} gives r as {}, which is the rank of none of the factors; is it this adapter's?",
+              folder().path_of(config_name), *rank);
+  }
+
   const Folder& folder() const { return *adapter_.files.components[0].folder; }
   std::string stem() const {
     return std::filesystem::path(adapter_.files.files[0].source->path()).stem();

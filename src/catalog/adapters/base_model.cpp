@@ -104,6 +104,8 @@ Target BaseModel::require(const Adapter& adapter, const Origin& origin,
   if (advice.empty()) advice = "; its names are like " + quote(name_of(catalog_.size() / 2));
   if (std::ranges::count(catalog_.entries, Role::codes, &Entry::role) > 0)
     advice += "; it is quantised, so add dequantize";
+  else
+    advice += "; if it is the right base, rename= can give its tensors the adapter's names";
   const std::string_view shown_prefix =
       origin.prefix->components.empty() ? "" : origin.prefix->text;
   adapter.refuse(std::string(shown_prefix) + origin.name,

@@ -91,11 +91,19 @@ void fit_whole(Changes& changes, const WholeTensor& whole) {
   if (place == nullptr || whole.wrappers == 0) place = &whole;
 }
 
+// A pair of target_parameters takes the weight as it is stored, whatever its layer's class.
+bool is_for_a_parameter(const Module& module) {
+  return std::ranges::count(module.settings->parameters_of(module.name), "weight") > 0;
+}
+
+bool has_conv1d(const ConfigSection& section) {
+  return is_one_of(section.node["model_type"].string(), {"gpt2", "openai-gpt", "imagegpt"});
+}
+
 double scale_of_pair(const Changes& changes, const Module& module, uint64_t rank) {
-  const Settings& settings = *module.settings;
   if (module[Slot::alpha] == nullptr) {
-    const bool is_parameter = std::ranges::count(settings.parameters_of(module.name), "weight") > 0;
-    return settings.scale_of(is_parameter ? module.name + ".weight" : module.name, rank);
+    return module.settings->scale_of(
+        is_for_a_parameter(module) ? module.name + ".weight" : module.name, rank);
   }
   Tensor tensor = module[Slot::alpha]->tensor();
   tensor.convert_to(Dtype::f64);
@@ -110,9 +118,12 @@ double scale_of_pair(const Changes& changes, const Module& module, uint64_t rank
 bool is_conv1d(const Changes& changes, const Module& module, Target target) {
   const BaseModel& base = changes.base;
   const std::string_view word = last_word_of(module.name);
-  if (is_one_of(word, {"lm_head", "score", "classifier"})) return false;
-  const std::string_view type = base.part_of(target).config()["model_type"].string();
-  if (is_one_of(type, {"gpt2", "openai-gpt", "imagegpt"})) return true;
+  if (is_one_of(word, {"lm_head", "score", "classifier"}) || is_for_a_parameter(module))
+    return false;
+  const std::vector<ConfigSection> sections = sections_of(base.part_of(target).config());
+  if (has_conv1d(sections.front())) return true;
+  // In a model of several parts, PEFT sets the flag if any one of them needs it.
+  if (std::ranges::any_of(sections, has_conv1d)) return is_one_of(word, {"c_proj", "q_attn"});
   if (is_one_of(word, {"c_proj", "q_attn"})) {
     const std::optional<Target> fused = base.find(
         changes.adapter, *module.prefix, fmt::format("{}.c_attn.weight", module_of(module.name)));
@@ -125,6 +136,21 @@ bool is_conv1d(const Changes& changes, const Module& module, Target target) {
 bool is_mlx_embedding(const Changes& changes, const Module& module, Target target) {
   return module.form == PairForm::mlx &&
          std::ranges::count(changes.base.part_of(target).embeddings, target) > 0;
+}
+
+// The head of such an embedding may be tied to it, under a name that we do not know.
+void refuse_unknown_tie(const Changes& changes, Target target) {
+  const Part& part = changes.base.part_of(target);
+  const Entry& entry = changes.base[target];
+  const json::Node decoder = part.config()["decoder"];
+  const bool is_of_decoder = decoder.is_object() && entry.name().starts_with("decoder.");
+  const json::Node config = is_of_decoder ? decoder : part.config();
+  if (tie_flag_of(config) == false || (!is_of_decoder && !part.embeddings.empty()) ||
+      std::cmp_not_equal(entry.shape()[0], config["vocab_size"].integer().value_or(-1)) ||
+      (!is_of_decoder && !was_trained_with_head(changes.adapter, part)))
+    return;
+  changes.adapter.refuse(changes.base.name_of(target),
+                         "a head may be tied to it, and we do not know how to untie them");
 }
 
 // mlx-lm keeps the experts of a layer in one stack, and a pair for each of them likewise.
@@ -163,6 +189,7 @@ void fit_pair(Changes& changes, const Module& module, Target target) {
       changes.shape_of(target).size() == 2 && shape == Shape(delta.rbegin(), delta.rend());
   if (!fits && !fits_transposed) changes.refuse_shapes(module, target);
   const bool transposes = fits_transposed && (!fits || is_conv1d(changes, module, target));
+  if (is_embedding) refuse_unknown_tie(changes, target);
   const double scale = scale_of_pair(changes, module, rank);
   changes.set_product(
       target, module,

@@ -29,14 +29,6 @@ bool gives_labels(std::string_view name) {
                           "classifier.1.weight", "classification_head.out_proj.weight"});
 }
 
-// Such as lm_head.weight, cls.predictions.bias or final_logits_bias.
-bool may_have_a_row_for_each_token(std::string_view name) {
-  constexpr std::array words{"lm_head", "output.",   "predictions.", "vocab_projector",
-                             "logits",  "embed_out", "proj_out"};
-  return !is_inside_a_layer(name) && !name.ends_with("dense.weight") &&
-         std::ranges::any_of(words, [&](const char* word) { return name.find(word) != name.npos; });
-}
-
 class HeadFollower {
  public:
   HeadFollower(const BaseModel& base, uint16_t component,
@@ -134,9 +126,9 @@ class HeadFollower {
       if (!is_by_token || new_rows_of(target) - old == rows - old_rows) continue;
       replacements_.at(rows != old_rows ? embedding : target)
           .adapter->refuse(base_.name_of(embedding),
-                           fmt::format("it would have {} rows, where {} has {}; save both of them "
-                                       "with the adapter",
-                                       rows, quote(base_.name_of(target)), new_rows_of(target)));
+                           fmt::format("it would have {} rows, but {} would not change alike; save "
+                                       "both of them with the adapter",
+                                       rows, quote(base_.name_of(target))));
     }
   }
 

@@ -16,17 +16,17 @@ namespace adapters {
 namespace {
 
 void refuse_unfit_base(const Catalog& catalog) {
+  std::map<std::string, std::set<bool>> forms;  // Whether each of a folder's files is Mistral's.
   for (const Component& component : catalog.components) {
-    size_t consolidated = 0;
     for (const WeightFile& file : catalog.files_of(component)) {
       if (file.format != nullptr && file.format->is_whole_model) {
         fail(ENOTSUP, "{}: lora= cannot merge into GGUF, whose names and order of rows are its own",
              file.source->path());
       }
       const std::filesystem::path path = file.source->path();
-      consolidated += is_consolidated(path.stem().native()) ? 1 : 0;
+      forms[component.folder->path()].insert(is_consolidated(path.stem().native()));
     }
-    if (consolidated == 0 || consolidated == component.file_count) continue;
+    if (forms[component.folder->path()].size() < 2) continue;
     fail(EINVAL, "{} holds one model twice, and lora= would change only one; name that one's file",
          component.folder->path());
   }
@@ -206,6 +206,19 @@ class Merger {
       return finding.severity == Severity::unused_file &&
              std::ranges::count(adapter.files.sources(), finding.file, &Source::path) > 0;
     });
+    const auto changes_a_tensor = [&](const auto& each) {
+      return base_.is_kept(each.first) && std::ranges::any_of(each.second, [&](const auto& change) {
+               return &change.first->adapter == &adapter;
+             });
+    };
+    const auto is_same = [&](const Adapter& other) {
+      return other.path == adapter.path && other.strength == adapter.strength;
+    };
+    Findings findings(catalog_.findings, false);
+    if (std::ranges::none_of(lists_, changes_a_tensor))
+      findings.warn("lora={} changes none of the tensors that the filters keep", adapter.path);
+    if (&*std::ranges::find_if(adapters_, is_same) != &adapter)
+      findings.warn("lora={} is given twice, and so it is merged twice", adapter.path);
     for (const Finding& finding : adapter.files.findings) {
       if (finding.severity == Severity::warning) catalog_.findings.push_back(finding);
     }
@@ -226,17 +239,30 @@ class Merger {
 }  // namespace adapters
 
 void set_adapters_aside(Catalog& catalog) {
-  const std::set<const Source*> files = adapter_files(catalog);
-  std::erase_if(catalog.entries, [&](const Entry& entry) { return files.contains(&entry.home()); });
-  if (catalog.entries.empty() && !files.empty()) {
+  std::map<const Source*, std::string_view> reasons;
+  for (const Source* file : adapter_files(catalog))
+    reasons[file] = "it is an adapter that no lora= names";
+  // Stable Diffusion's repository holds the whole pipeline once more, in one file at its top.
+  const bool is_pipeline = catalog.folder && catalog.folder->has("model_index.json") &&
+                           std::ranges::any_of(catalog.components, [&](const Component& component) {
+                             return component.folder->path() != catalog.folder->path();
+                           });
+  for (const Component& component : catalog.components) {
+    if (!is_pipeline || component.folder->path() != catalog.folder->path()) continue;
+    for (const WeightFile& file : catalog.files_of(component))
+      reasons.try_emplace(file.source.get(), "lora= merges only into the pipeline's components");
+  }
+  std::erase_if(catalog.entries,
+                [&](const Entry& entry) { return reasons.contains(&entry.home()); });
+  if (catalog.entries.empty() && !reasons.empty()) {
     fail(EINVAL, "{} is itself an adapter; name the base model, and give the adapter to lora=",
          catalog.path);
   }
   for (const Source* file : catalog.sources()) {
-    if (!files.contains(file)) continue;
+    if (!reasons.contains(file)) continue;
     catalog.findings.push_back(
         {.severity = Severity::unused_file,
-         .text = file->path() + " is left out, as it is an adapter that no lora= names",
+         .text = fmt::format("{} is left out, as {}", file->path(), reasons[file]),
          .file = file->path()});
   }
 }

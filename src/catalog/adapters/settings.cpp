@@ -135,7 +135,7 @@ Settings::Settings(json::Document text, std::string_view prefix, const std::stri
   } else if (!type.has_value() || type.string() == "LORA") {
     read_peft(*this, fields);
   } else {
-    fail(ENOTSUP, "{}: cannot merge an adapter whose peft_type is {}; only LORA adds to weights",
+    fail(ENOTSUP, "{}: cannot merge an adapter whose peft_type is {}; only LORA is known here",
          origin, quote(type.string()));
   }
 }

@@ -26,12 +26,27 @@ bool is_tied(const BaseModel& base, const Part& part) {
                                              have_same_values(head.tensor(), embedding.tensor()));
 }
 
+// A bias for each token shows what the head's module is really called.
+bool has_head_of_another_name(const BaseModel& base, const Part& part) {
+  const Entry& head = base[*part.head];
+  const std::string_view embedding = base[part.embeddings[0]].name();
+  const std::string_view body = embedding.substr(0, embedding.find('.') + 1);
+  return std::ranges::any_of(base.catalog().entries, [&](const Entry& entry) {
+    return entry.component() == head.component() && entry.name().ends_with(".bias") &&
+           !entry.name().starts_with(body) && !is_inside_a_layer(entry.name()) &&
+           std::ranges::equal(entry.shape(), head.shape().first(1)) &&
+           module_of(entry.name()) != module_of(head.name());
+  });
+}
+
 // T5 scales its output only while it is tied, BART shares the matrix with two stacks, and BERT's
 // head has a bias that is tied too.
 bool can_be_untied(const BaseModel& base, const Part& part) {
   const json::Node config = part.config();
   if (config["is_encoder_decoder"].boolean() == true)
     return config["model_type"].string() == "whisper";
+  if (part.head && !base.is_stored(*part.head) && has_head_of_another_name(base, part))
+    return false;
   const std::string_view name = base[part.embeddings[0]].name();
   return !name.ends_with("embeddings.word_embeddings.weight") && !name.ends_with("shared.weight") &&
          std::ranges::none_of(config["architectures"].items(), [](json::Node each) {
@@ -98,7 +113,7 @@ bool was_trained_with_head(const Adapter& adapter, const Part& part) {
       config.model_class.empty() && !classes.empty() ? classes[0].string() : config.model_class;
   if (name.empty()) return part.tie_flag() == true;
   return name.ends_with("LM") || name.ends_with("HeadModel") || name.ends_with("HeadsModel") ||
-         name.ends_with("Generation") || name.ends_with("PreTraining");
+         name.ends_with("Generation") || name.ends_with("PreTraining") || name.ends_with("Decoder");
 }
 
 void share_tied_starts(Changes& changes, const Part& part) {

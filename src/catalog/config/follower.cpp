@@ -30,6 +30,13 @@ bool shows_the_same(const Entry& a, Entry b) {
   return a.is_identical_to(b);
 }
 
+// As XLM's lists of attentions and of feed-forward parts, which have one count.
+bool are_side_by_side(const LayerStack& a, const LayerStack& b) {
+  const auto parent = [](std::string_view prefix) { return prefix.substr(0, prefix.rfind('.')); };
+  return a.counts.empty() != b.counts.empty() && a.numbers == b.numbers &&
+         parent(a.prefix) == parent(b.prefix);
+}
+
 std::unordered_set<std::string_view> names_in_catalog(const Catalog& catalog) {
   std::unordered_set<std::string_view> names;
   for (const Entry& entry : catalog.entries) names.insert(entry.name());
@@ -60,10 +67,9 @@ class ConfigFollower::ComponentFollower {
 
   void run() {
     if (is_mere_part()) return;
-    const std::vector<LayerStack> stacks =
-        keeps_names() ? std::vector<LayerStack>() : stacks_of(past_.before_, component_, config_);
-    for (const LayerStack& stack : stacks) follow_layers(stack);
-    if (catalog_.config_changes.size() > changes_before_) spell_out_implied_counts(stacks);
+    if (!keeps_names()) stacks_ = stacks_of(past_.before_, component_, config_);
+    for (const LayerStack& stack : stacks_) follow_layers(stack);
+    if (catalog_.config_changes.size() > changes_before_) spell_out_implied_counts();
     follow_vocabulary();
     follow_tie();
   }
@@ -116,14 +122,27 @@ class ConfigFollower::ComponentFollower {
       return layer.first == number && layer.second == number;
     };
     if (now.empty() || std::ranges::equal(now, stack.numbers, is_unmoved)) return;
+    for (const LayerStack& twin : stacks_) {
+      if (!are_side_by_side(stack, twin)) continue;
+      const auto beside = layers_now(twin);
+      if (!beside.empty() && beside != now) {
+        return findings_.note_inconsistency(
+            "{}: each layer has a part in {} and one in {}, but the options treat those "
+            "differently, so an export would be inconsistent; give a layers= for each",
+            catalog_.path, quote(stack.prefix), quote(twin.prefix));
+      }
+      if (stack.counts.empty()) return;
+    }
     if (stack.counts.empty()) return report_if_uncounted(stack);
+    warn_of_alignment_heads(stack);
     if (const uint64_t gap = first_missing(now); gap < now.size()) {
       if (embeddings_.empty() || first_missing(stack.numbers) == gap) return;
       return findings_.note_inconsistency(
           "{}: the options leave a gap in {}, at layer {}, so an export would be inconsistent; "
           "layers= "
-          "drops layers and numbers the others anew, as in layers=[:{}and{}:]",
-          catalog_.path, quote(stack.prefix), gap, gap, now.upper_bound(gap)->first);
+          "drops layers and numbers the others anew, as in layers=[{}{}:]",
+          catalog_.path, quote(stack.prefix), gap, gap > 0 ? fmt::format(":{}and", gap) : "",
+          now.upper_bound(gap)->first);
     }
     LayerOrigins origins;
     for (const auto& [number, origin] : now) origins.push_back(origin);
@@ -140,10 +159,20 @@ class ConfigFollower::ComponentFollower {
     findings_.note_inconsistency("{}, so an export would be inconsistent", message);
   }
 
+  void warn_of_alignment_heads(const LayerStack& stack) {
+    if (config_["model_type"].string() != "whisper" || !may_describe({"decoder"}, stack.prefix))
+      return;
+    findings_.warn(
+        "{}: timestamps of words need alignment_heads in generation_config.json, which still has "
+        "the old layers' numbers",
+        catalog_.path);
+  }
+
   void report_if_uncounted(const LayerStack& stack) {
     const auto has_count = [](const ConfigSection& section) {
-      return std::ranges::any_of(section.node.members(),
-                                 [](const auto& member) { return is_layer_count(member.first); });
+      return std::ranges::any_of(section.node.members(), [](const auto& member) {
+        return is_layer_count(member.first) || member.first == "depths";
+      });
     };
     if (!is_strict_ || std::ranges::none_of(sections_of(config_), has_count)) return;
     findings_.note_inconsistency(
@@ -152,8 +181,8 @@ class ConfigFollower::ComponentFollower {
         catalog_.path, plural(stack.length(), "layer"), quote(stack.prefix));
   }
 
-  void spell_out_implied_counts(std::span<const LayerStack> stacks) {
-    for (const LayerStack& stack : stacks) {
+  void spell_out_implied_counts() {
+    for (const LayerStack& stack : stacks_) {
       for (const LayerStack::Count& count : stack.counts) {
         const ConfigPath path = count.section.path_of(count.key);
         if (count.is_implied &&
@@ -189,15 +218,27 @@ class ConfigFollower::ComponentFollower {
       // Older versions of transformers leave out what equals the default.
       if (config_["text_config"].is_object() && !config_["text_config"]["vocab_size"].has_value())
         set({"text_config", "vocab_size"}, std::to_string(rows));
-      const Entry* head = find_head(catalog_.entries, component_);
-      const Entry* old_head = find_head(past_.before_, component_);
-      if (head && old_head && position == old_embeddings_.back() &&
-          head->shape()[0] - old_head->shape()[0] != static_cast<uint64_t>(growth) &&
-          catalog_.adapter_folders.empty()) {
-        findings_.warn("{}: {} now has {} rows, but {} has {}; a loader expects both to change",
-                       catalog_.path, quote(now->name()), rows, quote(head->name()),
-                       head->shape()[0]);
-      }
+      if (position == old_embeddings_.back() && catalog_.adapter_folders.empty())
+        warn_of_old_vocabulary(old, *now);
+    }
+  }
+
+  void warn_of_old_vocabulary(const Entry& old, const Entry& now) {
+    for (const Entry& entry : catalog_.entries) {
+      const std::string_view name = entry.name();
+      if (entry.component() != component_ || entry.shape().empty() ||
+          !(is_head_name(name) || may_have_a_row_for_each_token(name)))
+        continue;
+      const auto before = std::ranges::find(past_.before_, name, &Entry::name);
+      const auto tokens = [&](const Entry& each) {
+        return name.ends_with("bias") ? each.shape().back() : each.shape()[0];
+      };
+      if (before == past_.before_.end() || before->shape().empty() ||
+          (!is_head_name(name) && tokens(*before) != old.shape()[0]) ||
+          tokens(entry) - tokens(*before) == now.shape()[0] - old.shape()[0])
+        continue;
+      findings_.warn("{}: {} now has {} rows, but {} has {}; a loader expects both to change",
+                     catalog_.path, quote(now.name()), now.shape()[0], quote(name), tokens(entry));
     }
   }
 
@@ -243,6 +284,7 @@ class ConfigFollower::ComponentFollower {
   const bool is_strict_;
   const std::vector<uint32_t> old_embeddings_;
   std::vector<const Entry*> embeddings_;
+  std::vector<LayerStack> stacks_;
   const size_t changes_before_ = catalog_.config_changes.size();
   Findings findings_{catalog_.findings, false};
 };

@@ -23,7 +23,8 @@ bool lists_layer_numbers(std::string_view key) {
 bool is_about_something_else(std::string_view key) {
   return key == "architectures" || key.starts_with("conv_") || key.starts_with("tdnn_") ||
          has_any(key, {"token", "_id", "image_", "patch_", "mrope", "axes_dim", "label", "keys_to",
-                       "indices", "indexes", "out_features", "stage_names", "feature_layer"});
+                       "indices", "indexes", "out_features", "stage_names", "feature_layer",
+                       "block_sizes", "block_repeats"});
 }
 
 // A rule over the layers' numbers, such as "the first three" or "every fourth", that is in force.
@@ -71,7 +72,7 @@ class SettingsRewriter {
       if (!std::ranges::is_partitioned(origins_, is_counted))
         block(count.key, "does not count the last layers that are stored, so those must stay last");
       const uint64_t counted_before = std::min(count.value, stack_.length());
-      if (counted != counted_before)
+      if (counted != counted_before && !count.is_a_list)
         set(count.section.path_of(count.key),
             std::to_string(count.value - counted_before + counted));
       const uint64_t further = origins_.size() - counted;
@@ -81,6 +82,8 @@ class SettingsRewriter {
         set(count.section.path_of(further_key), std::to_string(further));
       if (done.insert(count.section.path).second) rewrite_section(count, counted);
     }
+    if (!stack_.counts.empty()) check_forms(stack_.counts.front().value);
+    check_feature_layers(config);
     if (!is_decoded && is_renumbered_) look_for_names(config, "");
     return std::move(result_);
   }
@@ -89,7 +92,12 @@ class SettingsRewriter {
   void rewrite_section(const LayerStack::Count& count, uint64_t counted) {
     const ConfigSection& section = count.section;
     for (const auto& [key, value] : section.node.members()) {
-      if (is_layer_count(key) || !may_describe(section.path_of(key), stack_.prefix)) continue;
+      // In a model with no encoder, nothing is called "decoder" but its settings.
+      const bool is_for_all =
+          key.starts_with("decoder_") && section.node["is_encoder_decoder"].boolean() != true;
+      if (is_layer_count(key) ||
+          !may_describe(is_for_all ? section.path : section.path_of(key), stack_.prefix))
+        continue;
       const std::vector<json::Node> items = value.items();
       if (lists_layer_numbers(key) && !items.empty()) {
         rewrite_numbers(section.path_of(key), items);
@@ -107,6 +115,7 @@ class SettingsRewriter {
   }
 
   void rewrite_entries(ConfigPath path, std::span<const json::Node> items, uint64_t length) {
+    for (size_t i = 0; i < items.size(); ++i) entries_of_layer_[i] += items[i].text() + ',';
     std::vector<std::string> texts;
     for (const std::optional<uint64_t>& origin : std::span(origins_).first(length)) {
       const auto is_like_first = [&](json::Node item) { return item.text() == items[0].text(); };
@@ -122,11 +131,49 @@ class SettingsRewriter {
   void rewrite_numbers(ConfigPath path, std::span<const json::Node> items) {
     std::set<std::optional<uint64_t>> listed;
     for (const json::Node& item : items) listed.insert(item.integer().value_or(-1));
+    for (const std::optional<uint64_t>& number : listed)
+      entries_of_layer_[number.value_or(0)] += path.back();
     std::vector<size_t> numbers;
     for (size_t i = 0; i < origins_.size(); ++i) {
       if (listed.contains(origins_[i])) numbers.push_back(i);
     }
     set(std::move(path), fmt::format("[{}]", fmt::join(numbers, ", ")));
+  }
+
+  // Where layers differ in their tensors, a loader knows each one's kind from the lists that were
+  // rewritten, or else from its number. In the latter case a layer fits only where its like stood.
+  void check_forms(uint64_t count) {
+    std::map<uint64_t, size_t> forms(stack_.forms.begin(), stack_.forms.lower_bound(count));
+    std::map<std::string, size_t> form_of_entries;
+    const bool lists_tell = std::ranges::all_of(forms, [&](const auto& layer) {
+      return form_of_entries.emplace(entries_of_layer_[layer.first], layer.second).first->second ==
+             layer.second;
+    });
+    for (size_t i = 0; i < origins_.size() && !lists_tell; ++i) {
+      const auto moved = forms.find(origins_[i].value_or(UINT64_MAX));
+      const auto next = forms.upper_bound(i);
+      if (moved == forms.end() || next == forms.begin() || std::prev(next)->second == moved->second)
+        continue;
+      if (result_.obstacle.empty()) {
+        result_.obstacle = fmt::format(
+            "settings do not say why layers {} and {} have different tensors, so the one may not "
+            "load in the other's place",
+            moved->first, std::prev(next)->first);
+      }
+    }
+  }
+
+  // LLaVA's top config says after which layers of the vision tower it takes the features.
+  void check_feature_layers(json::Node config) {
+    constexpr std::string_view key = "vision_feature_layer";
+    if (!may_describe({std::string(key)}, stack_.prefix)) return;
+    for (const json::Node item :
+         config[key].integer() ? std::vector{config[key]} : config[key].items()) {
+      const int64_t after = item.integer().value_or(0);
+      if (after > 0 &&
+          (std::cmp_greater(after, origins_.size()) || origins_[after - 1] != after - 1))
+        block(key, "refers to the layers by their numbers");
+    }
   }
 
   // Such as the modules that a quantisation leaves out.
@@ -156,6 +203,7 @@ class SettingsRewriter {
   const LayerStack& stack_;
   const LayerOrigins& origins_;
   bool is_renumbered_ = false;  // Otherwise layers were only cut from the end.
+  std::map<uint64_t, std::string> entries_of_layer_;  // What the lists say of each old layer.
   RewrittenSettings result_;
 };
 

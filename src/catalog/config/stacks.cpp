@@ -111,6 +111,7 @@ std::vector<LayerStack> stacks_of(std::span<const Entry> entries, uint16_t compo
     if (!layer) continue;
     LayerStack& stack = by_prefix[layer->stack];
     stack.numbers.insert(layer->number);
+    stack.forms[layer->number] += std::hash<std::string_view>()(layer->rest);
     ++stack.tensors;
   }
   std::vector<LayerStack> stacks;
@@ -131,6 +132,9 @@ std::vector<LayerStack> stacks_of(std::span<const Entry> entries, uint16_t compo
   };
   for (const ConfigSection& section : sections_of(config)) {
     for (const auto& [key, node] : section.node.members()) {
+      if (key == "layers_block_type" && !section.node["num_hidden_layers"].has_value() &&
+          !node.items().empty())
+        assign({section, std::string(key), node.items().size(), false, true});
       const int64_t value = is_layer_count(key) ? node.integer().value_or(0) : 0;
       if (value <= 0) continue;
       assign({section, std::string(key), static_cast<uint64_t>(value)});

@@ -41,10 +41,13 @@ struct LayerStack {
     std::string key;
     uint64_t value;
     bool is_implied = false;  // The config leaves it out, since it equals the encoder's.
+    bool is_a_list = false;   // The config has no number, but an entry for each layer.
   };
 
   std::string prefix;
   std::set<uint64_t> numbers;
+  // For each number, a hash of the names in that layer. Layers of one kind have the same.
+  std::map<uint64_t, size_t> forms;
   uint64_t tensors = 0;
   std::vector<Count> counts;
 

@@ -20,7 +20,7 @@ bool is_token_embedding(const Entry& entry, std::optional<int64_t> vocabulary) {
 std::string_view head_name_for(std::string_view embedding, json::Node config) {
   const std::string_view type = config["model_type"].string();
   if (type == "whisper") return "proj_out.weight";
-  if (type == "biogpt") return "output_projection.weight";
+  if (is_one_of(type, {"biogpt", "trocr"})) return "output_projection.weight";
   if (embedding.ends_with("embed_in.weight")) return "embed_out.weight";
   return embedding.starts_with("language_model.") ? "language_model.lm_head.weight"
                                                   : "lm_head.weight";
@@ -33,6 +33,13 @@ bool is_head_name(std::string_view name) {
                                "vocab_projector.weight"};
   return std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); }) &&
          !layer_of_name(name);
+}
+
+bool may_have_a_row_for_each_token(std::string_view name) {
+  constexpr std::array words{"lm_head", "output.",   "predictions.", "vocab_projector",
+                             "logits",  "embed_out", "proj_out"};
+  return !layer_of_name(name) && !name.ends_with("dense.weight") &&
+         std::ranges::any_of(words, [&](const char* word) { return name.find(word) != name.npos; });
 }
 
 std::optional<bool> tie_flag_of(json::Node config) {

@@ -11,6 +11,8 @@ bool is_token_embedding(const Entry& entry, std::optional<int64_t> vocabulary = 
 // The name under which transformers looks for the head of this embedding.
 std::string_view head_name_for(std::string_view embedding, json::Node config);
 bool is_head_name(std::string_view name);
+// Such as lm_head.weight, cls.predictions.bias or final_logits_bias.
+bool may_have_a_row_for_each_token(std::string_view name);
 
 // tie_word_embeddings. A model of several parts may give it twice, and transformers has followed
 // either.

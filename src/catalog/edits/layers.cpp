@@ -16,11 +16,13 @@ struct ChosenStack {
   std::set<uint64_t> numbers;
 };
 
-// Without a PREFIX, the only stack; or else the only one that the config counts.
+// Without a PREFIX, the only stack; or else the only one that the config counts, if none is
+// larger.
 ChosenStack choose_stack(const Catalog& catalog, const LayersRule& rule) {
   std::vector<ChosenStack> all;
   std::vector<ChosenStack> counted;
   std::vector<std::string> names;
+  uint64_t most_tensors = 0, counted_tensors = 0;
   for (size_t i = 0; i < catalog.components.size(); ++i) {
     const std::string& path = catalog.components[i].path;
     const std::string start = path.empty() ? "" : path + '/';
@@ -28,11 +30,16 @@ ChosenStack choose_stack(const Catalog& catalog, const LayersRule& rule) {
     for (LayerStack& stack : stacks_of(catalog.entries, i, config ? config->top() : json::Node())) {
       names.push_back(start + stack.prefix);
       all.push_back({static_cast<uint16_t>(i), std::move(stack.prefix), std::move(stack.numbers)});
-      if (!stack.counts.empty()) counted.push_back(all.back());
+      most_tensors = std::max(most_tensors, stack.tensors);
+      if (!stack.counts.empty()) {
+        counted.push_back(all.back());
+        counted_tensors = stack.tensors;
+      }
       if (!rule.prefix.empty() && names.back() == rule.prefix) return all.back();
     }
   }
-  if (rule.prefix.empty() && (all.size() == 1 || counted.size() == 1))
+  if (rule.prefix.empty() &&
+      (all.size() == 1 || (counted.size() == 1 && counted_tensors == most_tensors)))
     return all.size() == 1 ? all[0] : counted[0];
   if (all.empty())
     fail(EINVAL, "{}: layers= finds no layers, as no name has a number between dots", catalog.path);

@@ -105,6 +105,7 @@ class TextTable {
     for (std::string_view rest = text; !rest.empty();) {
       const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
       ++line_;
+      refuse_spreadsheet_error(rest.substr(0, end));
       read_line(trim(rest.substr(0, rest.find_first_of("#\r\n\x1A"))));
       rest.remove_prefix(
           std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
@@ -126,6 +127,15 @@ class TextTable {
   static bool is_comment_at(std::string_view text, size_t position) {
     const size_t start = text.find_last_of("\r\n", position) + 1;
     return text.substr(start, position - start).find('#') != text.npos;
+  }
+
+  // Such as #N/A or #DIV/0!, which would pass for a comment.
+  void refuse_spreadsheet_error(std::string_view line) const {
+    const std::string_view rest = line.substr(std::min(line.find('#'), line.size()));
+    const size_t end = rest.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 1);
+    if (end > 1 && end != rest.npos && (rest[end] == '/' || rest[end] == '!' || rest[end] == '?'))
+      refuse(fmt::format("a cell holds the error {}",
+                         quote(rest.substr(0, rest.find_first_of(",;\t ")))));
   }
 
   std::vector<std::string_view> cells_of(std::string_view line) const {
@@ -164,8 +174,17 @@ class TextTable {
     }
     lines_.push_back(line_);
     if (cells.size() != row_length_)
-      refuse(fmt::format("it has {}, not {}", plural(cells.size(), "number"), row_length_));
-    if (numerals_.count() > count_) refuse("it is one line too many");
+      refuse(fmt::format("it has {}, not {}{}", plural(cells.size(), "number"), row_length_,
+                         advice_on_commas(line)));
+    if (numerals_.count() > count_)
+      refuse(fmt::format("it is one line too many{}", advice_on_commas(line)));
+  }
+
+  // "0,7" may as well be a row's number and its value, so it is not taken for 0.7.
+  std::string_view advice_on_commas(std::string_view line) const {
+    const bool is_doubtful =
+        separator_ == ',' && line.find(',') != line.npos && !has_decimal_point_;
+    return is_doubtful ? " (if its commas are decimal marks, make the first line sep=;)" : "";
   }
 
   std::string with_decimal_point(std::string_view cell) {

@@ -65,6 +65,12 @@ Patch read_patch(const Catalog& catalog, const TensorsByName& names, const std::
         has_name_of_weights(file) || (!names.find_view(file) && !file.is_npy() &&
                                       !file.is_described() && is_weight_file(*location.file));
   } else {
+    // A copy of a whole mount has .model too, and its exports are not meant as edits.
+    if (folder->has(".export") && !folder->has(".model")) {
+      fail(EINVAL,
+           "{} was changed, but a patch holds only tensors; edit an export's files on a disk",
+           folder->path_of(".export"));
+    }
     listing = list_files_below(folder);
     is_model = std::ranges::any_of(listing.files, has_name_of_weights);
   }

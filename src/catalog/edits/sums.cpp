@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "catalog/adapters/keys.h"
+#include "catalog/config/differences.h"
 #include "catalog/edits.h"
 #include "catalog/edits/filters.h"
 #include "catalog/load.h"
@@ -46,8 +47,9 @@ class Partner {
     const std::string name = model_.full_name(entry);
     const auto found = positions_.find(name);
     if (found == positions_.end()) {
-      fail(EINVAL, "{}={} has no tensor {}{}{}; leave it out with exclude=", option_, catalog_.path,
-           quote(name), catalog_.suggest_name(name), advice_on_codes());
+      fail(EINVAL,
+           "{}={} has no tensor {}{}{}; if both are the same model, leave it out with exclude=",
+           option_, catalog_.path, quote(name), advice_on_codes(), catalog_.suggest_name(name));
     }
     const Entry& partner = catalog_[found->second];
     refuse_summing_codes(catalog_, partner, option_);
@@ -130,8 +132,16 @@ Catalog sum_with(Catalog catalog, std::span<const ScaledSource> sources, bool is
   }
 
   const Filters filters(options);
+  Findings findings(catalog.findings, false);
+  if (is_adapter(catalog)) {
+    findings.warn(
+        "{}= sums the adapters' factors, which does not sum their effects; for that, give each to "
+        "lora=",
+        option);
+  }
   for (Partner& partner : partners) {
     Catalog used = std::move(partner).finish(filters, removed);
+    warn_of_other_settings(catalog, used, findings);
     // A file that the partner leaves out is no loss: every tensor has been accounted for.
     for (Finding& finding : used.findings) {
       if (finding.severity == Severity::unused_file) continue;

@@ -1,6 +1,7 @@
 #include "catalog/like/like.h"
 
 #include "base/text.h"
+#include "catalog/config/differences.h"
 #include "catalog/config/vocabulary.h"
 #include "catalog/edits/globs.h"
 #include "catalog/edits/sums.h"
@@ -70,7 +71,10 @@ class Remaker {
       for (const auto& [later, first] : find_ties(base_))
         repeats_.insert({{later, first}, {first, later}});
     }
-    for (uint32_t i = 0; embedding_ && tie_flag_of(config()) == true && i < base_.size(); ++i) {
+    // A base that stores its head is believed if its outer config denies the tie.
+    const bool is_tied =
+        tie_flag_of(config()) == true && config()["tie_word_embeddings"].boolean() != false;
+    for (uint32_t i = 0; embedding_ && is_tied && i < base_.size(); ++i) {
       if (base_[i].shape().size() == 2 && base_[i].shape()[0] == base_[*embedding_].shape()[0] &&
           is_head_name(base_[i].name()))
         repeats_.emplace(i, *embedding_);
@@ -140,6 +144,17 @@ class Remaker {
     for (uint32_t i = 0; i < base_.size(); ++i) {
       if (!is_found(i) && !is_fillable_[i]) missing.push_back(i);
     }
+    if (const auto factor = std::ranges::find_if(model_.entries,
+                                                 [](const Entry& entry) {
+                                                   return entry.name().find(".lora_") !=
+                                                          std::string_view::npos;
+                                                 });
+        factor != model_.entries.end() && !missing.empty()) {
+      refuse(
+          fmt::format("{} is a factor of an adapter; save the adapter alone, and merge it into "
+                      "the base with lora=",
+                      quote(factor->name())));
+    }
     if (pairing_.found == 0) {
       refuse(
           fmt::format("none of its names, such as {}, is among the model's, such as {}; rename= "
@@ -149,24 +164,25 @@ class Remaker {
     }
     const std::vector<uint32_t>& left_over = pairing_.left_over;
     if (missing.empty() && left_over.empty()) return;
-    std::string reason;
-    if (!missing.empty()) {
-      reason = fmt::format(
-          "the model lacks {}{} ({} takes such tensors from the base)", some_names(base_, missing),
-          pairing_.prefix.empty() ? "" : " under the prefix " + quote(pairing_.prefix),
-          shell_word("fill=" + in_every_layer(base_.full_name(base_[missing[0]]))));
+    const std::string lack =
+        fmt::format("the model lacks {}{}", some_names(base_, missing),
+                    pairing_.prefix.empty() ? "" : " under the prefix " + quote(pairing_.prefix));
+    const std::string excess =
+        fmt::format("the model has {} left over", some_names(model_, left_over));
+    if (left_over.empty()) {
+      refuse(fmt::format("{} ({} takes such tensors from the base)", lack,
+                         shell_word("fill=" + in_every_layer(base_.full_name(base_[missing[0]])))));
     }
-    if (!left_over.empty()) {
-      reason += fmt::format(
-          "{}the model has {} left over ({} drops such tensors)", missing.empty() ? "" : ", and ",
-          some_names(model_, left_over),
-          shell_word("exclude=" + in_every_layer(model_.full_name(model_[left_over[0]]))));
+    if (missing.empty()) {
+      refuse(fmt::format(
+          "{} ({} drops such tensors)", excess,
+          shell_word("exclude=" + in_every_layer(model_.full_name(model_[left_over[0]])))));
     }
-    if (!missing.empty() && !left_over.empty())
-      reason +=
-          "; where they are the same values, say how with rename= or define=, as in "
-          "'define=*.q_proj.weight=*.qkv_proj.weight[0of3]'";
-    refuse(reason);
+    // fill= and exclude= together would put the base's values in place of the trained ones.
+    refuse(fmt::format(
+        "{}, and {}; where they are the same values, say how with rename= or define=, as in "
+        "'define=*.q_proj.weight=*.qkv_proj.weight[0of3]'",
+        lack, excess));
   }
 
   void report_outside() {
@@ -181,7 +197,7 @@ class Remaker {
     }
     if (pairing_.outside.empty()) return;
     std::vector<std::string> globs;
-    for (const std::string& option : base_.plain_options) {
+    for (const std::string& option : plain_options(model_, base_, pairing_, pairing_.outside)) {
       if (option.starts_with("exclude=") && globs.size() < 5)
         globs.push_back(option.substr(option.find('=') + 1));
     }
@@ -390,6 +406,8 @@ Catalog load_base(const Catalog& model, const EditOptions& options) {
 Catalog make_like(Catalog model, Catalog base, const EditOptions& options) {
   if (model.size() == 0) fail(EINVAL, "{} holds no tensors", model.path);
   like::Remaker(model, base, options).run();
+  Findings findings(model.findings, false);
+  warn_of_other_settings(base, model, findings);
   base.path = model.path;
   base.edited_at = model.edited_at;
   for (Finding& finding : model.findings) finding.component = 0;
