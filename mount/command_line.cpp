@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/text.h"
 
 namespace stfs {
@@ -30,6 +31,14 @@ constexpr std::array<option, 4> long_flags{{{"foreground", no_argument, nullptr,
 // The ":" leaves the error messages to us.
 constexpr const char* short_flags = "-:fhnNo:rst:vVw";
 
+std::string advice_for_flag(std::string_view word) {
+  NearestNames nearest(word);
+  for (const option& flag : std::span(long_flags).first(long_flags.size() - 1))
+    nearest.offer(std::string("--") + flag.name);
+  const std::string as_option = suggest_as_option(word, OptionScope::mount);
+  return as_option.empty() ? nearest.suggestion() : as_option;
+}
+
 void apply_flag(int flag, std::string_view word, CommandLine& command, Words& words) {
   switch (flag) {
     case 1: words.operands.emplace_back(optarg); break;
@@ -43,7 +52,8 @@ void apply_flag(int flag, std::string_view word, CommandLine& command, Words& wo
     case 'N': fail(EINVAL, "-N is not supported; run this under 'nsenter --mount=NAMESPACE'");
     case ':': fail(EINVAL, "-{} needs a value", static_cast<char>(optopt));
     case '?':
-      if (word.starts_with("--")) fail(EINVAL, "unknown flag {}", quote(word));
+      if (word.starts_with("--"))
+        fail(EINVAL, "unknown flag {}{}", quote(word), advice_for_flag(word));
       fail(EINVAL, "unknown flag -{}", static_cast<char>(optopt));
     default: break;  // mount(8) may pass -n, -r, -t and -w, which change nothing here.
   }
@@ -83,7 +93,7 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
   if (command.source.empty() || command.mountpoint.empty()) fail(EINVAL, "an operand is empty");
   for (const Option& option : words.options) {
     if (!apply_option(command.options, option, OptionScope::mount) && !words.is_sloppy) {
-      option.reject_as_unknown("");
+      option.reject_as_unknown(suggest_option(option.name, OptionScope::mount));
     }
   }
   command.foreground |= command.options.debug;
@@ -93,8 +103,9 @@ CommandLine parse_command_line(std::span<const std::string> arguments) {
 std::string usage_text() {
   return R"(Usage: mount.safetensors SOURCE MOUNTPOINT [-o OPTION,...] [-sfnv] [--foreground]
 
-Shows a model's tensors as files. SOURCE is a file, an index, a folder, or
-hf:ORG/NAME[@REVISION] in the local Hugging Face cache.
+Shows a model's tensors as files. SOURCE is a file, an index, a folder, an
+http(s):// address, hf://ORG/NAME[@REVISION] on the Hugging Face Hub, or
+hf:ORG/NAME[@REVISION] in its local cache.
 
   mount.safetensors model/ /mnt/m
   cat /mnt/m/.model/README

@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/alike_warnings.h"
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/redaction.h"
@@ -142,6 +143,13 @@ Tree load(const CommandLine& command) {
   return {command.source, command.options.tree};
 }
 
+void log_findings(const Catalog& catalog) {
+  std::vector<std::string> warnings;
+  for (const Finding& finding : catalog.findings) warnings.push_back(finding.as_warning());
+  if (isatty(STDERR_FILENO) == 1) warnings = fold_alike(warnings);
+  for (const std::string& warning : warnings) log_warning(warning);
+}
+
 // Every user can list the daemon's arguments, and an address may hold a password or a signature.
 void hide_addresses(std::span<char*> arguments) {
   for (char* const argument : arguments) {
@@ -162,7 +170,7 @@ void mount(const CommandLine& command) {
   Mountpoint mountpoint(command.mountpoint);
   const Tree tree = load(command);
   mountpoint.refuse_if_it_hides(tree.catalog());
-  for (const Finding& finding : tree.catalog().findings) log_warning(finding.as_warning());
+  log_findings(tree.catalog());
   if (command.action == Action::fake) {
     dry_run(mountpoint);
     return announce(tree, command, mountpoint);

@@ -6,6 +6,7 @@
 #include "catalog/loose/folder.h"
 #include "catalog/merge.h"
 #include "discover/checkpoint_rules.h"
+#include "discover/ollama.h"
 #include "distributed/checkpoint.h"
 #include "distributed/names.h"
 #include "format/formats.h"
@@ -27,6 +28,7 @@ void load_file(Catalog& catalog, Location location, Loading& loading) {
     if (std::optional<ShardIndex> index = ShardIndex::read(*location.file)) {
       return merge_selection(catalog, select_by_index(location.folder, std::move(*index)), loading);
     }
+    refuse_ollama_manifest(*location.file);
   }
   WeightFile file =
       read_weight_file_or_rank(std::move(location.file), loading.partial, loading.reserve);
@@ -57,6 +59,7 @@ void explain_emptiness(const Catalog& catalog, const WeightSearch& search, const
                                   file.foreign_format);
     }
   }
+  if (use.chosen.empty()) refuse_ollama_store(*catalog.folder, catalog.options);
   if (!use.foreign.empty()) throw Damage(use.foreign.begin()->second.what());
   if (!use.chosen.empty()) return;
   if (catalog.folder->has("data.pkl")) {

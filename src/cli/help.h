@@ -12,6 +12,7 @@ inline std::string program() {
   safetensors-fs cat model/ 'embed.weight[42].txt'
   safetensors-fs check hf:openai-community/gpt2
   safetensors-fs diff base/ tuned/
+  safetensors-fs history run/
   safetensors-fs export old/ new/ -o dtype=bf16
 
 SOURCE is a file, an index, a folder, a URL, hf://ORG/NAME on the Hugging Face
@@ -57,6 +58,15 @@ inline constexpr const char* diff = R"(Examples:
   safetensors-fs diff model/ model/ -b variant=fp16
 
 Exit status: 0 the same, 1 different, 2 could not compare.)";
+
+inline constexpr const char* history = R"(Examples:
+  safetensors-fs history run/
+  safetensors-fs history base/ run/checkpoint-500/ final/
+  safetensors-fs history run/ --svg > run.svg
+  safetensors-fs history run/ --json | jq -r '.frozen[]'
+
+Exit status: 0 fine, 1 NaN, infinity or an unreadable checkpoint, 2 could not
+follow the run.)";
 
 inline constexpr const char* export_model = R"(Examples:
   safetensors-fs export old-model/ new-model/

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/redaction.h"
+#include "base/spelling.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "cli/commands/commands.h"
 #include "cli/help.h"
@@ -29,6 +31,42 @@ std::vector<std::string> arguments_for_parser(int argc, char** argv) {
   return arguments;
 }
 
+struct Slip {
+  std::string mistake;
+  std::string advice;
+};
+
+// Explains the first of the words that `command` had no place for. A flag comes first, since the
+// words after it may be its value.
+Slip slip_among(std::span<const std::string> strays, const CLI::App& command) {
+  const auto flag = std::ranges::find_if(
+      strays, [](const std::string& word) { return word.starts_with('-') && word != "--"; });
+  if (command.get_parent() == nullptr && flag != strays.begin()) {
+    NearestNames nearest(strays[0]);
+    for (const CLI::App* each : command.get_subcommands({})) {
+      if (!each->get_group().empty()) nearest.offer(each->get_name());
+    }
+    return {"unknown command " + quote(strays[0]), nearest.suggestion()};
+  }
+  const bool takes_options = command.get_option_no_throw("-o") != nullptr;
+  if (flag == strays.end()) {
+    const std::string& word = strays[strays[0] == "--" && strays.size() > 1 ? 1 : 0];
+    return {"unexpected argument " + quote(word),
+            takes_options ? suggest_as_option(word, OptionScope::tree) : ""};
+  }
+  const std::string name = flag->substr(0, flag->find('='));
+  NearestNames nearest(name.substr(std::min(name.find_first_not_of('-'), name.size())));
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty()) continue;
+    for (const std::string& known : option->get_lnames()) nearest.offer(known);
+  }
+  std::vector<std::string> flags = nearest.names();
+  for (std::string& known : flags) known.insert(0, "--");
+  return {"unknown flag " + quote(name), flags.empty() && takes_options
+                                             ? suggest_as_option(name, OptionScope::tree)
+                                             : did_you_mean(flags)};
+}
+
 class Program {
  public:
   explicit Program(const Streams& streams) : streams_(streams) {
@@ -40,6 +78,7 @@ class Program {
     add_cat();
     add_check();
     add_diff();
+    add_history();
     add_export();
     add_complete();
     add_gpu_check();
@@ -59,8 +98,13 @@ class Program {
       streams_.out.write(app_.help());
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
-      fail(EINVAL, "{}; see 'safetensors-fs {}--help'", error.what(),
-           chosen.empty() ? "" : chosen[0]->get_name() + ' ');
+      const CLI::App& command = chosen.empty() ? app_ : *chosen[0];
+      const std::vector<std::string> strays = app_.remaining(true);
+      const auto [mistake, advice] =
+          strays.empty() ? Slip{error.what()} : slip_among(strays, command);
+      if (!advice.empty()) fail(EINVAL, "{}{}", mistake, advice);
+      fail(EINVAL, "{}; see 'safetensors-fs {}--help'", mistake,
+           chosen.empty() ? "" : command.get_name() + ' ');
     }
     return status_;
   }
@@ -132,6 +176,24 @@ class Program {
       }
       status_ = run_diff(streams_, a_, b_, form_, sort_ == "relative");
     });
+  }
+
+  void add_history() {
+    CLI::App* command = app_.add_subcommand("history", "Follow a training run's checkpoints")
+                            ->footer(help::history);
+    command->add_option("RUN", paths_, "A folder of numbered checkpoints, or several SOURCEs")
+        ->required()
+        ->option_text("...");
+    add_options(command, "-o", model_, "For each checkpoint; see 'safetensors-fs --help'");
+    CLI::Option* json = command->add_flag_callback(
+        "--json", [this] { form_ = Form::json; }, "Print JSON, with exact figures");
+    command
+        ->add_flag_callback(
+            "--svg", [this] { form_ = Form::svg; }, "Write a figure")
+        ->excludes(json)
+        ->option_text(" ");
+    json->option_text(" ");
+    command->callback([this] { status_ = run_history(streams_, paths_, model_, form_); });
   }
 
   void add_export() {

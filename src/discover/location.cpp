@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "format/formats.h"
 #include "io/local/local_folder.h"
 #include "io/local/local_source.h"
@@ -15,6 +16,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// For a path that is not there, and has the form ORG/NAME.
+std::string hub_advice(const std::string& path) {
+  const std::vector<std::string_view> parts = split(path, '/');
+  std::error_code error;
+  const bool is_like_a_repository = parts.size() == 2 && !parts[0].empty() && !parts[1].empty() &&
+                                    parts[0].find_first_of(".~: ") == path.npos &&
+                                    !fs::exists(parts[0], error) &&
+                                    format_with_extension(after_last('.', path)) == nullptr;
+  return is_like_a_repository ? "; for a model on the Hugging Face Hub, write hf://" + path : "";
+}
+
 // A file keeps its own name even if it is a symlink: an index's shards lie beside the link.
 fs::path absolute_path(const fs::path& path) {
   std::error_code error;
@@ -23,7 +35,8 @@ fs::path absolute_path(const fs::path& path) {
     resolved =
         fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error) / path.filename();
   }
-  if (error) fail(error.value(), "cannot open {}: {}", path.string(), error.message());
+  if (error)
+    fail(error.value(), "cannot open {}: {}{}", path.string(), error.message(), hub_advice(path));
   return resolved;
 }
 
@@ -61,6 +74,8 @@ Location locate_anywhere(const std::string& source, const ReadOptions& options) 
     });
     if (!address) return locate_url(*url, options.cache, bool(options.on_wrong_download));
   }
+  if (!address && options.opener && !source.starts_with("hf:"))
+    return locate_locally(options.opener->anchored(source), options.io);
   if (!address) return locate_locally(source, options.io);
   if (!hub::is_offline())
     return hub::locate(*address, {options.io, options.on_wrong_download}, options.cache);

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "io/forwarding_folder.h"
 #include "io/local/permissions.h"
 
@@ -55,18 +56,30 @@ class Opener::WatchedFolder final : public ForwardingFolder {
   std::shared_ptr<Opener> opener_;
 };
 
+Opener::Opener() {
+  std::error_code was_removed;
+  working_folder_ = std::filesystem::current_path(was_removed);
+}
+
+std::string Opener::anchored(const std::string& path) const {
+  return weights_ ? (std::filesystem::path(working_folder_) / path).string() : path;
+}
+
 Location Opener::watch(Location location) {
-  if (location.file) record(location.file->is_public());
   location.folder = std::make_shared<WatchedFolder>(std::move(location.folder), shared_from_this());
+  if (!location.file) return location;
+  if (weights_ && !location.file->is_remote())
+    location.file = location.folder->open(after_last('/', location.file->path()));
+  record(location.file->is_public());
   return location;
 }
 
 Descriptor Opener::open_stream(const std::string& path) {
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  Descriptor file(open(anchored(path).c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) fail_errno("cannot open {}", path);
   struct stat status {};
   std::error_code has_no_path;
-  const std::filesystem::path real = std::filesystem::canonical(path, has_no_path);
+  const std::filesystem::path real = std::filesystem::canonical(anchored(path), has_no_path);
   record(!has_no_path && fstat(file.get(), &status) == 0 && everyone_can_read(file.get(), status) &&
          everyone_can_reach(real));
   return file;

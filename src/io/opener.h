@@ -7,6 +7,7 @@
 #pragma once
 
 #include <atomic>
+#include <string>
 
 #include "base/descriptor.h"
 #include "io/folder.h"
@@ -15,11 +16,16 @@ namespace stfs {
 
 class Opener : public std::enable_shared_from_this<Opener> {
  public:
+  Opener();
+
   // Gives the same place, with folders that report to this opener.
   Location watch(Location location);
 
   // For a file that an option names and that may be a pipe. A pipe is private.
   Descriptor open_stream(const std::string& path);
+
+  // What a relative path meant while the model was loaded. A daemon leaves that folder afterwards.
+  std::string anchored(const std::string& path) const;
 
   // Whether every user of this machine could read all that was opened and listed.
   bool is_public() const { return is_public_; }
@@ -33,6 +39,7 @@ class Opener : public std::enable_shared_from_this<Opener> {
 
   void record(bool is_public);
 
+  std::string working_folder_;
   std::atomic<bool> is_public_ = true;
   std::optional<std::vector<const Source*>> weights_;
 };

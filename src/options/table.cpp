@@ -4,8 +4,10 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -258,6 +260,25 @@ const Row* find_row(std::span<const Row> rows, std::string_view name) {
   return found == rows.end() ? nullptr : &*found;
 }
 
+std::vector<std::string> nearest_options(std::string_view name, OptionScope scope,
+                                         std::string_view before) {
+  NearestNames nearest(name);
+  std::map<std::string, std::string> spellings;
+  const auto offer = [&](std::span<const Row> rows) {
+    for (const Row& row : rows) {
+      if (row.help.empty()) continue;
+      nearest.offer(std::string(row.name()));
+      spellings.emplace(row.name(), row.usage.substr(0, row.name().size() + 1));
+    }
+  };
+  offer(edit_options);
+  offer(tree_options);
+  if (scope == OptionScope::mount) offer(mount_options);
+  std::vector<std::string> names = nearest.names();
+  for (std::string& each : names) each = std::string(before) + spellings[each];
+  return names;
+}
+
 std::string help_lines(std::span<const Row> rows) {
   std::string text;
   for (const Row& row : rows) {
@@ -280,12 +301,22 @@ bool apply_option(Options& options, const Option& option, OptionScope scope) {
   return row != nullptr || is_generic(option.name);
 }
 
+std::string suggest_option(std::string_view name, OptionScope scope) {
+  return did_you_mean(nearest_options(name, scope, ""));
+}
+
+std::string suggest_as_option(std::string_view word, OptionScope scope) {
+  while (word.starts_with('-')) word.remove_prefix(1);
+  return did_you_mean(nearest_options(word.substr(0, word.find('=')), scope, "-o "));
+}
+
 TreeOptions parse_tree_options(std::span<const std::string> lists) {
   Options options;
   for (const std::string& list : lists) {
     for (const Option& option : split_options(list)) {
       if (apply_option(options, option, OptionScope::tree)) continue;
-      option.reject_as_unknown("; see 'safetensors-fs --help'");
+      const std::string advice = suggest_option(option.name, OptionScope::tree);
+      option.reject_as_unknown(advice.empty() ? "; see 'safetensors-fs --help'" : advice);
     }
   }
   return options.tree;

@@ -30,6 +30,12 @@ enum class OptionScope { tree, mount };
 // Returns false if there is no such option. Fails with EINVAL on a wrong value.
 bool apply_option(Options& options, const Option& option, OptionScope scope);
 
+// "; did you mean 'dtype='?" with the options that are nearest to this name, or nothing.
+std::string suggest_option(std::string_view name, OptionScope scope);
+
+// The same for a word that was not given after -o, such as --dtype or dtype=f16.
+std::string suggest_as_option(std::string_view word, OptionScope scope);
+
 // For programs that mount nothing. Fails with EINVAL on an unknown option too.
 TreeOptions parse_tree_options(std::span<const std::string> lists);
 

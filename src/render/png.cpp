@@ -111,7 +111,6 @@ const Palette& magnitude_palette() {
       const double t = static_cast<double>(place) / darkest_place;
       made[place] = ramp({255, 250, 215}, {225, 75, 55}, {25, 5, 60}, t);
     }
-    made[nonfinite_place] = green;
     return made;
   }();
   return palette;

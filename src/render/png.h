@@ -31,7 +31,7 @@ std::string encode_png(const Picture& picture, const Palette& palette);
 uint64_t heat_map_size(const Tensor& tensor);
 std::string heat_map_png(Tensor tensor);
 
-// In both palettes NaN and infinity are green, and have the place after the darkest shade.
+// NaN and infinity have the place after the darkest shade.
 inline constexpr uint8_t darkest_place = 254;
 inline constexpr uint8_t nonfinite_place = 255;
 

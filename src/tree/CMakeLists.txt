@@ -1,1 +1,1 @@
-stfs_library(tree stfs_export stfs_render SUBFOLDERS generated)
+stfs_library(tree stfs_export stfs_history SUBFOLDERS generated)

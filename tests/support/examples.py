@@ -45,7 +45,7 @@ def blocks_of(page):
 
 
 def run_example(command, folder):
-    """What a terminal of 80 columns shows. Only a `diff` or `check` that says so may fail."""
+    """What a terminal of 80 columns shows. Only a command that finds something may fail."""
     point = str(folder / "mnt")
     command = command.replace("/mnt/m", point).removeprefix("sudo ")
     if os.geteuid() != 0:
@@ -53,7 +53,7 @@ def run_example(command, folder):
     env = {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}", "NO_COLOR": "1"}
     env |= gpu.ENVIRONMENT if "mount.safetensors" in command else {}
     env |= gpu.ENVIRONMENT | {"PYTHONPATH": STAND_IN_TORCH} if "load.py" in command else {}
-    may_find = re.match(r"safetensors-fs (diff|check)", command)
+    may_find = re.match(r"safetensors-fs (diff|check|history)", command)
     script = f"cd {folder}\n{command}\n" + ("[[ $? -lt 2 ]]" if may_find else "")
     shown, _ = on_terminal("bash", "-o", "pipefail", "-c", script, env=env)
     return shown.replace(point, "/mnt/m").replace(str(folder), "/home/you")

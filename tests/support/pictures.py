@@ -4,6 +4,7 @@ import struct
 import zlib
 
 GREEN = (0, 230, 0)
+MAGENTA = (255, 0, 255)
 
 
 def decode_png(data):

@@ -40,6 +40,7 @@ std::vector<ListedPosition> parse_list(std::string_view text, const std::string&
     }
     positions.push_back({index, line});
   }
+  if (positions.empty()) fail(EINVAL, "the list {} holds no positions", path);
   return positions;
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "base/alike_warnings.h"
 #include "base/text.h"
 #include "catalog/edits.h"
 #include "cli/commands/checksums.h"
@@ -55,7 +56,8 @@ class CheckReport {
   void print_text(Output& out, bool by_layers) const {
     if (by_layers && catalog_) print_layers(out);
     for (const std::string& text : damage_) out.write_remark(Style::red, "damage", text);
-    for (const std::string& text : warnings_) out.write_remark(Style::yellow, "warning", text);
+    for (const std::string& text : out.terminal() ? fold_alike(warnings_) : warnings_)
+      out.write_remark(Style::yellow, "warning", text);
     constexpr std::array<Column, 6> columns{{{"finding", ColumnKind::label},
                                              {"tensor", ColumnKind::name},
                                              {"NaN", ColumnKind::number},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/alike_warnings.h"
 #include "base/scratch.h"
 #include "base/unicode.h"
 #include "io/remote/progress.h"
@@ -36,8 +37,15 @@ void Streams::warn(std::string_view text) const {
   dprintf(messages, "safetensors-fs: warning: %s\n", printable(text).c_str());
 }
 
+void Streams::warn_of_all(std::vector<std::string> texts) const {
+  if (Terminal::at(messages)) texts = fold_alike(texts);
+  for (const std::string& text : texts) warn(text);
+}
+
 void Streams::warn_about(std::span<const Finding> findings) const {
-  for (const Finding& finding : findings) warn(finding.as_warning());
+  std::vector<std::string> texts;
+  for (const Finding& finding : findings) texts.push_back(finding.as_warning());
+  warn_of_all(std::move(texts));
 }
 
 void copy(const Content& content, Output& out, ProgressBar* progress) {

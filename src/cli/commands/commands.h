@@ -36,16 +36,20 @@ struct Streams {
   int messages;  // The descriptor for warnings and progress.
 
   void warn(std::string_view text) const;
+  void warn_of_all(std::vector<std::string> texts) const;  // Folded, at a terminal.
   void warn_about(std::span<const Finding> findings) const;
 };
 
-enum class Form { table, layers, json };
+enum class Form { table, layers, json, svg };
 
 int run_ls(const Streams& streams, const Operand& model, Form form);
 int run_cat(const Streams& streams, const Operand& model, std::span<const std::string> paths);
 int run_check(const Streams& streams, const Operand& model, Form form);
 int run_diff(const Streams& streams, const Operand& a, const Operand& b, Form form,
              bool worst_first);
+// One of `sources` is a folder of numbered checkpoints; several are the checkpoints themselves.
+int run_history(const Streams& streams, std::span<const std::string> sources, const Operand& each,
+                Form form);
 int run_export(const Streams& streams, const Operand& model, const std::string& folder,
                std::string_view format_name, const std::optional<std::string>& part);
 

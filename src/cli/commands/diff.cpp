@@ -12,6 +12,7 @@
 #include "cli/diff/comparison.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
+#include "format/formats.h"
 #include "io/remote/progress.h"
 #include "json/writer.h"
 #include "measure/numbers.h"
@@ -25,14 +26,15 @@ struct Label {
   Change change;
   const char* word;
   Style style;
+  char mark;  // In a shaded grid.
 };
 
-constexpr std::array<Label, 6> labels{{{Change::added, "added", Style::green},
-                                       {Change::removed, "removed", Style::red},
-                                       {Change::reshaped, "reshaped", Style::yellow},
-                                       {Change::retyped, "retyped", Style::yellow},
-                                       {Change::changed, "changed", Style::yellow},
-                                       {Change::identical, "identical", Style::plain}}};
+constexpr std::array<Label, 6> labels{{{Change::added, "added", Style::green, '+'},
+                                       {Change::removed, "removed", Style::red, '-'},
+                                       {Change::reshaped, "reshaped", Style::yellow, 's'},
+                                       {Change::retyped, "retyped", Style::yellow, 't'},
+                                       {Change::changed, "changed", Style::yellow, 'c'},
+                                       {Change::identical, "identical", Style::plain, '.'}}};
 
 const Label& label_of(const Pair& pair) {
   return *std::ranges::find(labels, pair.change, &Label::change);
@@ -71,6 +73,21 @@ std::string doubt_about(const Catalog& a, const Catalog& b) {
   return "";
 }
 
+// For two models that have few names in common.
+std::string gguf_hint(const Catalog& a, const Catalog& b) {
+  const auto is_gguf = [](const Catalog& catalog) {
+    return std::ranges::any_of(catalog.files, [](const WeightFile& file) {
+      return file.format != nullptr && file.format->name == "gguf";
+    });
+  };
+  if (is_gguf(a) == is_gguf(b)) return "";
+  return fmt::format(
+      "{} is GGUF and {} is not. llama.cpp's converter gives tensors other names, such as "
+      "blk.0.attn_q.weight, and reorders the rows of some, so nothing pairs up; compare two GGUF "
+      "files, or pair names with -{} rename=FROM:TO",
+      is_gguf(a) ? 'A' : 'B', is_gguf(a) ? 'B' : 'A', is_gguf(a) ? 'a' : 'b');
+}
+
 // Damage that no ratio can measure comes first, and pairs with no values to compare come last.
 double badness_of(const Distance* distance) {
   if (distance == nullptr) return -1;
@@ -94,10 +111,14 @@ class DiffReport {
  public:
   DiffReport(const Model& a, const Model& b, int progress_fd)
       : a_(a), b_(b), found_(compare(a, b, progress_fd)) {
-    identical_ = std::erase_if(found_.pairs,
-                               [](const Pair& pair) { return pair.change == Change::identical; });
+    for (const Pair& pair : found_.pairs) {
+      if (pair.change == Change::identical) identical_.push_back(*pair.a);
+    }
+    std::erase_if(found_.pairs, [](const Pair& pair) { return pair.change == Change::identical; });
     if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
     hint_ = prefix_hint(a, b, found_.pairs);
+    if (hint_.empty() && 2 * count(Change::removed) > a.catalog.size() && count(Change::added) > 0)
+      hint_ = gguf_hint(a.catalog, b.catalog);
   }
 
   void put_worst_first() {
@@ -130,13 +151,15 @@ class DiffReport {
     for (const Label& label : labels) {
       if (count(label.change) == 0) continue;
       counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", count(label.change), label.word);
+      if (label.change == Change::retyped)
+        counts += fmt::format(" ({} with equal values)", retyped_but_equal());
     }
     out.write_remark(Style::red, "different", counts);
   }
 
   void print_json(Output& out) const {
     json::IndentedWriter json;
-    json.begin_object().field("same", is_same()).field("identical", identical_);
+    json.begin_object().field("same", is_same()).field("identical", identical_.size());
     if (!doubt_.empty()) json.field("undecided", doubt_);
     if (!hint_.empty()) json.field("hint", hint_);
     for (const Label& label : labels) {
@@ -147,13 +170,23 @@ class DiffReport {
       }
       json.end_array();
     }
-    out.write(json.end_object().take() + '\n');
+    json.key("identical_names").begin_array();
+    for (const uint32_t i : identical_)
+      out.write(json.value(a_.catalog.full_name(a_.catalog[i])).take());
+    out.write(json.end_array().end_object().take() + '\n');
   }
 
  private:
   size_t count(Change change) const {
-    if (change == Change::identical) return identical_;
+    if (change == Change::identical) return identical_.size();
     return std::ranges::count(found_.pairs, change, &Pair::change);
+  }
+
+  size_t retyped_but_equal() const {
+    return std::ranges::count_if(found_.pairs, [&](const Pair& pair) {
+      const Distance* distance = found_.distance_of(pair);
+      return pair.change == Change::retyped && distance != nullptr && distance->differing == 0;
+    });
   }
 
   std::string path_of(const Pair& pair) const {
@@ -167,7 +200,8 @@ class DiffReport {
     for (const Pair& pair : found_.pairs) {
       const Distance* distance = found_.distance_of(pair);
       if (distance == nullptr) {
-        grid.add(path_of(pair), {label_of(pair).word, INFINITY, label_of(pair).style});
+        grid.add(path_of(pair),
+                 {label_of(pair).word, INFINITY, label_of(pair).style, label_of(pair).mark});
       } else {
         grid.add(path_of(pair),
                  {distance->nonfinite > 0 ? "NaN" : fmt::format("{:.2g}", distance->relative),
@@ -258,7 +292,7 @@ class DiffReport {
   const Model& a_;
   const Model& b_;
   Comparison found_;
-  size_t identical_;
+  std::vector<uint32_t> identical_;  // Positions in A.
   std::string doubt_;
   std::string hint_;
 };

@@ -8,6 +8,7 @@
 #include "cli/commands/paths.h"
 #include "cli/commands/replicas.h"
 #include "cli/terminal/progress_bar.h"
+#include "discover/weight_search.h"
 #include "export/exports.h"
 #include "export/shared_folder.h"
 #include "format/formats.h"
@@ -58,6 +59,17 @@ void refuse_damage(const Streams& streams, std::span<const std::string> damage, 
   if (damage.empty()) return;
   for (const std::string& text : force ? damage : damage.subspan(1)) streams.warn(text);
   if (!force) fail(EIO, "nothing was exported (-o force would do it), since {}", damage.front());
+}
+
+void refuse_name_of_a_file(const std::string& folder) {
+  const std::string name(after_last('/', folder));
+  const size_t dot = name.rfind('.');
+  if (dot == name.npos || !as_weight_file({"model" + name.substr(dot), Folder::Kind::file}, ""))
+    return;
+  fail(EINVAL,
+       "{} is named like a file of weights, but export writes a folder, of safetensors or with "
+       "--format pytorch of PyTorch's files{}; choose another name, or end this one with a slash",
+       folder, lower_case(name).ends_with(".gguf") ? ", and never GGUF" : "");
 }
 
 Share parse_part(std::string_view text) {
@@ -114,7 +126,7 @@ void write_verified(const Streams& streams, const Tree& tree, std::span<const Fi
   }
   for (const Catalog* catalog : catalogs_of(tree.model()))
     streams.warn_about(find_lost_values(*catalog, share, streams.messages));
-  for (const std::string& text : compare_replicas(tree.catalog(), share)) streams.warn(text);
+  streams.warn_of_all(compare_replicas(tree.catalog(), share));
   refuse_damage(streams, verifier.finish(streams.messages).damage,
                 tree.model().options.exports.force);
   staged.publish();
@@ -129,6 +141,7 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   if (folder.find("://") != folder.npos)
     fail(EINVAL, "{} is an address, but an export goes into a folder; upload that afterwards",
          folder);
+  refuse_name_of_a_file(folder);
   const Share share = part ? parse_part(*part) : Share();
   if (!part) require_missing_or_empty(folder);
   if (part && !model.options().exports.shard_size)
@@ -136,7 +149,9 @@ int run_export(const Streams& streams, const Operand& model, const std::string& 
   const Tree tree = model.load_verified(streams);
   const SideFiles& side = tree.model().side;
   streams.warn_about(side.findings_with(tree.catalog()));
-  for (const std::string& omission : side.omissions) streams.warn("leaving out " + omission);
+  std::vector<std::string> omissions;
+  for (const std::string& omission : side.omissions) omissions.push_back("leaving out " + omission);
+  streams.warn_of_all(std::move(omissions));
   if (!format.writer->has_metadata && !tree.model().options.exports.metadata.empty()) {
     streams.warn(
         fmt::format("metadata= changes nothing, as the {} format holds none", format.name));

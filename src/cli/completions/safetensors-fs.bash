@@ -102,7 +102,7 @@ _safetensors_fs() {
   done
 
   if ((${#words[@]} == 2)); then
-    _safetensors_fs_offer_words ls cat check diff export gpu-check --help --version
+    _safetensors_fs_offer_words ls cat check diff history export gpu-check --help --version
   elif [[ $previous == -[oab] ]]; then
     _safetensors_fs_offer_options
   elif [[ $previous == --format ]]; then
@@ -115,6 +115,7 @@ _safetensors_fs() {
       cat) _safetensors_fs_offer_words -o --help ;;
       export) _safetensors_fs_offer_words -o --format --part --help ;;
       diff) _safetensors_fs_offer_words -o -a -b --json --layers --sort --help ;;
+      history) _safetensors_fs_offer_words -o --json --svg --help ;;
       gpu-check) _safetensors_fs_offer_words --json --device --size --no-mount --help ;;
     esac
   elif [[ $command == cat && ${#operands[@]} -gt 0 ]]; then

@@ -71,6 +71,7 @@ _safetensors_fs_command() {
         '*-a+[options for A alone]: :_safetensors_fs_options' \
         '*-b+[options for B alone]: :_safetensors_fs_options'
       ;;
+    history) _arguments -S $help $json $options '--svg[write a figure]' '*:run:_safetensors_fs_sources' ;;
     export)
       _arguments -S $help $options '--format=[what to write]:format:(safetensors pytorch)' \
         '--part=[be job K of N]:KofN:' \
@@ -96,6 +97,7 @@ else
     cat\:"write out tensors, views or exports"
     check\:"look for damage, NaN and infinity"
     diff\:"compare two models"
+    history\:"follow a training run"
     export\:"write the model to a new folder"
     gpu-check\:"test and time the GPU path"))'
 fi

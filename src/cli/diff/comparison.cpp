@@ -6,6 +6,7 @@
 #include "base/hash_index.h"
 #include "base/scratch.h"
 #include "cli/terminal/progress_bar.h"
+#include "measure/compared_tensors.h"
 #include "measure/numbers.h"
 #include "measure/passes.h"
 #include "measure/survey.h"
@@ -57,21 +58,6 @@ bool have_comparable_values(const Entry& a, const Entry& b) {
   return a.why_no_values().empty() && b.why_no_values().empty() && is_complex(a) == is_complex(b);
 }
 
-// Two tensors of one shape, without the axes along which both only repeat their elements, so that
-// comparing costs no more than is stored.
-struct Operands {
-  Operands(Tensor whole_a, Tensor whole_b) : a(std::move(whole_a)), b(std::move(whole_b)) {
-    for (size_t axis = 0; axis < a.layout.rank() && a.layout.count() > 0; ++axis) {
-      if (!is_broadcast(a.layout.axes()[axis]) || !is_broadcast(b.layout.axes()[axis])) continue;
-      repeats *= collapse_axis(a.layout, axis);
-      collapse_axis(b.layout, axis);
-    }
-  }
-
-  Tensor a, b;
-  uint64_t repeats = 1;
-};
-
 struct Differences : Difference {
   Lines rows, columns;
 
@@ -82,8 +68,8 @@ struct Differences : Difference {
   }
 };
 
-Differences compare_part(const Operands& operands, const SurveyPart& part, ColumnMerger& merger,
-                         ProgressBar& progress) {
+Differences compare_part(const ComparedTensors& operands, const SurveyPart& part,
+                         ColumnMerger& merger, ProgressBar& progress) {
   constexpr uint64_t per_read = Numbers::per_read;
   const Numbers a(operands.a);
   const Numbers b(operands.b);
@@ -113,10 +99,10 @@ void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pa
     bytes = checked_add(bytes, a[*pair->a].bytes() + b[*pair->b].bytes()).value_or(max_size);
   ProgressBar progress(progress_fd, bytes);
   const auto operands_of = [&](size_t i) {
-    return Operands(tensor_of(a[*pairs[i]->a]), tensor_of(b[*pairs[i]->b]));
+    return ComparedTensors(tensor_of(a[*pairs[i]->a]), tensor_of(b[*pairs[i]->b]));
   };
   const auto size_of = [&](size_t i) -> uint64_t {
-    const Operands operands = operands_of(i);
+    const ComparedTensors operands = operands_of(i);
     return overlap_identically(operands.a, operands.b) ? 0 : Numbers(operands.a).count();
   };
   ColumnMerger merger;
@@ -142,7 +128,7 @@ float factor_between(const Difference& found) {
 }
 
 Distance distance_between(const Tensor& a, const Tensor& b, const Differences& found) {
-  const Operands operands(a, b);
+  const ComparedTensors operands(a, b);
   const auto in_whole = [&](uint64_t index) {
     if (operands.repeats == 1) return index;
     return number_at(position_of_number(index, operands.a), a);

@@ -3,6 +3,8 @@
 //   model.layers.N.          0     1     2
 //   mlp.down_proj.weight  0.01     .   0.2
 //   mlp.up_proj.weight       .   NaN  0.01
+//
+// Where those numbers do not fit a terminal, each cell is one shaded character.
 #pragma once
 
 #include <map>
@@ -19,6 +21,7 @@ class LayerGrid {
     std::string text;
     double badness;  // Where tensors share a cell, as a layer's experts do, the worst is shown.
     Style style = Style::plain;
+    char mark = 0;  // For a cell that has no shade; by default the first letter of its text.
   };
 
   // A path's first number is its layer. A path may be added again.
@@ -41,6 +44,8 @@ class LayerGrid {
 
   static void keep_worst(Layers& cells, const std::string& key, Cell cell);
   static Kinds with_experts_joined(const Kinds& kinds);
+  static void print_shaded(Output& out, const std::string& title, const Kinds& kinds,
+                           const ByName<size_t>& layers);
   static void print_stack(Output& out, const std::string& title, const Kinds& kinds);
 
   ByName<Kinds> stacks_;  // By what precedes the layer's number.

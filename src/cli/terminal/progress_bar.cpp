@@ -51,6 +51,10 @@ ProgressBar::~ProgressBar() {
   if (shown_width_ > 0) show("");
 }
 
+void ProgressBar::expect(uint64_t bytes) {
+  total_ = done_ + bytes;
+}
+
 void ProgressBar::advance(uint64_t bytes) {
   if (!is_terminal_) return;
   done_ += bytes;

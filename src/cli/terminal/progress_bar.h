@@ -20,6 +20,7 @@ class ProgressBar : Immovable {
   ProgressBar(int fd, uint64_t total_bytes);
   ~ProgressBar();
 
+  void expect(uint64_t bytes);   // Corrects the total to this much more than is done.
   void advance(uint64_t bytes);  // From any thread.
 
  private:
@@ -29,7 +30,7 @@ class ProgressBar : Immovable {
 
   const int fd_;
   const bool is_terminal_;
-  const uint64_t total_;
+  std::atomic<uint64_t> total_;
   const Clock::time_point start_ = Clock::now();
   std::atomic<uint64_t> done_ = 0;
   std::mutex mutex_;

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/terminal/name_parts.h"
+#include "cli/terminal/abbreviator.h"
 
 namespace stfs {
 namespace {
@@ -53,10 +53,10 @@ class Table {
     Row titles{.styles = std::vector(columns_.size(), Style::bold)};
     for (const Column& column : columns_) titles.cells.emplace_back(column.title);
     if (are_notes_below_) titles.cells.pop_back();
-    print(titles);
+    print(titles, /*is_titles=*/true);
   }
 
-  void print(const Row& row) {
+  void print(const Row& row, bool is_titles = false) {
     const Terminal& terminal = out_.terminal();
     std::string line;
     size_t owed = 0;  // Spaces are written only when something follows them.
@@ -65,7 +65,8 @@ class Table {
       const ColumnKind kind = columns_[i].kind;
       std::string cell = printable(row.cells[i]);
       if (terminal && kind == ColumnKind::text) cell = shorten(cell, widths_[i]);
-      if (terminal && kind == ColumnKind::name) cell = names_[i].shorten(cell, widths_[i]);
+      if (terminal && kind == ColumnKind::name && display_width(cell) > widths_[i])
+        cell = is_titles ? shorten(cell, widths_[i]) : names_[i].shorten(cell, widths_[i]);
       if (kind == ColumnKind::note && are_notes_below_) {
         line += as_lines_below(cell);
         break;

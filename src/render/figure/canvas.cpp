@@ -69,7 +69,8 @@ Canvas::Canvas(int width, int height)
           R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
           R"(font-family="sans-serif" font-size="13" fill="#222">)"
           "\n",
-          width, height)) {
+          width, height)),
+      width_(width) {
   rectangle({0, 0, static_cast<double>(width), static_cast<double>(height)}, R"(fill="white")");
 }
 
@@ -78,6 +79,18 @@ void Canvas::text(Point at, std::string_view text, Anchor anchor, std::string_vi
   svg_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}" {}>{}</text>)"
                       "\n",
                       at.x, at.y, names.at(static_cast<size_t>(anchor)), style, xml_text(text));
+}
+
+void Canvas::fitted_text(double y, std::string_view line, double size, std::string_view style) {
+  constexpr double margin = 12;
+  const double letters = std::max<double>(static_cast<double>(display_width(printable(line))), 1);
+  const double fitting = (width_ - 2 * margin) / (0.62 * letters);
+  text({margin, y}, line, Anchor::start,
+       fmt::format(R"(font-size="{:.1f}" {})", std::min(size, fitting), style));
+}
+
+void Canvas::nonfinite_mark(Point centre) {
+  rectangle({centre.x - 5, centre.y - 5, 10, 10}, R"(fill="#f0f" stroke="black")");
 }
 
 void Canvas::rectangle(const Frame& frame, std::string_view style) {
@@ -93,11 +106,27 @@ void Canvas::path(std::string_view commands, std::string_view style) {
   svg_ += fmt::format("<path d=\"{}\" {}/>\n", commands, style);
 }
 
-void Canvas::image(const Frame& frame, const Picture& picture, const Palette& palette) {
+// Some renderers smooth a stretched picture whatever they are asked, so large cells are stored
+// large.
+uint32_t Canvas::stored_pixels(uint32_t pixels, double length) {
+  const uint32_t factor = static_cast<uint32_t>(length) / std::max(pixels, 1U);
+  return factor < 3 ? pixels : pixels * factor;
+}
+
+void Canvas::image(const Frame& frame, const Picture& picture, Palette palette) {
+  palette[nonfinite_place] = {255, 0, 255};
+  Picture stored{stored_pixels(picture.width, frame.width),
+                 stored_pixels(picture.height, frame.height)};
+  stored.pixels.reserve(size_t{stored.width} * stored.height);
+  for (size_t y = 0; y < stored.height; ++y) {
+    const size_t row = y * picture.height / stored.height * picture.width;
+    for (size_t x = 0; x < stored.width; ++x)
+      stored.pixels.push_back(picture.pixels[row + x * picture.width / stored.width]);
+  }
   svg_ += fmt::format(R"(<image {} preserveAspectRatio="none" image-rendering="optimizeSpeed" )"
                       R"(style="image-rendering:pixelated" href="data:image/png;base64,{}"/>)"
                       "\n",
-                      attributes_of(frame), to_base64(encode_png(picture, palette)));
+                      attributes_of(frame), to_base64(encode_png(stored, palette)));
 }
 
 void Canvas::tick_below(const Frame& frame, double x, std::string_view label) {

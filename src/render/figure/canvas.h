@@ -31,6 +31,10 @@ struct Ruler {
   std::vector<long double> ticks(long double least_step = 0) const;
 };
 
+// NaN and infinity are magenta, which no scale of ours has, and which does not read as "fine".
+inline constexpr std::string_view nonfinite_ink = "#b000b0";  // Darker, for text.
+inline constexpr std::string_view nonfinite_stroke = R"(stroke="#f0f" stroke-width="2")";
+
 enum class Anchor { start, middle, end };
 
 // Whole numbers in full up to ten digits, and others with this many significant ones.
@@ -46,10 +50,13 @@ class Canvas {
   // `style` is SVG attributes. `text` is escaped here.
   void text(Point at, std::string_view text, Anchor anchor = Anchor::start,
             std::string_view style = "");
+  // A line across the page. A long one gets smaller letters, so that all of it is seen.
+  void fitted_text(double y, std::string_view line, double size, std::string_view style = "");
+  void nonfinite_mark(Point centre);
   void rectangle(const Frame& frame, std::string_view style);
   void circle(Point centre, double radius, std::string_view style);
   void path(std::string_view commands, std::string_view style);
-  void image(const Frame& frame, const Picture& picture, const Palette& palette);
+  void image(const Frame& frame, const Picture& picture, Palette palette);
 
   void tick_below(const Frame& frame, double x, std::string_view label);
   void tick_left(const Frame& frame, double y, std::string_view label);
@@ -62,8 +69,12 @@ class Canvas {
   // What an image adds to the size, apart from its tag.
   static uint64_t image_size(uint32_t width, uint32_t height);
 
+  // How many pixels `image` stores along a side of this length, for this many of a picture's.
+  static uint32_t stored_pixels(uint32_t pixels, double length);
+
  private:
   std::string svg_;
+  int width_;
 };
 
 }  // namespace stfs::figure

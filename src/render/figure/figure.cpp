@@ -23,7 +23,6 @@ struct Subject {
 
 constexpr std::string_view grey = R"(fill="#666")";
 
-constexpr std::string_view nonfinite_mark = R"(fill="#00e600" stroke="#050")";
 constexpr size_t most_nonfinite_marks = 64;
 
 // The value that this share of the values lie below. Reorders `values`.
@@ -33,13 +32,15 @@ double quantile(std::vector<double>& values, double share) {
   return *chosen;
 }
 
-// The label stands on the side that has more room, and has a white edge to be read on any colour.
-void mark(Canvas& canvas, const Frame& frame, Point at, double lift, std::string_view label) {
+void draw_ring(Canvas& canvas, Point at) {
   canvas.circle(at, 8, R"(fill="none" stroke="white" stroke-width="5")");
   canvas.circle(at, 8, R"(fill="none" stroke="black" stroke-width="2")");
-  const bool goes_left = at.x > frame.left + frame.width / 2;
-  const double y = std::clamp(at.y, frame.top + 18, frame.bottom() - 18) + 5 + lift;
-  canvas.text({at.x + (goes_left ? -14 : 14), y}, label, goes_left ? Anchor::end : Anchor::start,
+}
+
+// It has a white edge, to be read on any colour.
+void draw_label(Canvas& canvas, Point beside, bool goes_left, std::string_view label) {
+  canvas.text({beside.x + (goes_left ? -14 : 14), beside.y + 5}, label,
+              goes_left ? Anchor::end : Anchor::start,
               R"(font-weight="bold" stroke="white" stroke-width="4" paint-order="stroke" )"
               R"(stroke-linejoin="round")");
 }
@@ -49,13 +50,31 @@ void draw_caption(Canvas& canvas, const Frame& frame, std::string_view text) {
   canvas.text({frame.left, frame.top - 12}, text, Anchor::start, grey);
 }
 
-// Rings round the smallest and the largest value, each with a label.
+// Rings round the smallest and the largest value, each with a label on the side that has more room.
+// The labels of two near rings stand one above the other, beyond both, and lines lead to them.
 void mark_extremes(Canvas& canvas, const Frame& frame, const Statistics& statistics, Point min,
                    Point max) {
   if (statistics.min == statistics.max) return;
-  const double lift = std::abs(min.y - max.y) >= 30 ? 0 : min.y < max.y ? -8 : 8;
-  mark(canvas, frame, min, lift, "min " + number_text(statistics.min));
-  mark(canvas, frame, max, -lift, "max " + number_text(statistics.max));
+  const auto goes_left = [&](double x) { return x > frame.left + frame.width / 2; };
+  const auto inside = [&](double y, double margin) {
+    return std::clamp(y, frame.top + margin, frame.bottom() - margin);
+  };
+  const bool are_near = std::abs(min.y - max.y) < 40 && std::abs(min.x - max.x) < 280;
+  const auto mark = [&](Point at, bool is_upper, const std::string& label) {
+    if (!are_near) return draw_label(canvas, {at.x, inside(at.y, 12)}, goes_left(at.x), label);
+    const bool is_left = goes_left((min.x + max.x) / 2);
+    const Point beside{is_left ? std::min(min.x, max.x) - 16 : std::max(min.x, max.x) + 16,
+                       inside((min.y + max.y) / 2, 28) + (is_upper ? -14 : 14)};
+    const std::string line = fmt::format("M{:.1f} {:.1f}L{:.1f} {:.1f}", at.x, at.y,
+                                         beside.x + (is_left ? -11 : 11), beside.y);
+    canvas.path(line, R"(stroke="white" stroke-width="3")");
+    canvas.path(line, R"(stroke="black")");
+    draw_label(canvas, beside, is_left, label);
+  };
+  draw_ring(canvas, min);
+  draw_ring(canvas, max);
+  mark(min, min.y < max.y, "min " + number_text(statistics.min));
+  mark(max, min.y >= max.y, "max " + number_text(statistics.max));
 }
 
 // Single elements have their sign, on a linear scale that outliers do not set. The peaks of larger
@@ -155,14 +174,14 @@ void draw_matrix(Canvas& canvas, const Frame& frame, const Subject& subject) {
                    : fmt::format("Each cell shows the largest magnitude in {} by {}.",
                                  plural(rows.per_cell, "row"), plural(columns.per_cell, "column")));
 
-  // A few green cells would go unseen, so they get marks. Many green cells need no marks.
+  // A few cells that are not finite would go unseen, so they get marks. Many need none.
   if (std::ranges::count(picture.pixels, nonfinite_place) <= std::ptrdiff_t{most_nonfinite_marks}) {
     for (size_t i = 0; i < picture.pixels.size(); ++i) {
       if (picture.pixels[i] != nonfinite_place) continue;
       const auto [row, column] = std::pair(i / picture.width, i % picture.width);
       const double x = across.place_of((column + 0.5L) * columns.per_cell - 0.5L);
       const double y = down.place_of((row + 0.5L) * rows.per_cell - 0.5L);
-      canvas.rectangle({x - 5, y - 5, 10, 10}, nonfinite_mark);
+      canvas.nonfinite_mark({x, y});
     }
   }
   if (!overview.extremes) return;
@@ -198,7 +217,7 @@ void draw_line(Canvas& canvas, const Frame& frame, const Subject& subject) {
     }
     is_joined = stretch.finite() > 0;
   }
-  canvas.path(gaps, R"(stroke="#00e600" stroke-width="2")");
+  canvas.path(gaps, nonfinite_stroke);
   canvas.path(line, fmt::format(R"(fill="none" stroke="#2a62a8" stroke-width="{}" )"
                                 R"(stroke-linecap="round" stroke-linejoin="round")",
                                 stretches.cells > 64 ? 1 : 3));
@@ -267,10 +286,11 @@ void draw_histogram(Canvas& canvas, const Frame& frame, const Overview& overview
 }
 
 constexpr int figure_width = 880;
-constexpr double text_left = 12;
+constexpr double map_width = 640;
+constexpr double map_height = 480;
 
 // More than all tags, labels and marks can take; and what each axis adds to the heading.
-constexpr uint64_t markup_size = 24 * KiB;
+constexpr uint64_t markup_size = 30 * KiB;
 constexpr uint64_t size_for_an_axis = 4 * 21;
 constexpr uint64_t size_for_a_stretch = 18 + 15;
 
@@ -279,37 +299,28 @@ std::string_view cut_to_fit(std::string_view title) {
   return title.substr(0, longest);
 }
 
-// A long line gets smaller letters, so that all of it is seen.
-void draw_fitted(Canvas& canvas, double y, std::string_view text, double size,
-                 std::string_view style = "") {
-  const double letters = std::max<double>(static_cast<double>(display_width(printable(text))), 1);
-  const double fitting = (figure_width - 2 * text_left) / (0.62 * letters);
-  canvas.text({text_left, y}, text, Anchor::start,
-              fmt::format(R"(font-size="{:.1f}" {})", std::min(size, fitting), style));
-}
-
 void draw_heading(Canvas& canvas, std::string_view title, Dtype dtype, const Subject& subject) {
   const Overview& overview = subject.overview;
   const Statistics& all = overview.statistics;
-  draw_fitted(canvas, 28, title, 18, R"(font-weight="bold")");
+  canvas.fitted_text(28, title, 18, R"(font-weight="bold")");
   std::string facts = fmt::format("{} {} · {}", code_of(dtype), bracketed(subject.shape),
                                   plural(all.count, "value"));
   if (overview.extremes) {
     facts += fmt::format(" · mean {} · std {} · norm {}", number_text(all.mean),
                          number_text(all.standard_deviation()), number_text(all.norm()));
     if (all.zeros > 0) facts += " · " + plural(all.zeros, "zero");
-    draw_fitted(canvas, 72,
-                fmt::format("min {} at {} · max {} at {}", number_text(all.min),
-                            bracketed(overview.extremes->min_at), number_text(all.max),
-                            bracketed(overview.extremes->max_at)),
-                14);
+    canvas.fitted_text(72,
+                       fmt::format("min {} at {} · max {} at {}", number_text(all.min),
+                                   bracketed(overview.extremes->min_at), number_text(all.max),
+                                   bracketed(overview.extremes->max_at)),
+                       14);
   }
-  draw_fitted(canvas, 52, facts, 14);
-  if (!overview.a_nonfinite_at) return draw_fitted(canvas, 92, "No NaN or infinity", 14, grey);
-  draw_fitted(canvas, 92,
-              fmt::format("{} NaN and {} infinite, shown in green; one is at {}", all.nan, all.inf,
-                          bracketed(*overview.a_nonfinite_at)),
-              14, R"(fill="#070" font-weight="bold")");
+  canvas.fitted_text(52, facts, 14);
+  if (!overview.a_nonfinite_at) return canvas.fitted_text(92, "No NaN or infinity", 14, grey);
+  canvas.fitted_text(92,
+                     fmt::format("{} NaN and {} infinite, shown in magenta; one is at {}", all.nan,
+                                 all.inf, bracketed(*overview.a_nonfinite_at)),
+                     14, fmt::format(R"(fill="{}" font-weight="bold")", nonfinite_ink));
 }
 
 }  // namespace
@@ -319,12 +330,13 @@ uint64_t svg_size(std::string_view title, const Tensor& tensor) {
   return markup_size + xml_text(cut_to_fit(title)).size() +
          size_for_an_axis * tensor.layout.rank() +
          (cells.is_line ? size_for_a_stretch * cells.rows.cells
-                        : Canvas::image_size(cells.columns.cells, cells.rows.cells));
+                        : Canvas::image_size(Canvas::stored_pixels(cells.columns.cells, map_width),
+                                             Canvas::stored_pixels(cells.rows.cells, map_height)));
 }
 
 std::string svg_of(std::string_view title, Dtype dtype, const Tensor& tensor) {
   const Subject subject{tensor.layout.shape(), Cells(tensor.layout), overview_of(tensor)};
-  const Frame main{100, 136, 640, subject.cells.is_line ? 260. : 480.};
+  const Frame main{100, 136, map_width, subject.cells.is_line ? 260. : map_height};
   const Frame histogram{main.left, main.bottom() + 84, main.width, 130};
   Canvas canvas(figure_width, static_cast<int>(histogram.bottom()) + 52);
   draw_heading(canvas, cut_to_fit(title), dtype, subject);

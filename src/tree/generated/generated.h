@@ -54,7 +54,7 @@ struct Model {
 // The `.model` folder: what the headers say, as text and as JSON.
 void add_model_files(const Model& model, GeneratedFiles& files);
 
-// The `.reports` folder: a line about each tensor's values.
+// The `.reports` folder: a line about each tensor's values, and a figure of a training run.
 void add_reports(const Model& model, GeneratedFiles& files);
 
 // The path of a small slice, as text, that is sure to exist; nothing if no tensor will do.

@@ -8,6 +8,8 @@
 #include "base/sha256.h"
 #include "base/unicode.h"
 #include "content/joined.h"
+#include "discover/run.h"
+#include "history/figure.h"
 #include "tree/views.h"
 
 namespace stfs {
@@ -107,6 +109,31 @@ std::function<ContentPtr()> report_of(const Model& model) {
   };
 }
 
+// Empty unless the model's folder is a training run whose names every reader may see.
+std::vector<Folder::Item> series_of(const Catalog& catalog) {
+  if (!catalog.folder) return {};
+  try {
+    std::vector<std::vector<Folder::Item>> series = find_series(catalog.folder);
+    if (series.size() != 1 || !catalog.folder->is_shareable(catalog.sources())) return {};
+    return std::move(series[0]);
+  } catch (const Error&) {
+    return {};  // A folder that cannot be listed can still be a model.
+  }
+}
+
+// The checkpoints are opened anew, through the catalog's opener, so that each gets the options.
+ContentPtr history_figure(const Model& model, const std::vector<Folder::Item>& series) {
+  return model.results.picture("history", history::svg_size(series.size()), [model, series] {
+    const Catalog& run = model.catalog;
+    ReadOptions read = model.options.read;
+    read.opener = run.options.opener;
+    EditOptions edit = model.options.edit;
+    edit.judges_values = true;
+    return history::svg_of(
+        run.path, history::trace(history::checkpoints_in(run.folder, series, read, edit), {}));
+  });
+}
+
 }  // namespace
 
 // The analyser loses track of a std::function that is moved into a vector.
@@ -114,6 +141,9 @@ std::function<ContentPtr()> report_of(const Model& model) {
 void add_reports(const Model& model, GeneratedFiles& files) {
   files.push_back({".virtual/reports/SHA256SUMS", report_of<ChecksumList>(model)});
   files.push_back({".virtual/reports/stats.txt", report_of<StatisticsTable>(model)});
+  if (const std::vector<Folder::Item> series = series_of(model.catalog); !series.empty())
+    files.push_back(
+        {".virtual/reports/history.svg", [=] { return history_figure(model, series); }});
 }
 // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 

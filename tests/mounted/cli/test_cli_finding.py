@@ -157,9 +157,17 @@ def test_grids_have_every_layer_and_fit_a_terminal(models):
         expected |= {("up.weight", 3): odd, ("down.weight", 38): "NaN"}
         shown, _ = on_terminal(CLI, *words, "--layers", status=1)
         piped = run(CLI, *words, "--layers", status=1).stdout
-        assert grid_of(shown) == grid_of(piped) == expected and "\nhead " in piped
+        assert grid_of(piped) == expected and "\nhead " in piped
+        tens, units, down, up, legend = without_colour(shown).splitlines()[:5]
+        assert tens[-40:] == " " * 10 + "1" * 10 + "2" * 10 + "3" * 10
+        assert units == "model.layers.N.  " + "0123456789" * 4
+        plain = "." if usual == "." else "░"
+        assert down[17:] == plain * 38 + "N" + plain and up[17:] == plain * 3 + "█" + plain * 36
+        assert legend.endswith(f"█ up to {odd}  N NaN")
         assert max(map(len, without_colour(shown).splitlines())) <= 80
-        assert f"\x1b[31m{odd}\x1b" in shown and "\x1b[41mNaN" in shown
+        assert "\x1b[31m█\x1b" in shown and "\x1b[41mN" in shown
+        wide, _ = on_terminal(CLI, *words, "--layers", status=1, columns=200)
+        assert grid_of(wide) == expected
 
 
 def test_experts_share_a_cell_that_shows_the_worst(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from support import naive
 from support.models import BITS, Tensor, counting, random_tensor, tensor_of, write_model
-from support.pictures import GREEN, decode_png
+from support.pictures import MAGENTA, decode_png
 from support.programs import CLI, run
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -52,7 +52,7 @@ class Figure:
 
 def darkest(picture):
     cells = (
-        (sum(c), y, x) for y, row in enumerate(picture) for x, c in enumerate(row) if c != GREEN
+        (sum(c), y, x) for y, row in enumerate(picture) for x, c in enumerate(row) if c != MAGENTA
     )
     return min(cells)[1:]
 
@@ -71,7 +71,7 @@ def test_a_lone_outlier_and_a_nan_show(mount, damaged):
         assert words in figure.text
     picture = figure.heat_map()
     assert (len(picture), len(picture[0]), darkest(picture)) == (480, 300, (360, 75))
-    assert picture[5][200] == GREEN and sum(row.count(GREEN) for row in picture) == 1
+    assert picture[5][200] == MAGENTA and sum(row.count(MAGENTA) for row in picture) == 1
     assert figure.place_in_heat_map(figure.all("circle")[-1]) == pytest.approx(
         (0.75, 0.25), abs=0.01
     )
@@ -88,15 +88,26 @@ def test_rows_longer_than_a_read(mount):
     data = bytearray(b"\1" * (3 * 128_000))
     data[128_000 + 100_100] = 99
     figure = Figure(mount({"w": Tensor("U8", [3, 4, 32_000], data)}).read("w.svg"))
-    assert "max 99 at [1,3,4100]" in figure.text and darkest(figure.heat_map()) == (1, 500)
+    assert "max 99 at [1,3,4100]" in figure.text and darkest(figure.heat_map()) == (160, 500)
 
 
 def test_a_convolution_is_its_first_axis_by_the_rest(mount):
     array = naive.random_array(random.Random(1), [16, 4, 3, 3], "F32")
     picture = Figure(mount({"w": array.tensor()}).read("w.svg")).heat_map()
-    assert (len(picture), len(picture[0])) == (16, 36)
+    # Large cells are stored large, so that no renderer blurs them.
+    assert (len(picture), len(picture[0])) == (16 * 30, 36 * 17)
+    picture = [row[::17] for row in picture[::30]]
     for (red, _, blue), value in zip((cell for row in picture for cell in row), array.values):
         assert abs(value) < 20 or (red > blue) == (value > 0)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 3100), (5050, 5049), (9999, 9899)])
+def test_the_labels_of_near_extremes_stand_apart(tmp_path, low, high):
+    values = [-1 if i == low else 1 if i == high else 0 for i in range(10_000)]
+    model = write_model(tmp_path / "m", {"w": tensor_of("F32", [100, 100], values)})
+    texts = Figure(run(CLI, "cat", model, "w.svg").stdout).all("text")
+    a, b = (float(text.get("y")) for text in texts if text.text in ("min -1", "max 1"))
+    assert abs(a - b) > 20
 
 
 def test_a_vector_is_a_line(mount):

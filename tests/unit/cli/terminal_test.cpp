@@ -1,5 +1,5 @@
 #include "base/unicode.h"
-#include "cli/terminal/name_parts.h"
+#include "cli/terminal/abbreviator.h"
 #include "cli/terminal/output.h"
 
 #include <gmock/gmock.h>

@@ -1,25 +1,13 @@
-// A tensor's path as words and layer numbers, and how to shorten it by those.
+// Shortens tensors' paths by their words and layer numbers.
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace stfs {
-
-struct NamePart {
-  std::string_view text;
-  std::string_view separator;  // What follows it; empty at the end.
-  bool is_number;              // Such as "17", or "{0..29}" once layers are folded.
-};
-
-// Dots and slashes divide. So do underscores where a number stands between two of them,
-// as in "lora_unet_down_blocks_0_attn".
-std::vector<NamePart> parts_of(std::string_view name);
-
-// The name of these parts, with `stand_in` for each number.
-std::string pattern_of(const std::vector<NamePart>& parts, std::string_view stand_in);
 
 // Shortens the names of a column so that they can still be told apart. Whole words are
 // dropped from left to right, but never a number, nor a word without which the name could be
@@ -30,7 +18,9 @@ class Abbreviator {
  public:
   // Every name is added before the first is shortened. All have been through `printable`.
   void add(std::string_view name);
-  std::string shorten(std::string_view name, size_t width);
+
+  // No two names give the same text. One that cannot be told apart in `width` stays whole.
+  const std::string& shorten(const std::string& name, size_t width);
 
  private:
   struct Pattern {
@@ -39,7 +29,13 @@ class Abbreviator {
   };
 
   std::vector<bool> needed_words(const Pattern& pattern) const;
+  std::string cut_word(std::string_view word, size_t width) const;
+  std::string by_words(std::string_view name, size_t width);
+  void shorten_all(size_t width);
 
+  std::map<std::string, std::string> shortened_;  // By name, for `width_`.
+  size_t width_ = 0;
+  std::set<std::string, std::less<>> words_;
   std::map<std::string, Pattern> patterns_;
 };
 

@@ -1,35 +1,14 @@
-#include "cli/terminal/name_parts.h"
+#include "cli/terminal/abbreviator.h"
 
 #include <algorithm>
 #include <span>
 
-#include "base/text.h"
+#include "base/layer_names.h"
 #include "base/unicode.h"
 #include "cli/terminal/output.h"
 
 namespace stfs {
 namespace {
-
-bool is_layer_number(std::string_view text) {
-  constexpr size_t most_digits = 18;
-  if (text.starts_with('{')) return text.ends_with('}');
-  return !text.empty() && text.size() <= most_digits && std::ranges::all_of(text, is_digit) &&
-         (text[0] != '0' || text.size() == 1);
-}
-
-std::vector<NamePart> divide(std::string_view name, std::string_view separators) {
-  std::vector<NamePart> parts;
-  size_t start = 0;
-  int depth = 0;
-  for (size_t i = 0; i <= name.size(); ++i) {
-    if (i < name.size()) depth += name[i] == '{' ? 1 : name[i] == '}' && depth > 0 ? -1 : 0;
-    if (i < name.size() && (depth > 0 || separators.find(name[i]) == separators.npos)) continue;
-    const std::string_view text = name.substr(start, i - start);
-    parts.push_back({text, name.substr(i, 1), is_layer_number(text)});
-    start = i + 1;
-  }
-  return parts;
-}
 
 // Each pattern is compared with every other, once for each of its words.
 constexpr size_t most_patterns = 500;
@@ -67,34 +46,15 @@ std::string join_kept(std::span<const NamePart> parts, const std::vector<bool>& 
 
 }  // namespace
 
-std::vector<NamePart> parts_of(std::string_view name) {
-  std::vector<NamePart> parts;
-  for (const NamePart& part : divide(name, "./")) {
-    std::vector<NamePart> words = divide(part.text, "_");
-    if (words.size() < 3 || std::none_of(words.begin() + 1, words.end() - 1,
-                                         [](const NamePart& word) { return word.is_number; })) {
-      words = {part};
-    }
-    words.back().separator = part.separator;
-    parts.insert(parts.end(), words.begin(), words.end());
-  }
-  return parts;
-}
-
-std::string pattern_of(const std::vector<NamePart>& parts, std::string_view stand_in) {
-  std::string pattern;
-  for (const NamePart& part : parts)
-    pattern.append(part.is_number ? stand_in : part.text).append(part.separator);
-  return pattern;
-}
-
 void Abbreviator::add(std::string_view name) {
+  shortened_.try_emplace(std::string(name));
   const std::vector<NamePart> parts = parts_of(name);
   if (patterns_.size() == most_patterns || parts.size() > most_words) return;
   const auto [place, is_new] = patterns_.try_emplace(pattern_of(parts, "#"));
   if (!is_new) return;
   for (const NamePart& part : parts)
     place->second.words.emplace_back(part.is_number ? "#" : part.text);
+  words_.insert(place->second.words.begin(), place->second.words.end());
 }
 
 // The last word but one says what the tensor is, even if it is alone in its table.
@@ -111,7 +71,19 @@ std::vector<bool> Abbreviator::needed_words(const Pattern& pattern) const {
   return is_kept;
 }
 
-std::string Abbreviator::shorten(std::string_view name, size_t width) {
+// A word loses its end, since "gate_proj" and "down_proj" differ at the start. But it loses its
+// middle if another word starts in the same way, as "exp_avg" and "exp_avg_sq" do.
+std::string Abbreviator::cut_word(std::string_view word, size_t width) const {
+  const std::string cut = stfs::shorten(word, width, width - 1);
+  const std::string_view start = std::string_view(cut).substr(0, cut.find("…"));
+  for (auto other = words_.lower_bound(start); other != words_.end() && other->starts_with(start);
+       ++other) {
+    if (*other != word) return stfs::shorten(word, width, (width - 1) / 2);
+  }
+  return cut;
+}
+
+std::string Abbreviator::by_words(std::string_view name, size_t width) {
   if (display_width(name) <= width) return std::string(name);
   std::vector<NamePart> parts = parts_of(name);
   const auto found = patterns_.find(pattern_of(parts, "#"));
@@ -123,7 +95,8 @@ std::string Abbreviator::shorten(std::string_view name, size_t width) {
   for (size_t i = 0; i < parts.size() && display_width(join_kept(parts, is_kept)) > width; ++i)
     is_kept[i] = pattern.is_needed[i];
 
-  // Then the longest words lose their ends, since "gate_proj" and "down_proj" differ at the start.
+  // Then the longest words are cut.
+  const std::vector<NamePart> whole = parts;
   std::vector<std::string> cut_words(parts.size());
   const auto length_of = [&](const NamePart& part) {
     return part.is_number || !is_kept[&part - parts.data()] ? 0 : display_width(part.text);
@@ -132,11 +105,31 @@ std::string Abbreviator::shorten(std::string_view name, size_t width) {
     NamePart& longest = *std::ranges::max_element(parts, {}, length_of);
     const size_t length = length_of(longest);
     if (length <= narrowest_word) break;
-    const size_t left = std::min(length - 1, width);
-    longest.text = cut_words[&longest - parts.data()] = stfs::shorten(longest.text, left, left - 1);
-    if (&longest != &parts.back()) longest.separator = "";
+    const size_t i = &longest - parts.data();
+    longest.text = cut_words[i] = cut_word(whole[i].text, std::min(length - 1, width));
+    if (&longest != &parts.back() && longest.text.ends_with("…")) longest.separator = "";
   }
   return stfs::shorten(join_kept(parts, is_kept), width);
+}
+
+// Names that come out alike try again with their ends, then with their starts, and then stay whole.
+void Abbreviator::shorten_all(size_t width) {
+  width_ = width;
+  for (auto& [name, text] : shortened_) text = by_words(name, width);
+  for (size_t attempt = 0;; ++attempt) {
+    std::map<std::string, size_t> uses;
+    for (const auto& [name, text] : shortened_) ++uses[text];
+    if (uses.size() == shortened_.size()) return;
+    for (auto& [name, text] : shortened_) {
+      if (uses[text] == 1) continue;
+      text = attempt < 2 ? stfs::shorten(name, width, attempt == 0 ? 0 : width - 1) : name;
+    }
+  }
+}
+
+const std::string& Abbreviator::shorten(const std::string& name, size_t width) {
+  if (width != width_) shorten_all(width);
+  return shortened_.at(name);
 }
 
 }  // namespace stfs

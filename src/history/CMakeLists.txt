@@ -1,0 +1,1 @@
+stfs_library(history stfs_catalog stfs_render)

@@ -1,0 +1,191 @@
+"""`history`, and .reports/history.svg. Their arithmetic meets NumPy's in tests/interop."""
+
+import json
+import math
+import os
+import random
+from xml.etree import ElementTree
+
+import pytest
+
+from support.distributed import WRITERS
+from support.models import counting, tensor_of, write_model
+from support.programs import CLI, run
+from support.terminal import on_terminal, without_colour
+
+STEPS = [8, 9, 10, 20, 100, 200, 1000]
+
+
+def weight(*values, dtype="F32"):
+    return tensor_of(dtype, [len(values)], values)
+
+
+def troubled_run(folder):
+    """Layers 1 and 2 are frozen, layer 3 jumps at step 100, and layer 0 ends with a NaN."""
+    rng = random.Random(1)
+    layers = [[rng.gauss(0, 1) for _ in range(12)] for _ in range(4)]
+    for step in STEPS:
+        for i in (0, 3):
+            size = 0.1 if (i, step) == (3, 100) else 0.001
+            layers[i] = [value + rng.gauss(0, size) for value in layers[i]]
+        if step == 1000:
+            layers[0][6] = math.nan
+        tensors = {f"h.{i}.w": tensor_of("F32", [3, 4], each) for i, each in enumerate(layers)}
+        write_model(folder / f"checkpoint-{step}/model.safetensors", tensors)
+    return folder
+
+
+def write_run(folder, names, tensors=lambda i: {"w": weight(3 * 2**i, 4 * 2**i)}):
+    for i, name in enumerate(names):
+        write_model(folder / name, tensors(i))
+    return folder
+
+
+def history(*words, status=0):
+    return json.loads(run(CLI, "history", *words, "--json", status=status).stdout)
+
+
+def texts_of(svg):
+    return [text.text or "" for text in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def test_one_command_names_all_three_troubles(tmp_path):
+    found = history(troubled_run(tmp_path), status=1)
+    assert found["checkpoints"] == [f"{tmp_path}/checkpoint-{step}" for step in STEPS]
+    assert found["frozen"] == ["h.1.w", "h.2.w"]
+    assert found["jumps"] == [{"checkpoint": 4, "name": "h.3.w"}]
+    assert found["first_nonfinite"] == {"checkpoint": 6, "name": "h.0.w"}
+    assert found["tensors"][0]["nonfinite"] == [0] * 6 + [1]
+    shown = without_colour(on_terminal(CLI, "history", tmp_path, status=1)[0])
+    for words in ["first at checkpoint-1000", "h.0.w[1,2]", "1 tensor at checkpoint-100,"]:
+        assert words in shown
+    assert shown.endswith("never changed: 2 of 4 tensors\n  h.{1..2}.w\n")
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["step_9.safetensors", "step_10.safetensors", "step_100.safetensors"],
+        ["epoch=1-step=90.ckpt", "epoch=2-step=10.ckpt", "epoch=10-step=5.ckpt"],
+        ["loss=0.9-step=5.pt", "loss=0.25-step=50.pt", "loss=0.3-step=500.pt"],
+        ["epoch-0.25/m.sft", "epoch-0.5/m.sft", "epoch-1/m.sft"],
+        ["9/m.sft", "010/m.sft", "11/m.sft"],
+    ],
+)
+def test_the_order_is_that_of_the_numbers(tmp_path, names):
+    write_run(tmp_path, [*names, "optim_1.pt", "optim_2.pt"])
+    for name in ("logs-1", "logs-2"):
+        (tmp_path / name).mkdir()
+    (tensor,) = history(tmp_path)["tensors"]
+    assert (tensor["l2"], tensor["relative"]) == ([5, 10, 20], [None, 1, 1])
+
+
+def test_sources_are_taken_as_given_and_each_gets_the_options(tmp_path):
+    write_run(tmp_path, ["s10", "s9"], lambda i: {"m.w": weight(3 * 2**i, 4 * 2**i), "x": weight(1)})
+    words = [tmp_path / "s10", tmp_path / "s9", "-o", "strip=m.,exclude=x"]
+    assert history(*words)["tensors"] == [
+        {"name": "w", "l2": [5, 10], "relative": [None, 1], "nonfinite": [0, 0]}
+    ]
+    assert "as they were given" in run(CLI, "history", *words).stderr
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_distributed_checkpoints(tmp_path, kind):
+    for step in (1, 2):
+        tensors = {"w": tensor_of("F32", [4, 4], [step] * 16), "v": counting("F32", [4, 2])}
+        WRITERS[kind](tmp_path / f"global_step{step}", tensors)
+    found = history(tmp_path)
+    assert found["frozen"] == ["v"] and found["tensors"][1]["l2"] == [4, 8]
+
+
+def test_damaged_and_unfinished_checkpoints_are_named_and_the_others_go_on(tmp_path):
+    write_run(tmp_path, [f"c-{i}/model.safetensors" for i in range(3)])
+    os.truncate(tmp_path / "c-1/model.safetensors", 20)
+    (tmp_path / "c-3").mkdir()
+    found = history(tmp_path, status=1)
+    assert [each["checkpoint"] for each in found["unreadable"]] == [1, 3]
+    assert found["tensors"][0]["relative"] == [None, None, 3, None]
+    shown = run(CLI, "history", tmp_path, status=1).stdout
+    assert "unreadable: c-1: " in shown and "unreadable: c-3: " in shown
+    svg = run(CLI, "history", tmp_path, "--svg", status=1).stdout
+    assert "Could not be read: c-1, c-3" in texts_of(svg)
+
+
+def test_only_what_was_compared_throughout_is_frozen(tmp_path):
+    def tensors(i):
+        some = {"cast": weight(1, 2, dtype="F32" if i else "BF16"), "grown": weight(*[1] * (i + 1))}
+        some |= {"from_zero": weight(i), "nan": weight(math.nan, 2), "ruined": weight(math.nan)}
+        return some | ({"late": weight(1)} if i else {})
+
+    found = history(write_run(tmp_path, ["1.pt", "2.pt", "3.pt"], tensors), status=1)
+    assert found["frozen"] == ["cast", "nan", "ruined"] and found["jumps"] == []
+    by_name = {each.pop("name"): list(each.values()) for each in found["tensors"]}
+    assert by_name["late"] == [[None, 1, 1], [None, None, 0], [None, 0, 0]]
+    assert by_name["nan"] == [[2, 2, 2], [None, 0, 0], [1, 1, 1]]
+    assert by_name["ruined"] == [[None] * 3, [None] * 3, [1, 1, 1]]
+    assert by_name["from_zero"][1] == [None, None, 1] and by_name["grown"][1] == [None] * 3
+    shown = run(CLI, "history", tmp_path, status=1).stdout
+    assert shown.endswith("missing or reshaped in some checkpoint: 2 of 6 tensors\n  grown\n  late\n")
+
+
+def test_a_counter_of_steps_does_not_swamp_the_weights(tmp_path):
+    write_run(
+        tmp_path,
+        ["1.pt", "2.pt"],
+        lambda i: {"w": weight(4 + i), "step": weight(1 + 999 * i, dtype="I64")},
+    )
+    row = run(CLI, "history", tmp_path).stdout.splitlines()[2]
+    assert row.split() == ["2.pt", "5", "0.25", "w", "0.25", "0"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"], "no two"),
+        (["rank_0.pt", "rank_1.pt"], "no two"),
+        (["checkpoint-5/model.safetensors"], "no two"),
+        (["a-1.pt", "a-2.pt", "ema-1.pt", "ema-2.pt"], "several series"),
+    ],
+)
+def test_a_folder_that_is_no_run_is_refused(tmp_path, names, message):
+    assert message in run(CLI, "history", write_run(tmp_path, names), status=2).stderr
+
+
+def test_mistakes_do_not_pass_for_a_quiet_run(tmp_path):
+    write_run(tmp_path, ["1.pt", "2.pt", "final/model.safetensors"], lambda i: {f"w{i}": weight(1)})
+    refused = run(CLI, "history", tmp_path, status=2).stderr
+    assert "final is left out" in refused and "the name and the shape" in refused
+    for words in [[tmp_path, "-o", "include=x"], [tmp_path / "1.pt"], [tmp_path / "1.pt", "3.pt"]]:
+        assert run(CLI, "history", *words, status=2).stdout == ""
+
+
+def test_the_figure_in_a_mount_says_the_same(mount, tmp_path):
+    m = mount(troubled_run(tmp_path / "run"))
+    svg = m.read(".reports/history.svg")
+    assert len(svg) == (m / ".reports/history.svg").stat().st_size
+    assert {
+        "First NaN or infinity: at checkpoint-1000, in h.0.w",
+        "Jumped: 1 tensor at checkpoint-100",
+        "Never changed: 2 tensors, with all of h.1, h.2",
+        "h.3",
+        "1000",
+    } <= set(texts_of(svg))
+    assert not (mount(tmp_path / "run/checkpoint-8") / ".reports/history.svg").exists()
+
+
+def test_a_public_figure_shows_nothing_of_a_private_checkpoint(tmp_path):
+    write_run(tmp_path, ["model.safetensors", "c-1/m.sft"])
+    write_model(tmp_path / "c-2/m.sft", {"w": weight(1, 2), "secret": weight(1)}).chmod(0o600)
+    svg = run(CLI, "cat", tmp_path, ".reports/history.svg").stdout
+    assert "Could not be read: c-2" in texts_of(svg) and "secret" not in svg
+
+
+def test_the_largest_figure_fits_its_promised_size(tmp_path):
+    def tensors(i):
+        value = weight(1 + i * 1e-4 + i // 5)
+        return {f"{'&' * 90}.{n}.{'<' * 90}{chr(65 + n % 26)}": value for n in range(128)}
+
+    write_run(tmp_path, [f"{i}{'&' * 90}/m.sft" for i in range(40)], tensors)
+    svg = run(CLI, "cat", tmp_path, ".reports/history.svg").stdout
+    assert svg.endswith(" " * 1000 + "\n") and "the other 3 kinds" in texts_of(svg)
