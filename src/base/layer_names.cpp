@@ -18,6 +18,17 @@ bool is_layer_number(std::string_view text) {
          (text[0] != '0' || text.size() == 1);
 }
 
+std::optional<LayerName> layer_at(std::string_view name, size_t start, size_t length) {
+  const std::string_view word = name.substr(start, length);
+  const std::optional<uint32_t> number = parse_integer<uint32_t>(word);
+  if (!number || !is_layer_number(word)) return std::nullopt;
+  return LayerName{name.substr(0, start - (start > 0)), *number, name.substr(start + word.size())};
+}
+
+std::optional<LayerName> dotted_layer_at(std::string_view name, size_t start) {
+  return layer_at(name, start, name.find('.', start) - start);
+}
+
 std::vector<NamePart> divide(std::string_view name, std::string_view separators) {
   std::vector<NamePart> parts;
   size_t start = 0;
@@ -116,13 +127,26 @@ std::string pattern_of(const std::vector<NamePart>& parts, std::string_view stan
   return pattern;
 }
 
-std::optional<LayerName> split_at_layer(std::string_view path) {
+std::optional<LayerName> layer_of_name(std::string_view name) {
+  for (size_t start = 0; start < name.size();
+       start = std::min(name.find('.', start), name.size()) + 1) {
+    if (!is_digit(name[start])) continue;
+    if (const std::optional<LayerName> layer = dotted_layer_at(name, start)) return layer;
+  }
+  return std::nullopt;
+}
+
+std::optional<LayerName> layer_in(std::string_view stack, std::string_view name) {
+  if (stack.empty()) return dotted_layer_at(name, 0);
+  if (!name.starts_with(stack) || !name.substr(stack.size()).starts_with('.')) return std::nullopt;
+  return dotted_layer_at(name, stack.size() + 1);
+}
+
+std::optional<LayerName> layer_of_path(std::string_view path) {
   const std::vector<NamePart> parts = parts_of(path);
   const auto layer = std::ranges::find_if(parts, &NamePart::is_number);
   if (layer == parts.end()) return std::nullopt;
-  const size_t start = layer->text.data() - path.data();
-  return LayerName{path.substr(0, start), layer->text, layer->separator,
-                   path.substr(start + layer->text.size() + layer->separator.size())};
+  return layer_at(path, layer->text.data() - path.data(), layer->text.size());
 }
 
 std::vector<FoldedName> fold_layers(std::vector<FoldedName> names,

@@ -24,12 +24,21 @@ std::vector<NamePart> parts_of(std::string_view name);
 // The name of these parts, with `stand_in` for each number.
 std::string pattern_of(const std::vector<NamePart>& parts, std::string_view stand_in);
 
-// A path's first number is its layer: "model.layers." "7" "." "mlp.up.weight".
+// A name around a word that is a number: "model.layers", 3, ".mlp.weight".
 struct LayerName {
-  std::string_view stack, layer, separator, kind;
+  std::string_view stack;
+  uint64_t number;
+  std::string_view rest;
+
+  std::string_view kind() const { return rest.substr(rest.empty() ? 0 : 1); }
 };
 
-std::optional<LayerName> split_at_layer(std::string_view path);
+// By the first number between dots, which is what a loader and a config count as a layer.
+std::optional<LayerName> layer_of_name(std::string_view name);
+std::optional<LayerName> layer_in(std::string_view stack, std::string_view name);
+
+// By the first number among `parts_of`, which is what tables and figures show as a layer.
+std::optional<LayerName> layer_of_path(std::string_view path);
 
 struct FoldedName {
   std::string path;  // Such as "layers.{0..29}.weight". A shell expands it to exactly their paths.

@@ -102,8 +102,8 @@ class Program {
       const std::vector<std::string> strays = app_.remaining(true);
       const auto [mistake, advice] =
           strays.empty() ? Slip{error.what()} : slip_among(strays, command);
-      if (!advice.empty()) fail(EINVAL, "{}{}", mistake, advice);
-      fail(EINVAL, "{}; see 'safetensors-fs {}--help'", mistake,
+      fail(EINVAL, "{}{} 'safetensors-fs {}--help'", mistake,
+           advice.empty() ? "; see" : advice + " See",
            chosen.empty() ? "" : command.get_name() + ' ');
     }
     return status_;

@@ -19,6 +19,21 @@ struct NumberedItem {
   std::vector<bool> is_fraction;
 };
 
+// Whether the number that follows names a type or a part of a model, as in Q4_0, fp16 and rank_3.
+bool introduces_no_step(std::string_view before) {
+  const std::string lower = lower_case(before);
+  const auto last_word = [](std::string_view text) {
+    return text.substr(text.find_last_not_of("abcdefghijklmnopqrstuvwxyz") + 1);
+  };
+  if (is_one_of(last_word(lower), {"q", "iq", "tq", "f", "fp", "bf", "int"})) return true;
+  const std::string_view word =
+      last_word(std::string_view(lower).substr(0, lower.find_last_not_of("_-.") + 1));
+  const bool is_after_q = lower.size() > 2 && lower.ends_with('_') && lower.end()[-3] == 'q' &&
+                          is_digit(lower.end()[-2]);
+  return is_after_q || is_one_of(word, {"rank", "shard", "fsdp", "consolidated", "encoder", "layer",
+                                        "layers", "expert"});
+}
+
 NumberedItem with_numbers(const Folder::Item& item) {
   NumberedItem numbered{item};
   for (std::string_view rest = item.name; !rest.empty();) {
@@ -31,6 +46,11 @@ NumberedItem with_numbers(const Folder::Item& item) {
       return std::min(rest.find_first_not_of("0123456789", from), rest.size());
     };
     size_t end = end_of_digits(0);
+    if (introduces_no_step(numbered.pattern)) {
+      numbered.pattern += rest.substr(0, end);
+      rest.remove_prefix(end);
+      continue;
+    }
     const bool is_fraction = end + 1 < rest.size() && rest[end] == '.' && is_digit(rest[end + 1]);
     if (is_fraction) end = end_of_digits(end + 1);
     numbered.pattern += '/';
@@ -62,16 +82,10 @@ std::vector<Folder::Item> in_order_of_numbers(std::vector<NumberedItem> members)
   return items;
 }
 
-bool is_part_of_one_checkpoint(const Folder::Item& item) {
-  const std::string& name = item.name;
-  if (numbering_of(name) || is_distcp(name) || is_consolidated(name) ||
-      name.ends_with("_states.pt"))
-    return true;
-  const auto is_numbered_by = [&](std::string_view word) {
-    return number_after(word, name).has_value();
-  };
-  return (is_numbered_by("rank") && item.kind == Folder::Kind::file) ||
-         std::ranges::any_of(std::array{"mp_rank", "shard", "pytorch_model_fsdp"}, is_numbered_by);
+// The last is a head of sentence-transformers.
+bool is_part_of_one_model(const std::string& name) {
+  return numbering_of(name) || is_distcp(name) || name.ends_with("_states.pt") ||
+         name.ends_with("_Dense");
 }
 
 bool is_state_of_a_trainer(std::string_view name) {
@@ -103,7 +117,7 @@ std::vector<Folder::Item> items_of_run(const Folder& folder) {
 std::vector<std::vector<Folder::Item>> find_series(const FolderPtr& folder) {
   std::map<std::string, std::vector<NumberedItem>> by_pattern;
   for (const Folder::Item& item : items_of_run(*folder)) {
-    if (std::ranges::none_of(item.name, is_digit) || is_part_of_one_checkpoint(item)) continue;
+    if (std::ranges::none_of(item.name, is_digit) || is_part_of_one_model(item.name)) continue;
     NumberedItem numbered = with_numbers(item);
     by_pattern[numbered.pattern].push_back(std::move(numbered));
   }

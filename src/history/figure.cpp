@@ -72,11 +72,11 @@ std::vector<Group> group_by(const History& history,
 
 std::vector<Group> rows_of(const History& history) {
   const size_t loose = std::ranges::count_if(
-      history.tracks, [](const Track& track) { return !split_at_layer(track.name); });
+      history.tracks, [](const Track& track) { return !layer_of_path(track.name); });
   const bool joins_loose = loose > most_loose_rows && loose < history.tracks.size();
   std::vector<Group> layers = group_by(history, [&](const std::string& name) {
-    const std::optional<LayerName> parts = split_at_layer(name);
-    if (parts) return std::string(parts->stack).append(parts->layer);
+    const std::optional<LayerName> parts = layer_of_path(name);
+    if (parts) return name.substr(0, name.size() - parts->rest.size());
     return joins_loose ? "in no layer" : name;
   });
   const size_t per_row = divide_up(layers.size(), most_rows);
@@ -93,12 +93,12 @@ std::vector<Group> rows_of(const History& history) {
 std::vector<Group> kinds_of(const History& history) {
   std::set<std::string_view> stacks;
   for (const Track& track : history.tracks) {
-    if (const auto parts = split_at_layer(track.name)) stacks.insert(parts->stack);
+    if (const auto parts = layer_of_path(track.name)) stacks.insert(parts->stack);
   }
   std::vector<Group> kinds = group_by(history, [&](const std::string& name) {
-    const std::optional<LayerName> parts = split_at_layer(name);
-    const bool is_alone = parts && stacks.size() == 1 && !parts->kind.empty();
-    return pattern_of(parts_of(is_alone ? parts->kind : name), "*");
+    const std::optional<LayerName> parts = layer_of_path(name);
+    const bool is_alone = parts && stacks.size() == 1 && !parts->kind().empty();
+    return pattern_of(parts_of(is_alone ? parts->kind() : name), "*");
   });
   if (kinds.size() <= most_curves) return kinds;
   std::ranges::stable_sort(kinds, std::greater(),
@@ -233,13 +233,17 @@ class RunFigure {
         first ? fmt::format("at {}, in {}", label_of(first->checkpoint), end_of(first->name, 80))
               : "",
         figure::nonfinite_ink, "No NaN or infinity");
-    say("Jumped", jumps_in_words(), "#b84d00", "No tensor jumped");
-    say("Never changed", frozen_in_words(), "#444", "No tensor stayed the same throughout");
+    say("Jumped", jumps_in_words(), "#b84d00",
+        history_.could_show_jumps() ? "No tensor jumped"
+                                    : "It takes four checkpoints to tell a jump");
+    say("Never changed", frozen_in_words(), "#444",
+        history_.readable > 1 ? "No tensor stayed the same throughout"
+                              : "Nothing could be compared");
     say("Could not be read", first_few(unreadable), "#b00020", "Every checkpoint was read");
   }
 
   // What all labels share, such as "checkpoint-", goes into the axis's title.
-  void draw_axes(const Frame& frame, std::string_view left_title) {
+  void draw_axes(const Frame& frame) {
     std::string_view shared = history_.checkpoints[0].label;
     for (const Checkpoint& each : history_.checkpoints)
       shared = {shared.begin(), std::ranges::mismatch(shared, each.label).in1};
@@ -258,8 +262,7 @@ class RunFigure {
     const auto stride =
         static_cast<size_t>(std::ceil((8. * static_cast<double>(longest) + 10) / column_width()));
     for (size_t i = 0; i < count_; i += stride) canvas_.tick_below(frame, x_of(i), labels[i]);
-    canvas_.axis_titles(frame, shared.empty() ? "checkpoint" : end_of(shared, 40) + "…",
-                        left_title);
+    canvas_.axis_titles(frame, shared.empty() ? "checkpoint" : end_of(shared, 40) + "…", "");
   }
 
   static std::string triangle_at(double x, double y, double size) {
@@ -321,7 +324,7 @@ class RunFigure {
       if (first != samples.end())
         canvas_.nonfinite_mark({x_of(first - samples.begin()), y_of(row)});
     }
-    draw_axes(map_, "");
+    draw_axes(map_);
 
     const Frame bar{map_.right() + 20, map_.top, 16, std::max(map_.height, 100.)};
     Picture ramp{1, palest_place + 1};
@@ -387,7 +390,7 @@ class RunFigure {
       canvas_.tick_left(curves_, up.place_of(power), power_text(power));
     canvas_.text({curves_.left - 70, curves_.top + curves_.height / 2}, "relative change",
                  Anchor::end);
-    draw_axes(curves_, "");
+    draw_axes(curves_);
   }
 
   const History& history_;

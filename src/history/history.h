@@ -66,6 +66,8 @@ struct History {
   std::vector<std::string> warnings;
   size_t readable = 0;
 
+  // Of fewer than three changes, none can be ten times their median.
+  bool could_show_jumps() const { return readable > 3; }
   bool is_compared_throughout(const Track& track) const {
     return track.comparisons + 1 == readable;
   }

@@ -12,7 +12,6 @@
 #include "cli/diff/comparison.h"
 #include "cli/layers/grid.h"
 #include "cli/terminal/table.h"
-#include "format/formats.h"
 #include "io/remote/progress.h"
 #include "json/writer.h"
 #include "measure/numbers.h"
@@ -73,21 +72,6 @@ std::string doubt_about(const Catalog& a, const Catalog& b) {
   return "";
 }
 
-// For two models that have few names in common.
-std::string gguf_hint(const Catalog& a, const Catalog& b) {
-  const auto is_gguf = [](const Catalog& catalog) {
-    return std::ranges::any_of(catalog.files, [](const WeightFile& file) {
-      return file.format != nullptr && file.format->name == "gguf";
-    });
-  };
-  if (is_gguf(a) == is_gguf(b)) return "";
-  return fmt::format(
-      "{} is GGUF and {} is not. llama.cpp's converter gives tensors other names, such as "
-      "blk.0.attn_q.weight, and reorders the rows of some, so nothing pairs up; compare two GGUF "
-      "files, or pair names with -{} rename=FROM:TO",
-      is_gguf(a) ? 'A' : 'B', is_gguf(a) ? 'B' : 'A', is_gguf(a) ? 'a' : 'b');
-}
-
 // Damage that no ratio can measure comes first, and pairs with no values to compare come last.
 double badness_of(const Distance* distance) {
   if (distance == nullptr) return -1;
@@ -116,9 +100,7 @@ class DiffReport {
     }
     std::erase_if(found_.pairs, [](const Pair& pair) { return pair.change == Change::identical; });
     if (found_.pairs.empty()) doubt_ = doubt_about(a.catalog, b.catalog);
-    hint_ = prefix_hint(a, b, found_.pairs);
-    if (hint_.empty() && 2 * count(Change::removed) > a.catalog.size() && count(Change::added) > 0)
-      hint_ = gguf_hint(a.catalog, b.catalog);
+    hint_ = pairing_hint(a, b, found_.pairs);
   }
 
   void put_worst_first() {

@@ -35,8 +35,7 @@ std::vector<Checkpoint> checkpoints_of_run(const Streams& streams, const std::st
   if (series.empty()) {
     fail(EINVAL,
          "{} holds no two checkpoints whose names differ only in their numbers, as checkpoint-500 "
-         "and "
-         "checkpoint-1000 do; name the folder that holds them, or two or more SOURCEs",
+         "and checkpoint-1000 do; name the folder that holds them, or two or more SOURCEs",
          folder->path());
   }
   if (series.size() > 1) {
@@ -55,12 +54,18 @@ std::vector<Checkpoint> checkpoints_of_run(const Streams& streams, const std::st
 
 // Names that only their numbers tell apart may have come from a glob, which sorts 1000 before 500.
 void warn_if_sorted_as_text(const Streams& streams, std::span<const std::string> sources) {
-  if (!std::ranges::is_sorted(sources)) return;
-  const auto later = std::ranges::is_sorted_until(sources, natural_less);
-  if (later == sources.end()) return;
+  const auto without_digits = [](std::string text) {
+    std::erase_if(text, is_digit);
+    return text;
+  };
+  const auto pair =
+      std::ranges::adjacent_find(sources, [&](const std::string& a, const std::string& b) {
+        return natural_less(b, a) && without_digits(a) == without_digits(b);
+      });
+  if (pair == sources.end()) return;
   streams.warn(fmt::format(
       "{} is taken before {}, as they were given; name their folder for the order of their numbers",
-      without_secrets(later[-1]), without_secrets(*later)));
+      without_secrets(pair[0]), without_secrets(pair[1])));
 }
 
 History trace_with_progress(std::vector<Checkpoint> checkpoints, int progress_fd) {
@@ -174,6 +179,8 @@ class HistoryReport {
   }
 
   void print_jumps(Output& out) const {
+    if (!history_.could_show_jumps())
+      return out.write_remark(Style::plain, "jumped", "it takes four checkpoints to tell");
     if (history_.jumps.empty()) out.write_remark(Style::green, "jumped", "none");
     for (auto next = history_.jumps.begin(); next != history_.jumps.end();) {
       const size_t checkpoint = next->checkpoint;

@@ -82,10 +82,13 @@ void LayerGrid::keep_worst(Layers& cells, const std::string& key, Cell cell) {
 }
 
 void LayerGrid::add(std::string_view path, Cell cell) {
-  const std::optional<LayerName> name = split_at_layer(path);
+  const std::optional<LayerName> name = layer_of_path(path);
   if (!name) return keep_worst(others_, std::string(path), std::move(cell));
-  const std::string stack = fmt::format("{}N{}", name->stack, name->separator);
-  keep_worst(stacks_[stack][std::string(name->kind)], std::string(name->layer), std::move(cell));
+  const std::string layer = std::to_string(name->number);
+  const std::string stack =
+      fmt::format("{}N{}", path.substr(0, path.size() - name->rest.size() - layer.size()),
+                  name->rest.substr(0, 1));
+  keep_worst(stacks_[stack][std::string(name->kind())], layer, std::move(cell));
 }
 
 void LayerGrid::colour_outliers() {

@@ -70,6 +70,7 @@ def test_one_command_names_all_three_troubles(tmp_path):
         ["epoch=1-step=90.ckpt", "epoch=2-step=10.ckpt", "epoch=10-step=5.ckpt"],
         ["loss=0.9-step=5.pt", "loss=0.25-step=50.pt", "loss=0.3-step=500.pt"],
         ["epoch-0.25/m.sft", "epoch-0.5/m.sft", "epoch-1/m.sft"],
+        ["rank8-5.pt", "rank8-10.pt", "rank8-15.pt"],
         ["9/m.sft", "010/m.sft", "11/m.sft"],
     ],
 )
@@ -144,6 +145,8 @@ def test_a_counter_of_steps_does_not_swamp_the_weights(tmp_path):
     [
         (["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"], "no two"),
         (["rank_0.pt", "rank_1.pt"], "no two"),
+        (["m-Q4_0.gguf", "m-Q4_1.gguf", "m-Q8_0.gguf", "m.fp16.pt", "m.fp32.pt"], "no two"),
+        (["text_encoder_2/m.pt", "text_encoder_3/m.pt", "2_Dense/m.pt", "3_Dense/m.pt"], "no two"),
         (["checkpoint-5/model.safetensors"], "no two"),
         (["a-1.pt", "a-2.pt", "ema-1.pt", "ema-2.pt"], "several series"),
     ],

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.gguf import write_gguf
+from support.gguf import random_blocks, write_gguf
 from support.models import counting, tensor_of, write_model
 from support.programs import CLI, MOUNT, run
 from support.terminal import on_terminal, without_colour
@@ -58,7 +58,7 @@ def test_the_mount_forgives_too(folder):
 
 
 def test_gguf_against_its_original_gets_a_reason(folder):
-    write_gguf(folder / "m.gguf", {"blk.0.attn_q.weight": W})
+    write_gguf(folder / "m.gguf", {"blk.0.attn_q.weight": random_blocks("F32", [4])})
     assert "hint: B is GGUF and A is not" in run(CLI, "diff", "m", "m.gguf", cwd=folder, status=1).stdout
 
 
@@ -67,7 +67,7 @@ def test_ollamas_blob_is_named(tmp_path):
     blob = tmp_path / f"models/blobs/sha256-{'a' * 64}"
     for path in (manifest, blob):
         path.parent.mkdir(parents=True)
-    write_gguf(blob, {"w": W})
+    write_gguf(blob, {"w": random_blocks("F32", [4])})
     layers = [
         {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digit * 64}"}
         for kind, digit in [("license", "b"), ("model", "a")]
