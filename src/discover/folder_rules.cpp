@@ -138,8 +138,14 @@ class FolderRules {
   void select_subfolders(const Listing& top) {
     for (const Listing& listing : subfolders_with_components(top)) {
       const size_t before = selections_.size();
-      add_checkpoint(listing);
-      if (selections_.size() == before) add(listing);
+      try {
+        add_checkpoint(listing);
+        if (selections_.size() == before) add(listing);
+      } catch (const Damage& error) {
+        // The newest checkpoint of a run may be unfinished, and the others can still be shown.
+        if (!options_.partial) throw;
+        findings_.damage("{}", error.what());
+      }
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/text.h"
@@ -39,27 +40,28 @@ std::vector<Jump> jumps_in(std::span<const Track> tracks) {
   return jumps;
 }
 
+// A checkpoint that has no name in common with the one before, as when only its optimizer was
+// saved.
+class Unrelated : public Error {
+ public:
+  explicit Unrelated(const Checkpoint& other)
+      : Error(EINVAL, fmt::format("none of its tensors is named like one of {}; it may be "
+                                  "unfinished, or 'safetensors-fs diff' shows how they differ",
+                                  other.label)) {}
+};
+
 class Tracer {
  public:
   Tracer(std::vector<Checkpoint> checkpoints, const Progress& progress)
       : history_{std::move(checkpoints)}, progress_(progress) {}
 
   History trace() && {
-    std::optional<Error> first_fault;
-    for (size_t i = 0; i < history_.checkpoints.size(); ++i) {
-      try {
-        take_in(i);
-      } catch (const Unavailable&) {
-        throw;
-      } catch (const Error& error) {
-        Cancellation::check();
-        history_.checkpoints[i].fault = error.what();
-        if (!first_fault) first_fault = error;
-      }
-    }
-    if (first_fault && history_.readable == 0)
-      fail(first_fault->code(), "no checkpoint can be read: {}", first_fault->what());
-    if (history_.readable > 1 && std::ranges::none_of(history_.tracks, &Track::comparisons)) {
+    take_in_from(0);
+    if (history_.readable == 1 && unrelated_.size() > 1) start_again_without_the_first();
+    if (first_fault_ && history_.readable == 0)
+      fail(first_fault_->code(), "no checkpoint can be read: {}", first_fault_->what());
+    if (history_.readable + unrelated_.size() > 1 &&
+        std::ranges::none_of(history_.tracks, &Track::comparisons)) {
       fail(EINVAL,
            "no checkpoint has a tensor with the name and the shape of one in the checkpoint before "
            "it; 'safetensors-fs diff' shows how two of them differ");
@@ -76,6 +78,36 @@ class Tracer {
     uint32_t entry = 0;
     size_t checkpoint = 0;
   };
+
+  void take_in_from(size_t first) {
+    for (size_t i = first; i < history_.checkpoints.size(); ++i) {
+      std::string& fault = history_.checkpoints[i].fault;
+      try {
+        fault.clear();
+        take_in(i);
+      } catch (const Unavailable&) {
+        throw;
+      } catch (const Unrelated& error) {
+        fault = error.what();
+        unrelated_.push_back(i);
+      } catch (const Error& error) {
+        Cancellation::check();
+        fault = error.what();
+        if (!first_fault_) first_fault_ = error;
+      }
+    }
+  }
+
+  // If all the others are unlike the first, the first is the odd one. Only their headers were read.
+  void start_again_without_the_first() {
+    const size_t second = std::exchange(unrelated_, {}).front();
+    std::vector<Checkpoint> checkpoints = std::move(history_.checkpoints);
+    checkpoints[previous_number_].fault = Unrelated(checkpoints[second]).what();
+    history_ = {.checkpoints = std::move(checkpoints), .warnings = std::move(history_.warnings)};
+    sightings_.clear();
+    previous_.reset();
+    take_in_from(second);
+  }
 
   void take_in(size_t number) {
     auto catalog = std::make_unique<const Catalog>(history_.checkpoints[number].load());
@@ -94,8 +126,11 @@ class Tracer {
 
   // A checkpoint is not to blame if the one before it was overwritten meanwhile.
   std::vector<Reading> read(const Catalog& catalog) {
+    const std::vector<Succession> tensors = successions_of(catalog);
+    if (previous_ && std::ranges::none_of(tensors, &Succession::before))
+      throw Unrelated(history_.checkpoints[previous_number_]);
     try {
-      return read_step(successions_of(catalog), progress_);
+      return read_step(tensors, progress_);
     } catch (const Error&) {
       if (!drop_previous_if_rewritten()) throw;
     }
@@ -161,6 +196,8 @@ class Tracer {
   std::set<std::string> warned_;
   std::unique_ptr<const Catalog> previous_;  // The last checkpoint that could be read.
   size_t previous_number_ = 0;
+  std::vector<size_t> unrelated_;
+  std::optional<Error> first_fault_;
 };
 
 }  // namespace

@@ -82,8 +82,8 @@ struct Progress {
   std::function<void(uint64_t)> advance = [](uint64_t) {};
 };
 
-// A checkpoint that cannot be read gets its `fault`, and the others go on. Fails if none can be
-// read, or if those that can have no tensor in common.
+// A checkpoint that cannot be read, or that shares no name with the others, gets its `fault`, and
+// the others go on. Fails if none can be read, or if those that can have no tensor in common.
 History trace(std::vector<Checkpoint> checkpoints, const Progress& progress);
 
 }  // namespace stfs::history

@@ -139,11 +139,11 @@ def test_what_says_nothing_about_a_model_is_status_2(tmp_path):
         assert run(CLI, "check", *arguments, "--json", status=2).stdout == ""
 
 
-@pytest.mark.parametrize("command", ["check", "diff"])
+@pytest.mark.parametrize("command", ["check", "diff", "history"])
 def test_long_work_shows_progress_on_a_terminal(tmp_path, command):
     endless = write_model(tmp_path / "m", {"w": Tensor("F32", [1 << 38])})
     ours, theirs = open_terminal(80)
-    sources = [endless] * (2 if command == "diff" else 1)
+    sources = [endless] * (1 if command == "check" else 2)
     with subprocess.Popen([CLI, command, *sources], stderr=theirs) as process:
         try:
             assert select.select([ours], [], [], 60)[0]

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.distributed import WRITERS
-from support.models import counting, tensor_of, write_model
+from support.distributed import WRITERS, write_dcp
+from support.models import Tensor, counting, tensor_of, write_model
 from support.programs import CLI, run
 from support.terminal import on_terminal, without_colour
 
@@ -83,7 +83,9 @@ def test_the_order_is_that_of_the_numbers(tmp_path, names):
 
 
 def test_sources_are_taken_as_given_and_each_gets_the_options(tmp_path):
-    write_run(tmp_path, ["s10", "s9"], lambda i: {"m.w": weight(3 * 2**i, 4 * 2**i), "x": weight(1)})
+    write_run(
+        tmp_path, ["s10", "s9"], lambda i: {"m.w": weight(3 * 2**i, 4 * 2**i), "x": weight(1)}
+    )
     words = [tmp_path / "s10", tmp_path / "s9", "-o", "strip=m.,exclude=x"]
     assert history(*words)["tensors"] == [
         {"name": "w", "l2": [5, 10], "relative": [None, 1], "nonfinite": [0, 0]}
@@ -113,6 +115,71 @@ def test_damaged_and_unfinished_checkpoints_are_named_and_the_others_go_on(tmp_p
     assert "Could not be read: c-1, c-3" in texts_of(svg)
 
 
+@pytest.mark.parametrize("odd", range(4))
+def test_a_checkpoint_of_which_only_the_optimizer_was_saved(tmp_path, odd):
+    for step in range(4):
+        folder = tmp_path / f"checkpoint-{step}"
+        write_dcp(folder / "optimizer_0", {"state.w": weight(math.nan, 1)})
+        if step != odd:
+            write_dcp(folder / "pytorch_model_fsdp_0", {"model.w": weight(3, 4)})
+    found = history(tmp_path, status=1)
+    assert [each["checkpoint"] for each in found["unreadable"]] == [odd]
+    assert (found["frozen"], found["first_nonfinite"]) == (["w"], None)
+    assert [each["l2"] for each in found["tensors"]] == [
+        [None if i == odd else 5 for i in range(4)]
+    ]
+
+
+def test_a_run_mounts_with_partial_while_a_save_is_under_way(tmp_path):
+    for step in range(3):
+        write_dcp(tmp_path / f"run/step-{step}", {"w": weight(step, 1)})
+    (tmp_path / "run/step-2/.metadata").unlink()
+    svg = run(CLI, "cat", tmp_path / "run", ".reports/history.svg", "-o", "partial").stdout
+    assert "Could not be read: step-2" in texts_of(svg)
+    assert ".metadata is missing" in run(CLI, "ls", tmp_path / "run", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "norms"),
+    [
+        ("like=base", {"h.0.w": [5, 10], "h.1.w": [1, 1]}),
+        ("strip=module.,add=-1:base", {"h.0.w": [0, 5], "h.1.w": [0, 0]}),
+        ("strip=module.,layers=[1:]", {"h.0.w": [1, 1]}),
+        ("strip=module.,define=w.*=h.*.w[1:]", {"w.0": [4, 8], "w.1": [1, 1]}),
+        ("strip=module.,set=h.0.w[0]=0", {"h.0.w": [4, 8], "h.1.w": [1, 1]}),
+    ],
+)
+def test_options_that_reshape_each_checkpoint(tmp_path, options, norms):
+    def tensors(i, prefix="module."):
+        return {f"{prefix}h.0.w": weight(3 * 2**i, 4 * 2**i), f"{prefix}h.1.w": weight(0, 1)}
+
+    write_model(tmp_path / "base", tensors(0, ""))
+    write_run(tmp_path / "run", ["1.sft", "2.sft"], tensors)
+    found = json.loads(run(CLI, "history", "run", "--json", "-o", options, cwd=tmp_path).stdout)
+    assert {each["name"]: each["l2"] for each in found["tensors"]} == norms
+
+
+def test_quantised_checkpoints_are_judged_by_their_real_values(tmp_path):
+    def tensors(i):
+        return {
+            "fc.weight": Tensor("F8_E4M3", [2, 2], b"\x38" * 4),
+            "fc.weight_scale": weight(2**i),
+        }
+
+    write_run(tmp_path, ["1/model.safetensors", "2/model.safetensors"], tensors)
+    for folder in tmp_path.iterdir():
+        (folder / "config.json").write_text('{"quantization_config": {"quant_method": "fp8"}}')
+    assert history(tmp_path)["tensors"] == [
+        {"name": "fc.weight", "l2": [2, 4], "relative": [None, 1], "nonfinite": [0, 0]}
+    ]
+
+
+def test_a_long_run_needs_few_open_files(tmp_path):
+    write_run(tmp_path, [f"{i}/m.sft" for i in range(100)], lambda i: {"w": weight(i)})
+    found = json.loads(run("prlimit", "--nofile=24:24", CLI, "history", tmp_path, "--json").stdout)
+    assert found["tensors"][0]["l2"] == list(range(100))
+
+
 def test_only_what_was_compared_throughout_is_frozen(tmp_path):
     def tensors(i):
         some = {"cast": weight(1, 2, dtype="F32" if i else "BF16"), "grown": weight(*[1] * (i + 1))}
@@ -127,7 +194,9 @@ def test_only_what_was_compared_throughout_is_frozen(tmp_path):
     assert by_name["ruined"] == [[None] * 3, [None] * 3, [1, 1, 1]]
     assert by_name["from_zero"][1] == [None, None, 1] and by_name["grown"][1] == [None] * 3
     shown = run(CLI, "history", tmp_path, status=1).stdout
-    assert shown.endswith("missing or reshaped in some checkpoint: 2 of 6 tensors\n  grown\n  late\n")
+    assert shown.endswith(
+        "missing or reshaped in some checkpoint: 2 of 6 tensors\n  grown\n  late\n"
+    )
 
 
 def test_a_counter_of_steps_does_not_swamp_the_weights(tmp_path):

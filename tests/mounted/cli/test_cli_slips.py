@@ -59,7 +59,10 @@ def test_the_mount_forgives_too(folder):
 
 def test_gguf_against_its_original_gets_a_reason(folder):
     write_gguf(folder / "m.gguf", {"blk.0.attn_q.weight": random_blocks("F32", [4])})
-    assert "hint: B is GGUF and A is not" in run(CLI, "diff", "m", "m.gguf", cwd=folder, status=1).stdout
+    assert (
+        "hint: B is GGUF and A is not"
+        in run(CLI, "diff", "m", "m.gguf", cwd=folder, status=1).stdout
+    )
 
 
 def test_ollamas_blob_is_named(tmp_path):
@@ -98,8 +101,12 @@ def test_diff_names_the_identical_and_counts_the_merely_retyped(tmp_path):
     wide = tensor_of("F32", [1], [1])
     a = write_model(tmp_path / "a", {"same": W, "cast": one, "moved": two})
     b = write_model(tmp_path / "b", {"same": W, "cast": wide, "moved": wide})
-    assert run(CLI, "diff", a, b, status=1).stdout.endswith("2 retyped (1 with equal values), 1 identical\n")
-    assert json.loads(run(CLI, "diff", a, b, "--json", status=1).stdout)["identical_names"] == ["same"]
+    assert run(CLI, "diff", a, b, status=1).stdout.endswith(
+        "2 retyped (1 with equal values), 1 identical\n"
+    )
+    assert json.loads(run(CLI, "diff", a, b, "--json", status=1).stdout)["identical_names"] == [
+        "same"
+    ]
 
 
 @pytest.mark.parametrize("columns", [30, 45, 55, 65, 80])
