@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "discover/ollama.h"
 #include "distributed/names.h"
 #include "io/config.h"
 
@@ -145,7 +146,9 @@ std::string subfolder_pointed_to(const Folder& folder, Findings& findings) {
     const Folder::Item item = folder.examine(pointer);
     if (item.kind != Folder::Kind::file || item.size > 4 * KiB) continue;
     const std::string path = folder.path_of(pointer);
-    const std::string text = read_text_file(*folder.open(pointer), "text");
+    const auto file = folder.open(pointer);
+    refuse_ollama_manifest(*file);  // Its usual tag is "latest" too.
+    const std::string text = read_text_file(*file, "text");
     const std::string tag = clean_relative_path(trim(text), path);
     std::vector<std::string> names{tag};
     if (pointer != "latest" && tag != "release")

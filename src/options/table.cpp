@@ -197,7 +197,7 @@ constexpr auto edit_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
     {"rename=FROM:TO", "rename tensors, as in *.gamma:*.weight; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.renames.push_back(parse_rename(o)); }},
-    {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]; repeatable",
+    {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]",
      [](Options& to, const Option& o) { to.tree.edit.definitions.push_back(parse_define(o)); }},
     {"like=BASE", "show the model with BASE's names, dtypes and config",
      [](Options& to, const Option& o) {

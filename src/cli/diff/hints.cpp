@@ -178,10 +178,9 @@ std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
 
 std::string pairing_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
   const std::string prefix = prefix_hint(a, b, pairs);
-  const std::string like = like_hint(a, b, pairs);
-  if (!prefix.empty()) return like.empty() ? prefix : prefix + ", or " + like;
-  if (!like.empty()) return "the names differ, but would pair with " + like;
-  return gguf_hint(a.catalog, b.catalog, pairs);
+  if (const std::string like = like_hint(a, b, pairs); !like.empty())
+    return like + " would pair the tensors" + (prefix.empty() ? "" : ", though " + prefix);
+  return prefix.empty() ? gguf_hint(a.catalog, b.catalog, pairs) : prefix;
 }
 
 }  // namespace stfs

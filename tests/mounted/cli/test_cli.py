@@ -160,7 +160,7 @@ def test_wrong_usage_is_status_2(words):
     assert "--help" in complaint(*words.split())
 
 
-@pytest.mark.parametrize("command", ["", "ls", "cat", "check", "diff", "gpu-check"])
+@pytest.mark.parametrize("command", ["", "ls", "cat", "check", "diff", "history", "gpu-check"])
 def test_help_has_examples_and_fits_a_screen(command):
     text = run(CLI, *command.split(), "--help").stdout
     assert f"Examples:\n  safetensors-fs {command}" in text
