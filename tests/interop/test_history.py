@@ -28,10 +28,11 @@ def test_values_agree_with_numpy(tmp_path):
     for tensor in found["tensors"]:
         values = [each[tensor["name"]] for each in saved]
         norms = [numpy.linalg.norm(v[numpy.isfinite(v)]) for v in values]
-        changes = [None]
+        changes = []
         for a, b in zip(values, values[1:]):
             both = numpy.isfinite(a) & numpy.isfinite(b)
             changes.append(numpy.linalg.norm(b[both] - a[both]) / numpy.linalg.norm(a[both]))
         assert tensor["l2"] == pytest.approx(norms, rel=1e-12)
-        assert tensor["relative"] == pytest.approx(changes, rel=1e-12)
+        assert tensor["relative"][0] is None
+        assert tensor["relative"][1:] == pytest.approx(changes, rel=1e-12)
         assert tensor["nonfinite"] == [numpy.sum(~numpy.isfinite(v)) for v in values]
