@@ -43,7 +43,7 @@ struct Group {
 
 // The end of a name says most.
 std::string end_of(std::string_view name, size_t width) {
-  const std::string shown = printable(name.substr(name.size() - std::min(name.size(), 4 * width)));
+  std::string shown = printable(name.substr(name.size() - std::min(name.size(), 4 * width)));
   if (shown.size() <= width) return shown;
   return "…" + valid_utf8(std::string_view(shown).substr(shown.size() - width + 1));
 }
@@ -370,7 +370,7 @@ class RunFigure {
                               up.place_of(std::log10(change)), follows_a_point ? "" : "m-2 0h2");
       }
       canvas_.path(path, style);
-      const size_t per_column = divide_up(kinds_.size(), 2);
+      const size_t per_column = std::max<size_t>(divide_up(kinds_.size(), 2), 1);
       const double x = k < per_column ? 40 : 500;
       const double y = curves_.bottom() + 64 + 18 * static_cast<double>(k % per_column);
       canvas_.path(fmt::format("M{} {}h30", x, y - 4), style);

@@ -74,7 +74,7 @@ std::vector<bool> Abbreviator::needed_words(const Pattern& pattern) const {
 // A word loses its end, since "gate_proj" and "down_proj" differ at the start. But it loses its
 // middle if another word starts in the same way, as "exp_avg" and "exp_avg_sq" do.
 std::string Abbreviator::cut_word(std::string_view word, size_t width) const {
-  const std::string cut = stfs::shorten(word, width, width - 1);
+  std::string cut = stfs::shorten(word, width, width - 1);
   const std::string_view start = std::string_view(cut).substr(0, cut.find("…"));
   for (auto other = words_.lower_bound(start); other != words_.end() && other->starts_with(start);
        ++other) {
