@@ -11,6 +11,7 @@ import pytest
 from support.distributed import WRITERS, write_dcp
 from support.models import Tensor, counting, tensor_of, write_model
 from support.programs import CLI, run
+from support.remote_fixtures import MODEL
 from support.terminal import on_terminal, without_colour
 
 STEPS = [8, 9, 10, 20, 100, 200, 1000]
@@ -261,3 +262,10 @@ def test_the_largest_figure_fits_its_promised_size(tmp_path):
     write_run(tmp_path, [f"{i}{'&' * 90}/m.sft" for i in range(40)], tensors)
     svg = run(CLI, "cat", tmp_path, ".reports/history.svg").stdout
     assert svg.endswith(" " * 1000 + "\n") and "the other 3 kinds" in texts_of(svg)
+
+
+def test_a_run_on_the_hub(hub):
+    troubled_run(hub.folder / "run")
+    found = history(f"{MODEL}/run", status=1)
+    assert found["tensors"] == history(hub.folder / "run", status=1)["tensors"]
+    assert found["frozen"] == ["h.1.w", "h.2.w"] and found["unreadable"] == []
