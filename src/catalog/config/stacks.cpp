@@ -31,13 +31,6 @@ unsigned towers_in(const ConfigPath& keys) {
   return towers;
 }
 
-std::optional<LayerName> layer_at(std::string_view name, size_t start) {
-  const std::string_view word = name.substr(start, name.find('.', start) - start);
-  const std::optional<uint32_t> number = parse_integer<uint32_t>(word);
-  if (!number || (word.starts_with('0') && word.size() > 1)) return std::nullopt;
-  return LayerName{name.substr(0, start - (start > 0)), *number, name.substr(start + word.size())};
-}
-
 // Nothing if the count cannot be this stack's. Otherwise, the greater the better.
 auto fit_of(const LayerStack::Count& count, const LayerStack& stack) {
   const ConfigPath keys = count.section.path_of(count.key);
@@ -55,21 +48,6 @@ auto fit_of(const LayerStack::Count& count, const LayerStack& stack) {
 }
 
 }  // namespace
-
-std::optional<LayerName> layer_of_name(std::string_view name) {
-  for (size_t start = 0; start < name.size();
-       start = std::min(name.find('.', start), name.size()) + 1) {
-    if (!is_digit(name[start])) continue;
-    if (const std::optional<LayerName> layer = layer_at(name, start)) return layer;
-  }
-  return std::nullopt;
-}
-
-std::optional<LayerName> layer_in(std::string_view stack, std::string_view name) {
-  if (stack.empty()) return layer_at(name, 0);
-  if (!name.starts_with(stack) || !name.substr(stack.size()).starts_with('.')) return std::nullopt;
-  return layer_at(name, stack.size() + 1);
-}
 
 ConfigPath ConfigSection::path_of(std::string_view key) const {
   ConfigPath longer = path;

@@ -4,20 +4,11 @@
 // whose words agree with its own (encoder, decoder, vision, ...) and whose length it fits best.
 #pragma once
 
+#include "base/layer_names.h"
 #include "catalog/catalog.h"
 #include "json/document.h"
 
 namespace stfs {
-
-// A name around a word that is a number: "model.layers", 3, ".mlp.weight".
-struct LayerName {
-  std::string_view stack;
-  uint64_t number;
-  std::string_view rest;
-};
-
-std::optional<LayerName> layer_of_name(std::string_view name);  // By its first number.
-std::optional<LayerName> layer_in(std::string_view stack, std::string_view name);
 
 using ConfigPath = std::vector<std::string>;
 

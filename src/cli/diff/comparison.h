@@ -64,11 +64,8 @@ Comparison compare(const Model& a, const Model& b, int progress_fd);
 // or "73% in row 100". Empty if the differences are all over.
 std::string where_of(const Distance& distance, const Entry& a, const Entry& b);
 
-// If two models' names differ only by a prefix, such as "transformer.": a sentence with the options
-// that would pair the tensors up. Otherwise empty.
-std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
-
-// Such as "-b like=base/", if that would pair all the names; else empty.
-std::string like_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
+// If the models' names do not pair up: a sentence with the options that would pair them, or with
+// the reason why they differ. Otherwise empty.
+std::string pairing_hint(const Model& a, const Model& b, std::span<const Pair> pairs);
 
 }  // namespace stfs

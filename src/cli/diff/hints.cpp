@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "catalog/like/pairing.h"
+#include "format/formats.h"
 #include "measure/numbers.h"
 #include "view/joined_elements.h"
 
@@ -80,6 +81,58 @@ std::string option_for(const char* flag, const Model& model, std::string_view pr
   return fmt::format(" {} {}", flag, shell_word(option));
 }
 
+// Such as "-b like=base/", if that would pair all the names.
+std::string like_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  if (std::ranges::all_of(pairs, [](const Pair& pair) { return pair.a.has_value(); }) ||
+      std::ranges::all_of(pairs, [](const Pair& pair) { return pair.b.has_value(); }))
+    return "";
+  if (like::would_pair(b.catalog, a.catalog)) return "-b " + shell_word("like=" + a.catalog.path);
+  return like::would_pair(a.catalog, b.catalog) ? "-a " + shell_word("like=" + b.catalog.path) : "";
+}
+
+std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  Names removed;
+  Names added;
+  for (const Pair& pair : pairs) {
+    if (!pair.b) removed.push_back(a.catalog[*pair.a].name());
+    if (!pair.a) added.push_back(b.catalog[*pair.b].name());
+  }
+  if (removed.empty() || added.empty()) return "";
+
+  // Pairs are counted among all names, since a prefix that breaks up other pairs is no help.
+  const Names all_of_a = names_of(a.catalog);
+  const Names all_of_b = names_of(b.catalog);
+  const size_t now = count_pairs(all_of_a, all_of_b, {});
+  size_t most = now;
+  Prefixes best;
+  for (const size_t i : {removed.size() / 2, size_t{0}, removed.size() - 1}) {
+    const Prefixes guess = guess_from(removed[i], added);
+    if (guess.a == removed[i]) continue;
+    if (const size_t count = count_pairs(all_of_a, all_of_b, guess); count > most)
+      std::tie(most, best) = std::tie(count, guess);
+  }
+  if (2 * (most - now) <= std::min(removed.size(), added.size())) return "";
+  return fmt::format("{} only by a prefix; add{}{}",
+                     plural(most - now, "name") + (most - now == 1 ? " differs" : " differ"),
+                     option_for("-a", a, best.a), option_for("-b", b, best.b));
+}
+
+std::string gguf_hint(const Catalog& a, const Catalog& b, std::span<const Pair> pairs) {
+  const auto is_gguf = [](const Catalog& catalog) {
+    return std::ranges::any_of(catalog.files, [](const WeightFile& file) {
+      return file.format != nullptr && file.format->name == "gguf";
+    });
+  };
+  const size_t removed = std::ranges::count(pairs, Change::removed, &Pair::change);
+  const size_t added = std::ranges::count(pairs, Change::added, &Pair::change);
+  if (is_gguf(a) == is_gguf(b) || 2 * removed <= a.size() || added == 0) return "";
+  return fmt::format(
+      "{} is GGUF and {} is not. llama.cpp's converter gives tensors other names, such as "
+      "blk.0.attn_q.weight, and reorders the rows of some, so nothing pairs up; compare two GGUF "
+      "files, or pair names with -{} rename=FROM:TO",
+      is_gguf(a) ? 'A' : 'B', is_gguf(a) ? 'B' : 'A', is_gguf(a) ? 'a' : 'b');
+}
+
 }  // namespace
 
 std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
@@ -123,39 +176,11 @@ std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
   return text;
 }
 
-std::string like_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
-  if (std::ranges::all_of(pairs, [](const Pair& pair) { return pair.a.has_value(); }) ||
-      std::ranges::all_of(pairs, [](const Pair& pair) { return pair.b.has_value(); }))
-    return "";
-  if (like::would_pair(b.catalog, a.catalog)) return "-b " + shell_word("like=" + a.catalog.path);
-  return like::would_pair(a.catalog, b.catalog) ? "-a " + shell_word("like=" + b.catalog.path) : "";
-}
-
-std::string prefix_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
-  Names removed;
-  Names added;
-  for (const Pair& pair : pairs) {
-    if (!pair.b) removed.push_back(a.catalog[*pair.a].name());
-    if (!pair.a) added.push_back(b.catalog[*pair.b].name());
-  }
-  if (removed.empty() || added.empty()) return "";
-
-  // Pairs are counted among all names, since a prefix that breaks up other pairs is no help.
-  const Names all_of_a = names_of(a.catalog);
-  const Names all_of_b = names_of(b.catalog);
-  const size_t now = count_pairs(all_of_a, all_of_b, {});
-  size_t most = now;
-  Prefixes best;
-  for (const size_t i : {removed.size() / 2, size_t{0}, removed.size() - 1}) {
-    const Prefixes guess = guess_from(removed[i], added);
-    if (guess.a == removed[i]) continue;
-    if (const size_t count = count_pairs(all_of_a, all_of_b, guess); count > most)
-      std::tie(most, best) = std::tie(count, guess);
-  }
-  if (2 * (most - now) <= std::min(removed.size(), added.size())) return "";
-  return fmt::format("{} only by a prefix; add{}{}",
-                     plural(most - now, "name") + (most - now == 1 ? " differs" : " differ"),
-                     option_for("-a", a, best.a), option_for("-b", b, best.b));
+std::string pairing_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
+  const std::string prefix = prefix_hint(a, b, pairs);
+  if (const std::string like = like_hint(a, b, pairs); !like.empty())
+    return like + " would pair the tensors" + (prefix.empty() ? "" : ", though " + prefix);
+  return prefix.empty() ? gguf_hint(a.catalog, b.catalog, pairs) : prefix;
 }
 
 }  // namespace stfs

@@ -91,7 +91,8 @@ def test_every_kind_of_change(tmp_path):
         "retyped   type    F32 -> I16             0  1.000000         0",
         "changed   value   1 value                2  0.997249    0.0889  only at [3,2]",
         "added     new     U8 [2]",
-        "different: 1 added, 1 removed, 1 reshaped, 1 retyped, 1 changed, 1 identical",
+        "different: 1 added, 1 removed, 1 reshaped, 1 retyped (1 with equal values), 1 changed, "
+        "1 identical",
     ]
     report = diff(a, b)
     side = {"dtype": "F32", "shape": [4, 3]}
