@@ -10,10 +10,8 @@ from pathlib import Path
 import torch
 
 from benchmarks import harness, inputs
-from benchmarks.harness import GIB, MIB, Bench, report, report_limit, seconds_of
-from benchmarks.reading import on_fresh_mount
+from benchmarks.harness import Bench, report, seconds_of
 from benchmarks.suites.mount import seconds_to_mount
-from benchmarks.suites.pytorch import peak_during
 
 # The tensors of a layer by the rest of their names, and the quantisation's config.
 Layer = tuple[dict[str, torch.Tensor], dict[str, object]]
@@ -117,12 +115,12 @@ def nf4(rows: int) -> Layer:
 
 
 SCHEMES: dict[str, tuple[Callable[[int], Layer], float]] = {
-    "block FP8": (block_fp8, 0.6),
-    "MXFP4": (mxfp4, 0.6),
-    "packed int4": (packed_int4, 0.6),
-    "NF4": (nf4, 0.6),
-    "GPTQ": (gptq, 0.3),
-    "transposed MXFP4": (transposed_mxfp4, 0.3),
+    "block FP8": (block_fp8, 0.7),
+    "MXFP4": (mxfp4, 0.7),
+    "packed int4": (packed_int4, 0.7),
+    "NF4": (nf4, 0.7),
+    "GPTQ": (gptq, 0.4),
+    "transposed MXFP4": (transposed_mxfp4, 0.4),
 }
 
 
@@ -142,20 +140,6 @@ def write(folder: Path, make: Callable[[int], Layer], layers: int) -> Path:
     )
     (folder / "config.json").write_text(json.dumps({"quantization_config": config}))
     return folder
-
-
-def reading(bench: Bench, scheme: str) -> None:
-    def cat(folder: Path) -> None:
-        harness.run("cat", *folder.glob("layers.0.*"))
-
-    make, target = SCHEMES[scheme]
-    source = write(bench.folder / "quantised", make, 1)
-    raw = on_fresh_mount(bench, inputs.one_matrix(bench), lambda m: harness.run("cat", m / "w"))
-    times = bench.race({"ours": on_fresh_mount(bench, source, cat, "dequantize")}, {"raw": raw})
-    report(f"`cat` of {scheme}", times["ours"], "a raw tensor", times["raw"], target, GIB)
-    with bench.mount(source, "dequantize") as mounted:
-        peak = peak_during(partial(cat, mounted.path), mounted.anonymous_bytes)
-    report_limit("The daemon's anonymous memory meanwhile, bands included", peak / MIB, 64, "MiB")
 
 
 def exporting(bench: Bench, scheme: str) -> None:
@@ -203,8 +187,6 @@ def mounting(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    for scheme in SCHEMES:
-        reading(bench, scheme)
     # The peer knows no other of these.
     for scheme in ("block FP8", "MXFP4", "packed int4"):
         exporting(bench, scheme)

@@ -239,30 +239,17 @@ class Merger {
 }  // namespace adapters
 
 void set_adapters_aside(Catalog& catalog) {
-  std::map<const Source*, std::string_view> reasons;
-  for (const Source* file : adapter_files(catalog))
-    reasons[file] = "it is an adapter that no lora= names";
-  // Stable Diffusion's repository holds the whole pipeline once more, in one file at its top.
-  const bool is_pipeline = catalog.folder && catalog.folder->has("model_index.json") &&
-                           std::ranges::any_of(catalog.components, [&](const Component& component) {
-                             return component.folder->path() != catalog.folder->path();
-                           });
-  for (const Component& component : catalog.components) {
-    if (!is_pipeline || component.folder->path() != catalog.folder->path()) continue;
-    for (const WeightFile& file : catalog.files_of(component))
-      reasons.try_emplace(file.source.get(), "lora= merges only into the pipeline's components");
-  }
-  std::erase_if(catalog.entries,
-                [&](const Entry& entry) { return reasons.contains(&entry.home()); });
-  if (catalog.entries.empty() && !reasons.empty()) {
+  const std::set<const Source*> files = adapter_files(catalog);
+  std::erase_if(catalog.entries, [&](const Entry& entry) { return files.contains(&entry.home()); });
+  if (catalog.entries.empty() && !files.empty()) {
     fail(EINVAL, "{} is itself an adapter; name the base model, and give the adapter to lora=",
          catalog.path);
   }
   for (const Source* file : catalog.sources()) {
-    if (!reasons.contains(file)) continue;
+    if (!files.contains(file)) continue;
     catalog.findings.push_back(
         {.severity = Severity::unused_file,
-         .text = fmt::format("{} is left out, as {}", file->path(), reasons[file]),
+         .text = file->path() + " is left out, as it is an adapter that no lora= names",
          .file = file->path()});
   }
 }

@@ -69,7 +69,7 @@ _safetensors_fs_offer_options() {
   local options=(dequantize include= exclude= strip= rename= view= patch=
     average= lora= add= define= like= fill= layers= set=
     variant= partial 'layout='{flat,nested}
-    'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} shard= tied=once tied=copies metadata=
+    'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} shard= shard=source tied=once tied=copies metadata=
     nodequantize force cache_dir= cache_size= "$@")
   _safetensors_fs_offer_words "${options[@]/#/"$before"}"
   compopt -o nospace

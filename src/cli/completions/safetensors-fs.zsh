@@ -22,7 +22,7 @@ _safetensors_fs_options() {
     '*patch[replace or add tensors]:patch:_files'
     'cache_dir[where remote blocks are kept]:folder:_files -/'
     'cache_size[their bound]:size, such as 10GiB: '
-    'shard[cut exports into shards]:size, such as 5GB: '
+    'shard[cut exports into shards]:size such as 5GB, or source: '
     'tied[how exports hold a tensor that has several names]:how:(copies once)'
     '*metadata[set or remove a key of the exports]:key and value: '
     'force[export a model that is incomplete, inconsistent or damaged]'

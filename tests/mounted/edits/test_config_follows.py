@@ -179,3 +179,70 @@ def test_check_warns_of_what_the_config_promises_in_vain(model):
     assert "only 8 rows" in warnings(LLAMA, {"vocab_size": 9})[0]
     assert warnings(LLAMA, {"vocab_size": 5, "num_hidden_layers": 6}) == []
     assert warnings(with_gap, {"num_hidden_layers": 6}, "-o", "include=*.a") == []
+
+
+def with_extra_in(*numbers):
+    return LLAMA | {f"model.layers.{number}.extra": counting("F32", [2]) for number in numbers}
+
+
+SIX = {"num_hidden_layers": 6}
+
+
+@pytest.mark.parametrize(
+    ("tensors", "config", "options", "cause"),
+    [
+        (LLAMA, SIX | {"decoder_sparse_step": 2}, "layers=[1:]", "'decoder_sparse_step'"),
+        (with_extra_in(0), SIX, "layers=[1:]", "layers 1 and 0 have different tensors"),
+        (with_extra_in(0), SIX, "layers=[:and0]", "layers 0 and 5 have different tensors"),
+        (with_extra_in(0), SIX | {"layer_types": list("abcabc")}, "layers=[::-1]", "different"),
+        (LLAMA | stack("model.ffns", 6), SIX, "layers=model.layers[1:]", "a layers= for each"),
+        (LLAMA | stack("decoder.x", 2), {"num_decoder_layers": 2}, "layers=[1:]", "must name"),
+        (
+            EMBEDDING | stack("vision_tower.layers", 4),
+            {"vision_feature_layer": 3, "vision_config": {"num_hidden_layers": 4}},
+            "layers=[:2]",
+            "'vision_feature_layer'",
+        ),
+    ],
+)
+def test_layers_that_would_not_load_in_their_places(model, tensors, config, options, cause):
+    assert cause in refusal_of_export(model(tensors, config), options)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "config", "options", "changed"),
+    [
+        (with_extra_in(0), SIX, "layers=[0and2:]", {"num_hidden_layers": 5}),
+        (with_extra_in(2, 5), SIX, "layers=[3:]", {"num_hidden_layers": 3}),
+        (
+            with_extra_in(0, 3),
+            {"layers_block_type": list("abcabc")},
+            "layers=[1:]",
+            {"layers_block_type": list("bcabc")},
+        ),
+        (
+            LLAMA | stack("model.ffns", 6),
+            SIX,
+            "layers=model.layers[1:],layers=model.ffns[1:]",
+            {"num_hidden_layers": 5},
+        ),
+    ],
+)
+def test_layers_of_several_kinds_that_do_load(model, tensors, config, options, changed):
+    folder = model(tensors, config)
+    run(CLI, "export", folder, folder.with_name("out"), "-o", options)
+    assert json.loads((folder.with_name("out") / "config.json").read_text()) == config | changed
+
+
+def test_a_bias_that_did_not_grow_with_the_vocabulary(model):
+    folder = model(LLAMA | {"final_logits_bias": counting("F32", [1, 8])}, {"vocab_size": 8})
+    result = run(CLI, "ls", folder, "-o", "view=*embed_tokens*:[:and0]")
+    assert "now has 9 rows, but 'final_logits_bias' has 8" in result.stderr
+
+
+@pytest.mark.parametrize("option", ["like", "average"])
+def test_settings_of_the_other_model_are_not_dropped_in_silence(model, tmp_path, option):
+    folder = model(LLAMA, {"rope": {"theta": 1e4}, "eps": 1, "dtype": "float32"})
+    other = write_model(tmp_path / "other/model.safetensors", LLAMA).parent
+    write(other / "config.json", b'{"rope": {"theta": 5e5}, "eps": 1.0, "dtype": "float16"}')
+    assert "differ in 'theta';" in run(CLI, "ls", folder, "-o", f"{option}={other}").stderr

@@ -70,7 +70,7 @@ def test_a_writer_for_pipelines(mount, tmp_path, keys, metadata, scale):
     [
         (PAIR, {}, 2),
         (spelled(Q, ".lora_A.default.weight", ".lora_B.default.weight"), {}, 2),
-        (PAIR, {"lora_alpha": 2**0.5, "use_rslora": True, "r": 64, "new_variant": None}, 1),
+        (PAIR, {"lora_alpha": 2**0.5, "use_rslora": True, "new_variant": None}, 1),
         (PAIR, {"alpha_pattern": {"proj": 2, r"\d\.q_proj": 10, "q_proj": 14}}, 5),
     ],
 )
@@ -310,3 +310,72 @@ def test_a_mounted_adapter_says_how_to_merge_it(mount, base, tmp_path):
     adapter = write_peft(tmp_path / "adapter", PAIR)
     assert f"lora={adapter}" in mount(adapter).text(".model/README")
     assert "lora=" not in mount(base, f"lora={adapter}").text(".model/README")
+
+
+def test_only_the_gpt2_part_of_a_model_is_transposed(mount, tmp_path):
+    modules = {"encoder.layer.0.query": False, "decoder.h.0.attn.c_proj": True}
+    towers = {"encoder": {"model_type": "bert"}, "decoder": {"model_type": "gpt2"}}
+    base = write_base(tmp_path / "base", {f"{name}.weight": SQUARE for name in modules}, **towers)
+    keys = {key: value for name in modules for key, value in pair(name, SQUARE_UP, DOWN).items()}
+    m = mount(base, f"lora={write_peft(tmp_path / 'adapter', keys, fan_in_fan_out=True)}")
+    for name, is_conv1d in modules.items():
+        factors = (transposed(DOWN), transposed(SQUARE_UP)) if is_conv1d else (SQUARE_UP, DOWN)
+        assert floats_in(m, f"{name}.weight") == flat(plus(SQUARE, *factors, 2))
+
+
+def test_a_pair_for_a_parameter_takes_it_as_it_is_stored(mount, tmp_path):
+    base = write_base(tmp_path / "base", {"h.0.c_proj.weight": SQUARE}, model_type="gpt2")
+    keys = pair("h.0.c_proj", SQUARE_UP, DOWN)
+    m = mount(base, f"lora={write_peft(tmp_path / 'a', keys, target_parameters=['c_proj.weight'])}")
+    assert floats_in(m, "h.0.c_proj.weight") == flat(plus(SQUARE, SQUARE_UP, DOWN, 2))
+
+
+@pytest.mark.parametrize(
+    ("embedding", "more", "config"),
+    [
+        ("transformer.word_embedding", {"lm_loss.bias": [0] * 6}, {"vocab_size": 6}),
+        ("transformer.w", {}, {"vocab_size": 6}),
+        ("decoder.wte", {}, {"tie_word_embeddings": False, "decoder": {"vocab_size": 6}}),
+    ],
+)
+def test_an_embedding_whose_tied_head_is_unknown(refusal, tmp_path, embedding, more, config):
+    base = write_base(tmp_path / "base", {f"{embedding}.weight": W} | more, **config)
+    halves = {"A": transposed(UP), "B": transposed(DOWN)}
+    keys = {f"{embedding}.lora_embedding_{half}": values for half, values in halves.items()}
+    assert (
+        "tie" in refusal(base, f"lora={write_peft(tmp_path / 'adapter', keys)}").split(embedding)[1]
+    )
+
+
+def test_no_unmerged_copy_of_the_model_comes_along(refusal, base, tmp_path):
+    adapter = write_peft(tmp_path / "adapter", PAIR)
+    write_values(base / "consolidated.safetensors", BASE)
+    assert "one model twice" in refusal(base, f"lora={adapter}")
+
+
+def test_a_trained_module_beside_the_adapter(refusal, base, tmp_path):
+    adapter = write_peft(tmp_path / "adapter", PAIR)
+    write_values(adapter / "2_Dense/model.safetensors", {"linear.weight": W})
+    (adapter / "modules.json").write_text('[{"path": ""}, {"path": "2_Dense"}]')
+    assert "2_Dense/model.safetensors" in refusal(base, f"lora={adapter}")
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "warning"),
+    [
+        ("lora={0},lora={0}", {}, "merged twice"),
+        ("lora={0},include=*norm*", {}, "changes none of the tensors"),
+        ("lora={0}", {"r": 16}, "gives r as 16"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(base, tmp_path, options, config, warning):
+    adapter = write_peft(tmp_path / "adapter", PAIR, **config)
+    assert warning in run(CLI, "ls", base, "-o", options.format(adapter)).stderr
+
+
+def test_a_tokenizer_that_is_cut_or_has_no_template(base, tmp_path):
+    (base / "chat_template.jinja").write_text("{{ messages }}")
+    adapter = write_peft(tmp_path / "adapter", PAIR)
+    (adapter / "tokenizer.json").write_text('{"model": ')
+    result = run(CLI, "export", base, tmp_path / "out", "-o", f"lora={adapter}", status=2)
+    assert "no chat template" in result.stderr and "would not load" in result.stderr

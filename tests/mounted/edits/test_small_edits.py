@@ -214,3 +214,17 @@ def test_other_marks_of_an_overlay(root, shown, tmp_path):
     (tmp_path / "patch/x").unlink()
     os.setxattr(tmp_path / "patch/w", "user.overlay.metacopy", b"")
     assert "metacopy=off" in shown("", {"w": W.data}, status=2)
+
+
+def test_an_edit_of_an_export_in_an_overlay_is_not_passed_over(shown):
+    files = {"w": W.data, ".export/safetensors/config.json": b"{}"}
+    assert ".export was changed" in shown("", files, status=2)
+
+
+def test_a_spreadsheets_error_is_no_comment(shown):
+    assert "'#DIV/0!'" in shown("", {"w[:2,0].csv": b"1\n#DIV/0!\n2\n"}, status=2)
+
+
+def test_a_column_with_decimal_commas_must_say_so(shown):
+    assert "sep=;" in shown("", {"w[:2,0].csv": b"1,5\n2,5\n"}, status=2)
+    assert shown("", {"w[:2,0].csv": b"sep=;\n1,5\n2,5\n"})[:4] == pack("F32", [1.5])
