@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checked.h"
 #include "runtime/cache.h"
 #include "runtime/sequential_readers.h"
 #include "runtime/thread_pool.h"
@@ -9,8 +10,10 @@
 namespace stfs {
 namespace {
 
-// Smaller pieces would cost more to hand over than to make.
-constexpr size_t smallest_piece = 64 * KiB;
+// The cost of smaller reads is their round trip.
+constexpr size_t smallest_read = 64 * KiB;
+// A piece serves a few reads, which spares wake-ups. Larger pieces keep the reader waiting.
+constexpr size_t usual_piece = 512 * KiB;
 // So that `head` does not pay for pieces that it never reads.
 constexpr uint64_t reads_before_starting = 2;
 constexpr uint64_t nothing_wanted = UINT64_MAX;
@@ -43,21 +46,27 @@ class ReadAhead final : public Content {
     if (!lock) return false;
     const bool was_ahead = wanted_from_ != nothing_wanted;
     const bool follows = readers_.follow(offset, length).before >= reads_before_starting * length;
-    if (std::exchange(length_, length) != length || length < smallest_piece || !follows) {
+    if (std::exchange(length_, length) != length || length < smallest_read || !follows) {
       wanted_from_ = nothing_wanted;
       if (was_ahead) pieces.recycle(this);
       return false;
     }
-    wanted_from_ = offset;
-    for (size_t i = was_ahead ? depth_ : 1; i <= depth_; ++i) order(offset + i * length, length);
-    make(offset, length);
-    for (size_t i = 1; i < depth_ && is_with_a_helper(offset); ++i)
-      make(offset + i * length, length);
-    const std::shared_ptr<const Piece> piece = pieces.find({this, offset});
-    wanted_from_ = offset + length;
-    pieces.recycle(this, 0, offset);
-    if (!piece || piece->length != length) return false;
-    borrow(piece->pages.bytes().first(length));
+    const size_t step = round_up(usual_piece, length);
+    if (offset < wanted_from_ || (offset - wanted_from_) % length != 0) wanted_from_ = offset;
+    const uint64_t start = offset - (offset - wanted_from_) % step;
+    if (start == offset) {
+      wanted_from_ = start;
+      for (size_t i = was_ahead ? depth_ : 1; i <= depth_; ++i) order(start + i * step, step);
+      make(start, step);
+      for (size_t i = 1; i < depth_ && is_with_a_helper(start); ++i) make(start + i * step, step);
+    }
+    const std::shared_ptr<const Piece> piece = pieces.find({this, start});
+    if (offset + length == start + step) {
+      wanted_from_ = start + step;
+      pieces.recycle(this, 0, start);
+    }
+    if (!piece || piece->length != step) return false;
+    borrow(piece->pages.bytes().subspan(offset - start, length));
     return true;
   }
 
@@ -91,9 +100,9 @@ class ReadAhead final : public Content {
   }
 
   ContentPtr content_;
-  const size_t depth_ = 3 * useful_cores();
+  const size_t depth_ = 2 * useful_cores();
   mutable std::mutex mutex_;
-  mutable SequentialReaders readers_{0, 0};  // A piece serves only a read at its very offset.
+  mutable SequentialReaders readers_{0, 0};
   mutable size_t length_ = 0;
   mutable std::atomic<uint64_t> wanted_from_ = nothing_wanted;
   mutable std::atomic<int64_t> orders_ = 0;

@@ -9,6 +9,7 @@
 #include "io/touch_mapping.h"
 #include "tensor/kernels/blocks.h"
 #include "tensor/kernels/convert.h"
+#include "tensor/kernels/one_pass.h"
 #include "view/computed_elements.h"
 
 namespace stfs {
@@ -63,10 +64,13 @@ class BlockValues final : public ComputedElements {
 
   void decode(const std::byte* blocks, uint64_t skipped, uint64_t count, std::byte* out) const {
     while (count > 0) {
-      uint64_t taken = count - count % block_.elements;
-      if (dtype() == Dtype::f32 && skipped == 0 && taken > 0) {
+      uint64_t taken = skipped == 0 ? count - count % block_.elements : 0;
+      if (dtype() == Dtype::f32) {
         decode_blocks(type_, blocks, taken / block_.elements, reinterpret_cast<float*>(out));
       } else {
+        taken = one_pass::decode_blocks(type_, blocks, {dtype(), out, taken});
+      }
+      if (taken == 0) {
         alignas(64) std::array<float, values_per_stage> stage;
         taken = std::min(count, stage.size() - skipped);
         decode_blocks(type_, blocks, divide_up(skipped + taken, block_.elements), stage.data());

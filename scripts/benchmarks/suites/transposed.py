@@ -1,4 +1,4 @@
-"""An embedding of [128256,4096] BF16, transposed, beside the same read of it as it is stored."""
+"""An embedding of [131072,4096] BF16, transposed, beside the same read of it as it is stored."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from benchmarks.reading import on_fresh_mount
 
 
 def run(bench: Bench) -> None:
-    matrix = inputs.weights(128256, 4096)
+    matrix = inputs.weights(inputs.ROWS, inputs.COLUMNS)
     plain, turned = bench.folder / "embedding.pt", bench.folder / "turned.pt"
     torch.save({"w": matrix}, plain)
     torch.save({"w": matrix.T}, turned)

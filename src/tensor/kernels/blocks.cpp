@@ -159,17 +159,13 @@ void q3_k(const uint8_t* block, float* values) {
   }
 }
 
-// Q4_K and Q5_K start alike: d, m, and a scale and a minimum of 6 bits for each of 8 groups. The
-// last four groups borrow the top two bits of the first four groups' bytes.
 template <class Codes>
 HWY_INLINE void fill_with_minimums(const uint8_t* block, Codes codes, float* values) {
   const float d = half_at(block);
   const float m = half_at(block + 2);
-  const uint8_t* b = block + 4;
 #pragma GCC unroll 8
   for (size_t g = 0; g < 8; ++g) {
-    const int scale = g < 4 ? b[g] & 63 : (b[g + 4] & 15) | b[g - 4] >> 6 << 4;
-    const int minimum = g < 4 ? b[g + 4] & 63 : b[g + 4] >> 4 | b[g] >> 6 << 4;
+    const auto [scale, minimum] = scale_and_minimum(block, g);
     fill<32>(values, 32 * g, codes, times(d, scale), -times(m, minimum));
   }
 }

@@ -15,6 +15,14 @@ std::string why_no_decoder(Dtype type);
 // owns no resources, so it may run in `touch_mapping`.
 void decode_blocks(Dtype type, const std::byte* blocks, size_t count, float* values);
 
+// Q4_K and Q5_K start alike: two scales, and then a scale and a minimum of 6 bits for each of 8
+// groups. The last four groups borrow the top two bits of the first four groups' bytes.
+inline std::pair<int, int> scale_and_minimum(const uint8_t* block, size_t group) {
+  const uint8_t* own = block + 4 + group;
+  if (group < 4) return {own[0] & 63, own[4] & 63};
+  return {(own[4] & 15) | own[-4] >> 6 << 4, own[4] >> 4 | own[0] >> 6 << 4};
+}
+
 // The codes of seven block types are rows of grids, which no formula gives: they are tables inside
 // ggml. So ggml's own library decodes them. It is loaded on first use, if it is installed.
 inline bool is_grid_type(Dtype type) {

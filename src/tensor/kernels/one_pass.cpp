@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/bytes.h"
+#include "tensor/kernels/blocks.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensor/kernels/one_pass.cpp"
 #include <hwy/foreach_target.h>
@@ -26,6 +29,8 @@ constexpr hn::FixedTag<uint8_t, 32> bytes;
 
 using Floats = hn::Vec<hn::FixedTag<float, 8>>;
 using Halves = hn::Vec<hn::FixedTag<uint16_t, 16>>;
+using Words = hn::Vec<hn::FixedTag<uint32_t, 8>>;
+using Codes = hn::Vec<hn::FixedTag<uint8_t, 32>>;
 
 struct Sixteen {
   Floats low, high;
@@ -50,18 +55,85 @@ HWY_INLINE bool has_nan(Sixteen values) {
   return !hn::AllFalse(floats, hn::IsNaN(hn::Add(values.low, values.high)));
 }
 
-// To nearest even.
+// The top half of each word is the value, rounded to the nearest even BF16.
+HWY_INLINE Words with_bf16_on_top(Floats values) {
+  const auto bits = hn::BitCast(words, values);
+  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  return hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), is_odd);
+}
+
 HWY_INLINE Halves rounded(Sixteen values, Dtype dtype) {
   if (dtype == Dtype::f16) {
     return hn::Combine(halves, hn::BitCast(few_halves, hn::DemoteTo(f16s, values.high)),
                        hn::BitCast(few_halves, hn::DemoteTo(f16s, values.low)));
   }
-  const auto carried = [](Floats part) HWY_ATTR {
-    const auto bits = hn::BitCast(words, part);
-    const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-    return hn::BitCast(halves, hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), is_odd));
+  return hn::ConcatOdd(halves, hn::BitCast(halves, with_bf16_on_top(values.high)),
+                       hn::BitCast(halves, with_bf16_on_top(values.low)));
+}
+
+HWY_INLINE Codes in_order_of_words(Codes codes, const std::array<int32_t, 8>& order) {
+  const auto places = hn::SetTableIndices(words, order.data());
+  return hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(words, codes), places));
+}
+
+// A block of a quantised weight has only 16 values. They are scaled and rounded once, and each code
+// then looks one up, with a byte shuffle for the low bytes and another for the high ones.
+struct Table {
+  Codes low_bytes, high_bytes;
+};
+
+HWY_INLINE Table table_of(Sixteen values, Dtype dtype) {
+  if (dtype == Dtype::f16) {
+    const Codes both = hn::BitCast(bytes, rounded(values, dtype));
+    return {hn::ConcatEven(bytes, both, both), hn::ConcatOdd(bytes, both, both)};
+  }
+  static constexpr std::array<uint8_t, 16> tops{2, 6, 10, 14, 3, 7, 11, 15,
+                                                2, 6, 10, 14, 3, 7, 11, 15};
+  static constexpr std::array lows{0, 4, 2, 6, 0, 4, 2, 6}, highs{1, 5, 3, 7, 1, 5, 3, 7};
+  const auto sorted = [](Floats part) HWY_ATTR {
+    return hn::BitCast(hn::FixedTag<uint64_t, 4>(),
+                       hn::TableLookupBytes(hn::BitCast(bytes, with_bf16_on_top(part)),
+                                            hn::LoadDup128(bytes, tops.data())));
   };
-  return hn::ConcatOdd(halves, carried(values.high), carried(values.low));
+  const Codes both = hn::BitCast(bytes, hn::OddEven(sorted(values.high), sorted(values.low)));
+  return {in_order_of_words(both, lows), in_order_of_words(both, highs)};
+}
+
+// Bytes are interleaved within each 128 bits. So a vector holds its codes in the order 0-7, 16-23,
+// 8-15, 24-31, and their values come out in order.
+HWY_INLINE Codes load_codes(const void* codes) {
+  static constexpr std::array order{0, 1, 4, 5, 2, 3, 6, 7};
+  return in_order_of_words(load_at(bytes, codes, 0), order);
+}
+
+struct ThirtyTwo {
+  Halves first, second;
+};
+
+HWY_INLINE ThirtyTwo interleaved(Codes lows, Codes highs) {
+  return {hn::BitCast(halves, hn::InterleaveLower(bytes, lows, highs)),
+          hn::BitCast(halves, hn::InterleaveUpper(bytes, lows, highs))};
+}
+
+HWY_INLINE void look_up(Codes codes, Table table, std::byte* array, size_t index) {
+  const auto [first, second] = interleaved(hn::TableLookupBytes(table.low_bytes, codes),
+                                           hn::TableLookupBytes(table.high_bytes, codes));
+  store_at(first, array, index);
+  store_at(second, array, index + 16);
+}
+
+HWY_INLINE Sixteen times(Sixteen values, float factor) {
+  return {hn::Mul(values.low, hn::Set(floats, factor)),
+          hn::Mul(values.high, hn::Set(floats, factor))};
+}
+
+HWY_INLINE Sixteen plus(Sixteen values, float term) {
+  return {hn::Add(values.low, hn::Set(floats, term)), hn::Add(values.high, hn::Set(floats, term))};
+}
+
+HWY_INLINE Sixteen zero_to_fifteen() {
+  static constexpr std::array<float, 16> all{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return {load_at(floats, all.data(), 0), load_at(floats, all.data(), 8)};
 }
 
 // Rounds `values_at(i)` for each whole step from `i` to `end`. Returns where it stopped.
@@ -113,63 +185,101 @@ size_t cast_run(Dtype from, const std::byte* source, Output out) {
   }
 }
 
-// Shifted by 7 bits, an E4M3 code is the F16 of its value over 256, even if it is subnormal.
+// The table has the subnormal values and those of the lowest exponent. Any other is one of the
+// latter times a power of two, which only adds to the exponent of a BF16 that is far from its
+// limits.
 size_t e4m3_run(const std::byte* codes, Scaling scaling, uint64_t first, Output out) {
-  if (!only_multiplies(scaling) || scaling.zero.by_block != nullptr || scaling.zero.constant != 0)
+  if (out.dtype != Dtype::bf16 || !only_multiplies(scaling) || scaling.zero.by_block != nullptr ||
+      scaling.zero.constant != 0)
     return 0;
-  const auto scale_block = [&](uint64_t block, size_t begin, size_t end) HWY_ATTR {
-    const float factor = 256 * scaling.scale.at(block);
-    if (!std::isfinite(factor)) return begin;
-    return round_steps(out, begin, end, [=](size_t i) HWY_ATTR {
-      const auto extended =
-          hn::PromoteTo(hn::FixedTag<int16_t, 16>(), load_at(hn::FixedTag<int8_t, 16>(), codes, i));
-      const auto top_of_exponent = hn::Set(halves, 0x4000);
-      const auto moved =
-          hn::AndNot(top_of_exponent, hn::ShiftLeft<7>(hn::BitCast(halves, extended)));
-      // Only the code for NaN carries into that bit, which makes it F16's NaN.
-      const auto carry = hn::And(hn::Add(moved, hn::Set(halves, 0x80)), top_of_exponent);
-      const auto [low, high] = from_f16(hn::Or(moved, carry));
-      return Sixteen{hn::Mul(low, hn::Set(floats, factor)), hn::Mul(high, hn::Set(floats, factor))};
-    });
-  };
-  return for_each_block(scaling.block_length, first, out.count, scale_block);
-}
-
-// A block has only 16 values. They are scaled and rounded once, and each code then looks one up.
-size_t half_bytes_run(const std::byte* codes, const float* levels, bool is_high_half_first,
-                      Scaling scaling, uint64_t first, Output out) {
-  const Sixteen unscaled{load_at(floats, levels, 0), load_at(floats, levels, 8)};
-  const bool is_plain = only_multiplies(scaling);
+  const Sixteen levels = times(zero_to_fifteen(), 0x1p-9F);
+  const auto byte = [](uint8_t value) HWY_ATTR { return hn::Set(bytes, value); };
+  Codes largest = byte(0);
   const auto scale_block = [&](uint64_t block, size_t i, size_t end) HWY_ATTR {
-    const auto scaled = [&](Floats values) HWY_ATTR {
-      values = hn::Mul(hn::Sub(values, hn::Set(floats, scaling.zero.at(block))),
-                       hn::Set(floats, scaling.scale.at(block)));
-      return is_plain ? values
-                      : hn::Add(hn::Div(values, hn::Set(floats, scaling.divisor)),
-                                hn::Set(floats, scaling.bias.at(block)));
-    };
-    const Sixteen values{scaled(unscaled.low), scaled(unscaled.high)};
-    if (HWY_UNLIKELY(has_nan(values))) return i;
-    const auto table = hn::BitCast(bytes, rounded(values, out.dtype));
-    const auto low_bytes = hn::ConcatEven(bytes, table, table);
-    const auto high_bytes = hn::ConcatOdd(bytes, table, table);
+    const float scale = scaling.scale.at(block);
+    if (!(std::abs(scale) > 0x1p-100F && std::abs(scale) < 0x1p100F)) return i;
+    const Table table = table_of(times(levels, scale), Dtype::bf16);
     for (; i + 32 <= end; i += 32) {
-      const auto pairs = hn::PromoteTo(halves, load_at(hn::FixedTag<uint8_t, 16>(), codes, i / 2));
-      const auto apart = is_high_half_first
-                             ? hn::Or(hn::ShiftRight<4>(pairs), hn::ShiftLeft<8>(pairs))
-                             : hn::Or(pairs, hn::ShiftLeft<4>(pairs));
-      const auto places = hn::BitCast(bytes, hn::And(apart, hn::Set(halves, 0x0F0F)));
-      const auto lows = hn::TableLookupBytes(low_bytes, places);
-      const auto highs = hn::TableLookupBytes(high_bytes, places);
-      // Interleaving keeps to each 128 bits: these are values 0-7 and 16-23, then 8-15 and 24-31.
-      const auto earlier = hn::BitCast(halves, hn::InterleaveLower(bytes, lows, highs));
-      const auto later = hn::BitCast(halves, hn::InterleaveUpper(bytes, lows, highs));
-      store_at(hn::ConcatLowerLower(halves, later, earlier), out.bytes, i);
-      store_at(hn::ConcatUpperUpper(halves, later, earlier), out.bytes, i + 16);
+      const Codes code = load_codes(codes + i), magnitude = hn::And(code, byte(0x7F));
+      largest = hn::Max(largest, magnitude);
+      const Codes place = hn::Min(magnitude, hn::Or(hn::And(code, byte(7)), byte(8)));
+      const Codes sign = hn::Xor(code, magnitude);
+      const ThirtyTwo values =
+          interleaved(hn::TableLookupBytes(table.low_bytes, place),
+                      hn::Xor(hn::TableLookupBytes(table.high_bytes, place), sign));
+      const ThirtyTwo powers = interleaved(hn::Sub(magnitude, place), byte(0));
+      store_at(hn::Add(values.first, hn::ShiftLeft<4>(powers.first)), out.bytes, i);
+      store_at(hn::Add(values.second, hn::ShiftLeft<4>(powers.second)), out.bytes, i + 16);
     }
     return i;
   };
-  return for_each_block(scaling.block_length, first, out.count, scale_block);
+  const size_t done = for_each_block(scaling.block_length, first, out.count, scale_block);
+  return hn::AllFalse(bytes, hn::Eq(largest, byte(0x7F))) ? done : 0;  // That code is NaN.
+}
+
+size_t half_bytes_run(const std::byte* codes, const float* levels, bool is_high_half_first,
+                      Scaling scaling, uint64_t first, Output out) {
+  // Each byte gets a 16-bit lane, in the order of `load_codes`.
+  static constexpr std::array<uint16_t, 16> order{0, 1, 2, 3, 8,  9,  10, 11,
+                                                  4, 5, 6, 7, 12, 13, 14, 15};
+  const auto spread =
+      hn::BitCast(bytes, hn::Or(load_at(halves, order.data(), 0), hn::Set(halves, 0x8000)));
+  const auto look_up_block = [&](Sixteen values, size_t i, size_t end) HWY_ATTR {
+    const Table table = table_of(values, out.dtype);
+    for (; i + 32 <= end; i += 32) {
+      const auto loaded = hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(codes) + i / 2);
+      const auto pairs = hn::BitCast(halves, hn::TableLookupBytesOr0(loaded, spread));
+      const auto apart = is_high_half_first
+                             ? hn::Or(hn::ShiftRight<4>(pairs), hn::ShiftLeft<8>(pairs))
+                             : hn::Or(pairs, hn::ShiftLeft<4>(pairs));
+      look_up(hn::BitCast(bytes, hn::And(apart, hn::Set(halves, 0x0F0F))), table, out.bytes, i);
+    }
+    return i;
+  };
+  const Sixteen unscaled{load_at(floats, levels, 0), load_at(floats, levels, 8)};
+  const Sixteen centred = plus(unscaled, -scaling.zero.constant);
+  // Finite numbers have no product that is NaN, so the usual case tests only the scale.
+  if (only_multiplies(scaling) && scaling.zero.by_block == nullptr &&
+      scaling.scale.by_block != nullptr && !has_nan(times(centred, 0))) {
+    return for_each_block(
+        scaling.block_length, first, out.count, [&](uint64_t block, size_t i, size_t end) HWY_ATTR {
+          const float* scale = scaling.scale.by_block + block;
+          const bool is_finite = (load<uint32_t>(scale) & 0x7F800000) != 0x7F800000;
+          return is_finite ? look_up_block(times(centred, *scale), i, end) : i;
+        });
+  }
+  return for_each_block(
+      scaling.block_length, first, out.count, [&](uint64_t block, size_t i, size_t end) HWY_ATTR {
+        Sixteen values = times(plus(unscaled, -scaling.zero.at(block)), scaling.scale.at(block));
+        if (const auto divisor = hn::Set(floats, scaling.divisor); scaling.divisor != 1)
+          values = {hn::Div(values.low, divisor), hn::Div(values.high, divisor)};
+        values = plus(values, scaling.bias.at(block));
+        return has_nan(values) ? i : look_up_block(values, i, end);
+      });
+}
+
+// The low halves of 32 bytes are one group, and their high halves the next.
+size_t q4_k_run(const std::byte* blocks, Output out) {
+  const Block size = block_of(Dtype::q4_k);
+  size_t done = 0;
+  for (; done + size.elements <= out.count; blocks += size.bytes) {
+    const auto* block = reinterpret_cast<const uint8_t*>(blocks);
+    std::array<float, 8> start;
+    hn::StoreU(hn::PromoteTo(floats, hn::BitCast(f16s, load_at(few_halves, block, 0))), floats,
+               start.data());
+    const float d = start[0], m = start[1];
+    if (!std::isfinite(d) || !std::isfinite(m)) break;
+#pragma GCC unroll 8
+    for (size_t group = 0; group < 8; ++group, done += 32) {
+      const auto [scale, minimum] = scale_and_minimum(block, group);
+      const Sixteen values = plus(times(zero_to_fifteen(), d * static_cast<float>(scale)),
+                                  -(m * static_cast<float>(minimum)));
+      const Codes pairs = load_codes(block + 16 + group / 2 * 32);
+      look_up(group % 2 == 0 ? hn::And(pairs, hn::Set(bytes, 15)) : hn::ShiftRight<4>(pairs),
+              table_of(values, out.dtype), out.bytes, done);
+    }
+  }
+  return done;
 }
 
 size_t across_run(const std::byte* codes, int shift, int bits, Scaling scaling, uint64_t first,
@@ -200,6 +310,9 @@ size_t e4m3_run(const std::byte*, Scaling, uint64_t, Output) {
 size_t half_bytes_run(const std::byte*, const float*, bool, Scaling, uint64_t, Output) {
   return 0;
 }
+size_t q4_k_run(const std::byte*, Output) {
+  return 0;
+}
 size_t across_run(const std::byte*, int, int, Scaling, uint64_t, Output) {
   return 0;
 }
@@ -223,6 +336,7 @@ bool is_half(Output out) {
 HWY_EXPORT(cast_run);
 HWY_EXPORT(e4m3_run);
 HWY_EXPORT(half_bytes_run);
+HWY_EXPORT(q4_k_run);
 HWY_EXPORT(across_run);
 
 size_t cast(Dtype from, const std::byte* source, Output out) {
@@ -238,6 +352,10 @@ size_t scale_half_bytes(const std::byte* codes, const float* levels, bool is_hig
   if (!is_half(out)) return 0;
   return HWY_DYNAMIC_DISPATCH(half_bytes_run)(codes, levels, is_high_half_first, scaling, first,
                                               out);
+}
+
+size_t decode_blocks(Dtype type, const std::byte* blocks, Output out) {
+  return type == Dtype::q4_k && is_half(out) ? HWY_DYNAMIC_DISPATCH(q4_k_run)(blocks, out) : 0;
 }
 
 size_t scale_across(const std::byte* words, unsigned shift, unsigned bits, const Scaling& scaling,

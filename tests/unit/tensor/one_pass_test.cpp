@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "support/random.h"
 #include "support/scalar_twins.h"
+#include "tensor/kernels/blocks.h"
 #include "tensor/kernels/convert.h"
 
 namespace stfs {
@@ -23,7 +24,7 @@ std::vector<float> random_factors(test::Random& random, size_t count) {
 TEST_P(OnePass, EachKernelGivesTheBitsOfTheGeneralRoute) {
   test::Random random(1);
   std::array<size_t, 3> written{};
-  for (size_t round = 0; round < 3000; ++round) {
+  for (size_t round = 0; round < 9000; ++round) {
     const size_t kernel = round % 3, count = random.below(300), first = 16 * random.below(5);
     const std::vector<float> factors = random_factors(random, 1200);
     const std::vector<float> levels = random_factors(random, 16);
@@ -60,12 +61,33 @@ TEST_P(OnePass, EachKernelGivesTheBitsOfTheGeneralRoute) {
     const std::vector<double> wide(values.begin(), values.end());
     convert(Dtype::f64, reinterpret_cast<const std::byte*>(wide.data()), out.dtype,
             reinterpret_cast<std::byte*>(expected.data()), done);
+    std::fill(ours.begin() + static_cast<ptrdiff_t>(done), ours.end(), 0);
     ASSERT_EQ(ours, expected) << "round " << round;
     written[kernel] += done;
   }
   if (HWY_ARCH_X86 && GetParam() <= HWY_AVX2) {
     EXPECT_GT(std::ranges::min(written), 1000);
   }
+}
+
+TEST_P(OnePass, Q4KHasTheBitsOfTheGeneralRoute) {
+  test::Random random(2);
+  size_t written = 0;
+  for (size_t round = 0; round < 500; ++round) {
+    const std::string blocks = random.bytes(2 * 144);
+    std::vector<float> values(512);
+    decode_blocks(Dtype::q4_k, bytes_of(blocks).data(), 2, values.data());
+    const std::vector<double> wide(values.begin(), values.end());
+    std::vector<uint16_t> ours(512), expected(512);
+    const one_pass::Output out{random.one_of({Dtype::bf16, Dtype::f16}),
+                               reinterpret_cast<std::byte*>(ours.data()), 512};
+    const size_t done = one_pass::decode_blocks(Dtype::q4_k, bytes_of(blocks).data(), out);
+    convert(Dtype::f64, reinterpret_cast<const std::byte*>(wide.data()), out.dtype,
+            reinterpret_cast<std::byte*>(expected.data()), done);
+    ASSERT_EQ(ours, expected) << "round " << round;
+    written += done;
+  }
+  EXPECT_EQ(written > 0, HWY_ARCH_X86 && GetParam() <= HWY_AVX2);
 }
 
 }  // namespace
