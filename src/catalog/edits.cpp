@@ -117,9 +117,9 @@ Catalog apply_edits(Catalog catalog, const EditOptions& options) {
   if (codes) codes->follow_filter(catalog);
   if (!options.averaged.empty()) catalog = apply_average(std::move(catalog), options);
   if (!options.strip.empty() || !options.renames.empty()) {
-    follower.follow(catalog, [&](uint16_t, std::string_view name) {
-      return std::vector{new_name_of(name, options)};
-    });
+    const auto new_name_of = new_names_under(options);
+    follower.follow(
+        catalog, [&](uint16_t, std::string_view name) { return std::vector{new_name_of(name)}; });
   }
   if (!options.strip.empty()) catalog = strip(std::move(catalog), options.strip);
   if (!options.renames.empty()) catalog = rename(std::move(catalog), options.renames);

@@ -28,7 +28,7 @@ Catalog filter(Catalog catalog, const EditOptions& options);
 Catalog rename(Catalog catalog, std::span<const RenameRule> rules);
 
 // What strip= and rename= make of a name.
-std::string new_name_of(std::string_view name, const EditOptions& options);
+std::function<std::string(std::string_view)> new_names_under(const EditOptions& options);
 
 // Applies define=. Every rule sees the tensors as they were before any, and the parts disappear.
 NewPositions apply_definitions(Catalog& catalog, std::span<const DefineRule> rules);

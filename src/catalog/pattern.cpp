@@ -33,7 +33,7 @@ bool Pattern::matches(std::string_view name, Allowance& allowance) const {
                                           pcre2_match_context_free);
   if (!data || !limits) throw std::bad_alloc();
   // PCRE2 does not tell how many steps it took, so the limit is raised until it is enough.
-  for (uint32_t steps = 500;; allowance.steps -= steps) {
+  for (uint32_t steps = 400;; allowance.steps -= steps) {
     pcre2_set_match_limit(limits.get(), steps);
     const int result = pcre2_match(static_cast<const pcre2_code*>(code_.get()), units_of(name),
                                    name.size(), 0, 0, data.get(), limits.get());

@@ -14,7 +14,7 @@ class Pattern {
 
   // The backtracking that all patterns together may do for one name, beyond a little for each.
   struct Allowance {
-    uint32_t steps = 400'000;
+    uint32_t steps = 140'000;
   };
 
   // As Python's re.match: from the start of the name.

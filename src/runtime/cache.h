@@ -32,8 +32,10 @@ namespace stfs {
 // A large buffer that goes back to the system when it ends. malloc might keep it.
 class Pages : Immovable {
  public:
-  explicit Pages(size_t size) {
-    void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // With a file, they are its first bytes.
+  explicit Pages(size_t size, int file = -1) {
+    const int kind = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, kind, file, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
     bytes_ = {static_cast<std::byte*>(address), size};
   }

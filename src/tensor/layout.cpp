@@ -191,6 +191,10 @@ Layout Layout::simplified() const {
 
 std::optional<uint64_t> Layout::contiguous_start() const {
   if (count() == 0) return 0;
+  // Simplifying takes a pass over all runs, and most layouts fail this quicker test.
+  int64_t reach = 0;
+  for (const Axis& axis : axes_) reach += axis.offset_of(axis.size() - 1) - axis.offset_of(0);
+  if (std::cmp_not_equal(reach, count() - 1)) return std::nullopt;
   const Layout simple = simplified();
   const Axis& axis = simple.axes_[0];
   if (simple.rank() != 1 || axis.run_count() != 1 || axis.run(0).step != 1) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/parallel.h"
+#include "view/spill.h"
 
 namespace stfs {
 namespace {
@@ -13,6 +14,22 @@ constexpr Cache<Pages> bands(3 * largest_band + MiB, CacheBase::Expiry::when_idl
 // An ordinary request covers a smaller band by itself.
 constexpr uint64_t smallest_band = 256 * KiB;
 constexpr uint64_t least_for_a_thread = 1 * MiB;
+// Each is counted as 1 MiB, which bounds their number.
+constexpr Cache<Pages> spilled_bands(3 * MiB, CacheBase::Expiry::when_idle);
+
+// A list of positions is runs of one element each, whose own steps mean nothing.
+uint64_t pace_of(const Axis& axis) {
+  if (axis.run(0).count > 1) return axis.pace();
+  uint64_t widest = 0;
+  for (size_t i = 1; i < std::min<size_t>(axis.run_count(), 8); ++i)
+    widest = std::max<uint64_t>(widest, std::abs(axis.run(i).start - axis.run(i - 1).start));
+  return widest;
+}
+
+bool is_costly_to_read_again(const Elements& elements) {
+  const std::optional<Elements::Placement> place = elements.placement();
+  return place && (place->storage->is_stream() || place->storage->source().is_remote());
+}
 
 }  // namespace
 
@@ -23,21 +40,23 @@ Bands::Bands(const Elements& elements, const Layout& layout)
   const std::span<const Axis> axes = layout.axes();
   size_t densest = axes.size() - 1;
   for (size_t i = densest; i-- > 0;) {
-    if (axes[i].pace() > 0 && axes[i].pace() < axes[densest].pace()) densest = i;
+    if (pace_of(axes[i]) > 0 && pace_of(axes[i]) < pace_of(axes[densest])) densest = i;
   }
-  const uint64_t pace = axes[densest].pace();
+  const uint64_t pace = pace_of(axes[densest]);
   if (densest == axes.size() - 1 || pace == 0) return;
 
   row_length_ = 1;
   for (const Axis& axis : axes.subspan(densest + 1)) row_length_ *= axis.size();
-  const uint64_t rows = std::min({elements.fetch_length() / pace, axes[densest].size(),
-                                  largest_band / elements.width() / row_length_});
-  if (rows > 1 && rows * row_length_ * elements.width() >= smallest_band)
-    band_length_ = rows * row_length_;
+  const uint64_t row_size = row_length_ * elements.width();
+  uint64_t rows = std::min(elements.fetch_length() / pace, axes[densest].size());
+  is_spilled_ = rows * row_size > 2 * largest_band && is_costly_to_read_again(elements) &&
+                can_spill(rows * row_size);
+  if (!is_spilled_) rows = std::min(rows, largest_band / row_size);
+  if (rows > 1 && rows * row_size >= smallest_band) band_length_ = rows * row_length_;
 }
 
 Bands::~Bands() {
-  if (are_used()) bands.recycle(this);
+  if (are_used()) is_spilled_ ? spilled_bands.forget(this) : bands.recycle(this);
 }
 
 void Bands::read(uint64_t first, uint64_t count, std::byte* out) const {
@@ -75,22 +94,29 @@ Bands::BandPtr Bands::band_for(uint64_t offset, uint64_t length, uint64_t wanted
   // A reader who has come a whole row's way is trusted to go on.
   const bool goes_on = readers_.follow(offset, length).before >= row_length_ * elements_.width();
   lock.unlock();
-  if (BandPtr band = bands.find({this, number})) return band;
-  if (!goes_on && !has_paid_for(number, wanted)) return nullptr;
+  const Cache<Pages>& cache = is_spilled_ ? spilled_bands : bands;
+  if (BandPtr band = cache.find({this, number})) return band;
+  // A whole row takes a pass over all that is stored, which may as well make the only band.
+  const bool is_whole_pass =
+      is_spilled_ && wanted >= row_length_ && band_length_ == layout_.count();
+  if (!goes_on && !is_whole_pass && !has_paid_for(number, wanted)) return nullptr;
   // A reader reuses the band that it has left behind. It keeps the last one, since requests arrive
   // a little out of order.
-  if (number >= 2) bands.recycle(this, number - 2, number - 2);
-  const BandPtr made = bands.make_ahead({this, number}, size, [&](BandPtr band) {
-    if (!band) {
-      band = std::make_shared<Pages>(size);
-      // A transposition writes to many pages at once, so huge pages spare it many TLB misses.
-      madvise(band->bytes().data(), size, MADV_HUGEPAGE);
-    }
-    fill(number, band->bytes().data());
-    elements_.verify_what_was_read();
-    return band;
-  });
-  return made ? made : bands.find({this, number});
+  if (number >= 2) cache.recycle(this, number - 2, number - 2);
+  const BandPtr made =
+      cache.make_ahead({this, number}, is_spilled_ ? MiB : size, [&](BandPtr band) {
+        if (is_spilled_) {
+          band = make_spill(size);
+        } else if (!band) {
+          band = std::make_shared<Pages>(size);
+          // A transposition writes to many pages at once, so huge pages spare it many TLB misses.
+          madvise(band->bytes().data(), size, MADV_HUGEPAGE);
+        }
+        fill(number, band->bytes().data());
+        elements_.verify_what_was_read();
+        return band;
+      });
+  return made ? made : cache.find({this, number});
 }
 
 // Whether direct reads have cost as much as making the band would. A band takes one visit to the

@@ -13,6 +13,9 @@
 // So the array is divided into bands: as many rows as one visit to each stored row can give. A band
 // is made once, on all cores, and kept (runtime/cache.h) for the requests that follow. It is made
 // only when reading without it has cost as much already, so `head` and random reads stay cheap.
+//
+// A band in memory has at most 64 MiB. If the source is deflated or remote, cutting it to that size
+// would mean inflating or fetching the same bytes many times. Such a band lies on a disk (spill.h).
 #pragma once
 
 #include <array>
@@ -59,6 +62,7 @@ class Bands : Immovable {
   const Layout& layout_;
   uint64_t row_length_ = 0;  // Both in elements.
   uint64_t band_length_ = 0;
+  bool is_spilled_ = false;
   mutable std::mutex mutex_;
   mutable SequentialReaders readers_{0, kernel_reordering};
   mutable std::array<Demand, 8> demands_;  // By band number, for readers in different places.

@@ -8,7 +8,6 @@ namespace stfs {
 namespace {
 
 constexpr uint64_t window_size = 256 * KiB;
-constexpr uint64_t cheap_remote_gap = 32 * KiB;  // It costs about as much as another request.
 
 // The side with the shortest steps in the storage; the last one, unless another's are shorter.
 size_t densest_side(const Box& box) {

@@ -12,6 +12,7 @@ namespace stfs {
 
 // Reading through a gap of this size costs about as much as starting another run.
 inline constexpr uint64_t cheap_gap_in_bytes = 4 * KiB;
+inline constexpr uint64_t cheap_remote_gap = 32 * KiB;  // The same, for another request.
 
 // The elements lie one after another, from byte 0. F4 has two in each byte.
 class Runs {

@@ -120,7 +120,8 @@ std::optional<Elements::Placement> StoredElements::placement() const {
 
 uint64_t StoredElements::fetch_length() const {
   if (storage_.mapping() != nullptr) return mapped_fetch / width();
-  return (storage_.is_stream() ? storage_.size() : cheap_gap_in_bytes) / width();
+  if (storage_.is_stream()) return storage_.size() / width();
+  return (source_->is_remote() ? cheap_remote_gap : cheap_gap_in_bytes) / width();
 }
 
 std::string StoredElements::why_no_values() const {

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import gguf
+
 from benchmarks import harness, inputs
 from benchmarks.harness import GIB, MIB, Bench, report, report_limit
 from benchmarks.reading import on_fresh_mount
@@ -16,7 +18,7 @@ def sources(bench: Bench) -> Iterator[tuple[str, Path, str, float]]:
     yield "a cast to F16", inputs.one_matrix(bench), "dtype=f16", 0.7
     for scheme, (make, target) in quantised.SCHEMES.items():
         yield scheme, quantised.write(bench.folder / "quantised", make, 1), "dequantize", target
-    kind = gguf_files.Type.Q4_K
+    kind = gguf.GGMLQuantizationType.Q4_K
     blocks = {"w": gguf_files.random_blocks(kind, inputs.ROWS)}
     source = gguf_files.write(bench.folder / "blocks.gguf", kind, blocks)
     yield "Q4_K", source, "dequantize,dtype=bf16", 0.7

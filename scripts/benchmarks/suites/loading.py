@@ -108,7 +108,7 @@ def mending(bench: Bench, disk: Path) -> None:
 
 
 def run(bench: Bench) -> None:
-    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.utils.logging.disable_progress_bar()
     loading(bench)
     if os.geteuid() != 0:
         return print_row("`shard=source` on XFS", "not run", "it needs root", "", "", None)

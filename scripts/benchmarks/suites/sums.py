@@ -128,7 +128,7 @@ def reading(bench: Bench, folder: Path) -> None:
 
 
 def run(bench: Bench) -> None:
-    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.utils.logging.disable_progress_bar()
     for part in (exporting, reading):
         with tempfile.TemporaryDirectory(prefix="stfs-bench-", dir="/dev/shm") as folder:
             part(bench, Path(folder))

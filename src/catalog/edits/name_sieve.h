@@ -14,6 +14,20 @@
 
 namespace stfs {
 
+class NameRuns {
+ public:
+  static NameRuns of_name(std::string_view name);
+  // `pattern` is a glob, or has only stars.
+  static NameRuns of_pattern(std::string_view pattern);
+
+  bool include(const NameRuns& other) const { return (bits_ & other.bits_) == other.bits_; }
+
+ private:
+  void add(std::string_view text);
+
+  std::bitset<512> bits_;
+};
+
 class NameSieve {
  public:
   NameSieve(size_t count, std::function<std::string(uint32_t)> name_of);
@@ -22,19 +36,14 @@ class NameSieve {
     std::vector<uint32_t> taken;      // The names that no earlier rule has matched.
     std::optional<uint32_t> example;  // Any name that matches, taken earlier or not.
   };
-  // `pattern` is a glob, or has only stars.
   Catch take(std::string_view pattern, FunctionRef<bool(const std::string&)> matches);
   Catch take(const std::string& glob);
 
   bool is_taken(uint32_t name) const { return is_taken_[name]; }
 
  private:
-  using Runs = std::bitset<512>;
-
-  static void add_runs(std::string_view text, Runs& runs);
-
   std::function<std::string(uint32_t)> name_of_;
-  std::vector<Runs> runs_;
+  std::vector<NameRuns> runs_;
   std::vector<bool> is_taken_;
 };
 

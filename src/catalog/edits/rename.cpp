@@ -51,13 +51,20 @@ Catalog rename(Catalog catalog, std::span<const RenameRule> rules) {
   return catalog;
 }
 
-std::string new_name_of(std::string_view name, const EditOptions& options) {
-  if (name.starts_with(options.strip)) name.remove_prefix(options.strip.size());
-  for (const RenameRule& rule : options.renames) {
-    if (const auto match = NamePattern(rule.from).match(name))
-      return NamePattern(rule.to).fill_in(*match);
-  }
-  return std::string(name);
+std::function<std::string(std::string_view)> new_names_under(const EditOptions& options) {
+  std::vector<NameRuns> needed;
+  needed.reserve(options.renames.size());
+  for (const RenameRule& rule : options.renames) needed.push_back(NameRuns::of_pattern(rule.from));
+  return [&options, needed](std::string_view name) {
+    if (name.starts_with(options.strip)) name.remove_prefix(options.strip.size());
+    const NameRuns runs = NameRuns::of_name(name);
+    for (size_t i = 0; i < needed.size(); ++i) {
+      if (!runs.include(needed[i])) continue;
+      if (const auto match = NamePattern(options.renames[i].from).match(name))
+        return NamePattern(options.renames[i].to).fill_in(*match);
+    }
+    return std::string(name);
+  };
 }
 
 std::vector<Entry> removed_under_new_names(Catalog& catalog, const EditOptions& options) {
@@ -65,8 +72,9 @@ std::vector<Entry> removed_under_new_names(Catalog& catalog, const EditOptions& 
   if (catalog.filtered_out.empty()) return removed;
   std::set<std::pair<uint16_t, std::string_view>> taken;
   for (const Entry& entry : catalog.entries) taken.emplace(entry.component(), entry.name());
+  const auto new_name_of = new_names_under(options);
   for (Entry entry : catalog.filtered_out) {
-    entry.rename(catalog.arena.keep(new_name_of(entry.name(), options)));
+    entry.rename(catalog.arena.keep(new_name_of(entry.name())));
     if (taken.emplace(entry.component(), entry.name()).second) removed.push_back(entry);
   }
   return removed;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "base/checked.h"
 #include "base/layer_names.h"
@@ -190,11 +191,32 @@ void LayerGrid::print_stack(Output& out, const std::string& title, const Kinds& 
   out.write("\n");
 }
 
+// Where few layers share a kind of tensor, a grid would grow with the square of their number.
+bool LayerGrid::is_nearly_empty(const Kinds& kinds) {
+  std::set<std::string_view> numbers;
+  size_t cells = 0;
+  for (const auto& [kind, layers] : kinds) {
+    for (const auto& [layer, cell] : layers) numbers.insert(layer);
+    cells += layers.size();
+  }
+  return kinds.size() * numbers.size() > 10'000 + 16 * cells;
+}
+
 void LayerGrid::print(Output& out, std::string_view title) const {
-  for (const auto& [stack, kinds] : stacks_)
-    print_stack(out, stack, kinds.size() > most_kinds ? with_experts_joined(kinds) : kinds);
+  Layers listed = others_;
+  for (const auto& [stack, all_kinds] : stacks_) {
+    const Kinds kinds = all_kinds.size() > most_kinds ? with_experts_joined(all_kinds) : all_kinds;
+    if (!is_nearly_empty(kinds)) {
+      print_stack(out, stack, kinds);
+      continue;
+    }
+    for (const auto& [kind, layers] : kinds) {
+      for (const auto& [layer, cell] : layers)
+        listed.emplace(std::string(stack).replace(stack.rfind('N'), 1, layer) + kind, cell);
+    }
+  }
   std::vector<const Layers::value_type*> rows;
-  for (const auto& row : others_) rows.push_back(&row);
+  for (const auto& row : listed) rows.push_back(&row);
   const std::array<Column, 2> columns{{{"tensor", ColumnKind::name}, {title, ColumnKind::number}}};
   print_table(out, columns, rows.size(), [&](size_t i) {
     const auto& [path, cell] = *rows[i];

@@ -44,6 +44,7 @@ class LayerGrid {
 
   static void keep_worst(Layers& cells, const std::string& key, Cell cell);
   static Kinds with_experts_joined(const Kinds& kinds);
+  static bool is_nearly_empty(const Kinds& kinds);
   static void print_shaded(Output& out, const std::string& title, const Kinds& kinds,
                            const ByName<size_t>& layers);
   static void print_stack(Output& out, const std::string& title, const Kinds& kinds);

@@ -76,6 +76,14 @@ void copy_rows(const Plane& plane, const std::byte* source, std::byte* target) {
   }
 }
 
+template <class T>
+void copy_column(Side rows, const std::byte* source, std::byte* target) {
+  for (uint64_t row = 0; row < rows.count; ++row) {
+    std::memcpy(target + row * rows.target_step * sizeof(T),
+                advance<T>(source, row, rows.source_step), sizeof(T));
+  }
+}
+
 #if HWY_TARGET != HWY_SCALAR
 
 // Every `Step`th element of `Step` vectors, by halving again and again.
@@ -216,6 +224,7 @@ template <class T>
 void copy_plane(const Plane& plane, const std::byte* source, [[maybe_unused]] const std::byte* end,
                 std::byte* target) {
   const int64_t step = plane.columns.source_step;
+  if (plane.columns.count == 1) return copy_column<T>(plane.rows, source, target);
   if (step == 1) return copy_rows<T>(plane, source, target);
 
   uint64_t transposed = 0;

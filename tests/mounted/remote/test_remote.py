@@ -99,6 +99,13 @@ def test_a_slice_costs_little_more_than_itself(mount, hub, large):
         assert hub.sent() <= most, name
 
 
+def test_a_large_transposition_is_fetched_about_once(hub):
+    size = 144 * MIB
+    write_model(hub.folder / "tall/model.safetensors", {"w": Tensor("BF16", [size // 8192, 4096])})
+    assert cat(f"{MODEL}/tall", "w.T", "-o", "cache_size=0") == bytes(size)
+    assert hub.sent() < 1.3 * size
+
+
 def test_a_long_read_takes_several_connections_and_bounded_memory(
     mount, hub, large, measures_memory
 ):

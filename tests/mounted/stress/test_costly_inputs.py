@@ -3,12 +3,15 @@
 import fnmatch
 import json
 import random
+import subprocess
+import zipfile
+from pathlib import Path
 
 import pytest
 
 from support.checkpoints import write
-from support.loose import as_npy
-from support.models import Tensor, counting, write_model
+from support.loose import as_npy, npy_with, write_npz
+from support.models import Tensor, counting, pack, write_model
 from support.programs import CLI, run
 
 BYTE = Tensor("U8", [1], b"x")
@@ -57,3 +60,36 @@ def test_patterns_that_are_slow_only_together(tmp_path):
     write_model(tmp_path / "m/model.safetensors", tensors)
     result = run(CLI, "ls", tmp_path / "m", "-o", "dequantize", status=2)
     assert "takes too long to match" in result.stderr
+
+
+def test_a_grid_that_would_be_nearly_empty_is_a_list(tmp_path):
+    tensors = {f"layers.{i}.kind{i}x": counting("F32", [2]) for i in range(300)}
+    shown = run(CLI, "check", "--layers", write_model(tmp_path / "m.safetensors", tensors)).stdout
+    assert len(shown) < 20_000 and all(f"\n{name} " in shown for name in tensors)
+
+
+def test_listed_rows_transposed(tmp_path):
+    rows, columns = 3000, 96
+    ids = random.Random(0).choices(range(rows), k=2500)
+    source = write_model(tmp_path / "m.safetensors", {"w": counting("I32", [rows, columns])})
+    write(tmp_path / "ids", "\n".join(map(str, ids)).encode())
+    shown = run(CLI, "cat", source, f"w[@{tmp_path}/ids].T", text=False).stdout
+    assert shown == pack("I32", [row * columns + i for i in range(columns) for row in ids])
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_large_deflated_array_in_fortrans_order(monkeypatch, tmp_path, has_room):
+    rows, columns = 256, 9 << 14
+    header = repr({"descr": "<i4", "fortran_order": True, "shape": (rows, columns)})
+    data = npy_with(header, pack("I32", range(rows)) * columns)
+    source = write_npz(tmp_path / "m.npz", {"w.npy": data}, zipfile.ZIP_DEFLATED)
+    spill = tmp_path / "spill"
+    monkeypatch.setenv("TMPDIR", str(spill))
+    if has_room:
+        spill.mkdir()
+    with subprocess.Popen([CLI, "cat", source, "w"], stdout=subprocess.PIPE) as cat:
+        for row in range(rows):
+            assert cat.stdout.read(4 * columns) == pack("I32", [row]) * columns
+            if row == 10:
+                assert (str(spill) in Path(f"/proc/{cat.pid}/maps").read_text()) == has_room
+    assert cat.returncode == 0 and not list(spill.glob("*"))
