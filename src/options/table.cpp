@@ -177,7 +177,15 @@ struct Row {
   std::string_view name() const { return usage.substr(0, usage.find('=')); }
 };
 
-constexpr auto edit_options = std::to_array<Row>({
+constexpr auto choosing_options = std::to_array<Row>({
+    {"include=GLOB", "keep only these tensors; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
+    {"exclude=GLOB", "leave these tensors out; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.exclude.push_back(o.required_value()); }},
+    {"variant=NAME", "prefer these weights, such as fp16 or Q4_K_M",
+     [](Options& to, const Option& o) { to.tree.read.variant = o.required_value(); }},
+    {"partial", "use what is intact in a damaged checkpoint",
+     [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},
     {"dequantize", "show quantised weights as their real values",
      [](Options& to, const Option& o) { to.tree.edit.dequantise = o.as_flag(); }},
     {"nodequantize", "keep them as they are stored, even in check and diff",
@@ -185,20 +193,38 @@ constexpr auto edit_options = std::to_array<Row>({
        to.tree.edit.keeps_codes = o.as_flag();
        to.tree.edit.dequantise = false;
      }},
+});
+
+constexpr auto editing_options = std::to_array<Row>({
+    {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",
+     [](Options& to, const Option& o) {
+       to.tree.edit.dtype = conversion_target(lower_case(o.required_value()));
+       if (!to.tree.edit.dtype) o.reject_value("f16, bf16, f32 or f64");
+     }},
+    {"set=NAME[INDEX]=NUMBER", "set values; [nonfinite] is every NaN and infinity",
+     [](Options& to, const Option& o) { to.tree.edit.sets.push_back(parse_set(o)); }},
+    {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
+     [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
+    {"lora=[STRENGTH:]ADAPTER", "merge a LoRA adapter; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.edit.adapters.push_back(
+           parse_scaled_source(o, "[STRENGTH:]ADAPTER, as in 0.5:adapter/"));
+     }},
     {"average=SOURCE", "show the mean of the model and SOURCE; repeatable",
      [](Options& to, const Option& o) {
        to.tree.edit.averaged.push_back(parse_scaled_source(o, "a SOURCE, which takes no factor"));
      }},
-    {"include=GLOB", "keep only these tensors; repeatable",
-     [](Options& to, const Option& o) { to.tree.edit.include.push_back(o.required_value()); }},
-    {"exclude=GLOB", "leave these tensors out; repeatable",
-     [](Options& to, const Option& o) { to.tree.edit.exclude.push_back(o.required_value()); }},
+    {"add=[FACTOR:]SOURCE", "add SOURCE's tensors, as in -1:base/; repeatable",
+     [](Options& to, const Option& o) {
+       to.tree.edit.added.push_back(parse_scaled_source(o, "[FACTOR:]SOURCE, as in -1:base/"));
+     }},
+});
+
+constexpr auto reshaping_options = std::to_array<Row>({
     {"strip=PREFIX", "drop this prefix from names",
      [](Options& to, const Option& o) { to.tree.edit.strip = o.required_value(); }},
     {"rename=FROM:TO", "rename tensors, as in *.gamma:*.weight; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.renames.push_back(parse_rename(o)); }},
-    {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]",
-     [](Options& to, const Option& o) { to.tree.edit.definitions.push_back(parse_define(o)); }},
     {"like=BASE", "show the model with BASE's names, dtypes and config",
      [](Options& to, const Option& o) {
        if (!to.tree.edit.like.empty()) fail(EINVAL, "like= is given twice");
@@ -206,31 +232,19 @@ constexpr auto edit_options = std::to_array<Row>({
      }},
     {"fill=GLOB", "let like= take these from BASE if missing; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.fills.push_back(o.required_value()); }},
-    {"lora=[STRENGTH:]ADAPTER", "merge a LoRA adapter; repeatable",
-     [](Options& to, const Option& o) {
-       to.tree.edit.adapters.push_back(
-           parse_scaled_source(o, "[STRENGTH:]ADAPTER, as in 0.5:adapter/"));
-     }},
-    {"add=[FACTOR:]SOURCE", "add SOURCE's tensors, as in -1:base/; repeatable",
-     [](Options& to, const Option& o) {
-       to.tree.edit.added.push_back(parse_scaled_source(o, "[FACTOR:]SOURCE, as in -1:base/"));
-     }},
+    {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]",
+     [](Options& to, const Option& o) { to.tree.edit.definitions.push_back(parse_define(o)); }},
     {"layers=[PREFIX][INDEX]", "keep, drop or reorder layers, as in [:3and5:]",
      [](Options& to, const Option& o) { to.tree.edit.layers.push_back(parse_layers(o)); }},
     {"view=GLOB:STEPS", "show tensors as a view, as in *.weight:.T; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.views.push_back(parse_view_rule(o)); }},
-    {"dtype=f16|bf16|f32|f64", "show all F16, BF16, F32 and F64 tensors as this",
+    {"layout=flat|nested", "with nested, dots in names make folders",
      [](Options& to, const Option& o) {
-       to.tree.edit.dtype = conversion_target(lower_case(o.required_value()));
-       if (!to.tree.edit.dtype) o.reject_value("f16, bf16, f32 or f64");
+       to.tree.nested = parse_choice<bool>(o, {{"flat", false}, {"nested", true}});
      }},
-    {"patch=SOURCE", "replace or add the tensors of SOURCE; repeatable",
-     [](Options& to, const Option& o) { to.tree.edit.patches.push_back(o.required_value()); }},
-    {"set=NAME[INDEX]=NUMBER", "set values; [nonfinite] is every NaN and infinity",
-     [](Options& to, const Option& o) { to.tree.edit.sets.push_back(parse_set(o)); }},
 });
 
-constexpr auto tree_options = std::to_array<Row>({
+constexpr auto exporting_options = std::to_array<Row>({
     {"shard=SIZE", "cut exports into shards, such as 5GB, or 'source'",
      [](Options& to, const Option& o) {
        ExportOptions& exports = to.tree.exports;
@@ -248,14 +262,9 @@ constexpr auto tree_options = std::to_array<Row>({
      }},
     {"force", "export an incomplete, inconsistent or damaged model",
      [](Options& to, const Option& o) { to.tree.exports.force = o.as_flag(); }},
-    {"layout=flat|nested", "with nested, dots in names make folders",
-     [](Options& to, const Option& o) {
-       to.tree.nested = parse_choice<bool>(o, {{"flat", false}, {"nested", true}});
-     }},
-    {"variant=NAME", "prefer these weights, such as fp16 or Q4_K_M",
-     [](Options& to, const Option& o) { to.tree.read.variant = o.required_value(); }},
-    {"partial", "use what is intact in a damaged checkpoint",
-     [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},
+});
+
+constexpr auto fetching_options = std::to_array<Row>({
     {"cache_dir=PATH", "where the blocks of remote models are kept",
      [](Options& to, const Option& o) { to.tree.read.cache.folder = o.required_value(); }},
     {"cache_size=SIZE", "their bound; 10GiB by default, and 0 keeps none",
@@ -312,6 +321,23 @@ constexpr auto mount_options = std::to_array<Row>({
      }},
 });
 
+struct Group {
+  std::string_view title;
+  std::span<const Row> rows;
+  OptionScope scope = OptionScope::tree;
+
+  bool serves(OptionScope program) const { return scope == OptionScope::tree || scope == program; }
+};
+
+constexpr auto groups = std::to_array<Group>({
+    {"To choose what is read", choosing_options},
+    {"To change values", editing_options},
+    {"To change names and shapes", reshaping_options},
+    {"For exports", exporting_options},
+    {"For how files are read", fetching_options},
+    {"For the mount itself", mount_options, OptionScope::mount},
+});
+
 // These come from mount(8) and fstab, and mean nothing to a mount that is always ro,nosuid,nodev.
 bool is_generic(std::string_view name) {
   constexpr std::string_view names =
@@ -323,50 +349,32 @@ bool is_generic(std::string_view name) {
          std::ranges::count(split(names, ' '), name) > 0;
 }
 
-const Row* find_row(std::span<const Row> rows, std::string_view name) {
-  const auto found = std::ranges::find(rows, name, &Row::name);
-  return found == rows.end() ? nullptr : &*found;
-}
-
 std::vector<std::string> nearest_options(std::string_view name, OptionScope scope,
                                          std::string_view before) {
   NearestNames nearest(name);
   std::map<std::string, std::string> spellings;
-  const auto offer = [&](std::span<const Row> rows) {
-    for (const Row& row : rows) {
-      if (row.help.empty()) continue;
+  for (const Group& group : groups) {
+    for (const Row& row : group.rows) {
+      if (row.help.empty() || !group.serves(scope)) continue;
       nearest.offer(std::string(row.name()));
       spellings.emplace(row.name(), row.usage.substr(0, row.name().size() + 1));
     }
-  };
-  offer(edit_options);
-  offer(tree_options);
-  if (scope == OptionScope::mount) offer(mount_options);
+  }
   std::vector<std::string> names = nearest.names();
   for (std::string& each : names) each = std::string(before) + spellings[each];
   return names;
 }
 
-std::string help_lines(std::span<const Row> rows) {
-  std::string text;
-  for (const Row& row : rows) {
-    if (!row.help.empty()) text += fmt::format("  {:24} {}\n", row.usage, row.help);
-  }
-  return text;
-}
-
 }  // namespace
 
 bool apply_option(Options& options, const Option& option, OptionScope scope) {
-  for (const Row* row :
-       {find_row(edit_options, option.name), find_row(tree_options, option.name)}) {
-    if (row == nullptr) continue;
-    row->apply(options, option);
+  for (const Group& group : groups) {
+    const auto row = std::ranges::find(group.rows, option.name, &Row::name);
+    if (row == group.rows.end()) continue;
+    if (group.serves(scope)) row->apply(options, option);
     return true;
   }
-  const Row* row = find_row(mount_options, option.name);
-  if (row != nullptr && scope == OptionScope::mount) row->apply(options, option);
-  return row != nullptr || is_generic(option.name);
+  return is_generic(option.name);
 }
 
 std::string suggest_option(std::string_view name, OptionScope scope) {
@@ -391,8 +399,15 @@ TreeOptions parse_tree_options(std::span<const std::string> lists) {
 }
 
 std::string options_help(OptionScope scope) {
-  return help_lines(edit_options) + help_lines(tree_options) +
-         (scope == OptionScope::mount ? help_lines(mount_options) : "");
+  std::string text;
+  for (const Group& group : groups) {
+    if (!group.serves(scope)) continue;
+    text += fmt::format(" {}:\n", group.title);
+    for (const Row& row : group.rows) {
+      if (!row.help.empty()) text += fmt::format("  {:24} {}\n", row.usage, row.help);
+    }
+  }
+  return text;
 }
 
 }  // namespace stfs

@@ -39,7 +39,7 @@ std::string suggest_as_option(std::string_view word, OptionScope scope);
 // For programs that mount nothing. Fails with EINVAL on an unknown option too.
 TreeOptions parse_tree_options(std::span<const std::string> lists);
 
-// A line for each option in the scope.
+// A line for each option in the scope, under the title of its job.
 std::string options_help(OptionScope scope);
 
 }  // namespace stfs

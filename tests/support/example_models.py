@@ -38,6 +38,20 @@ def write_adapter(folder, _tensors):
     write_peft(folder / "adapter", factors, lora_alpha=0.002, fan_in_fan_out=True)
 
 
+def write_step(folder, tensors):
+    state = {f"module.{name}": tensor for name, tensor in tensors.items()}
+    torch.save({"model": state, "optimizer": {"step": torch.ones(1)}}, folder / "step-900.pt")
+
+
+WRITERS = {
+    "gguf": [write_ggufs],
+    "quantised": [write_fp8],
+    "sums": [write_adapter],
+    "recipes": [write_fp8, write_adapter, write_step],
+    "README": [write_adapter, write_step],
+}
+
+
 def prepare(folder, page):
     model = download(DISTILGPT2)
     (folder / "model").mkdir()
@@ -45,7 +59,6 @@ def prepare(folder, page):
         (folder / "model" / name).symlink_to(model / name)
     if "debug" in page.name:
         (folder / "base").symlink_to(download(SMOLLM))
-    writers = {"gguf": write_ggufs, "quantised": write_fp8, "sums": write_adapter}
-    for topic, write in writers.items():
-        if topic in page.name:
+    for topic, writers in WRITERS.items():
+        for write in writers if topic in page.name else []:
             write(folder, load_file(model / "model.safetensors"))

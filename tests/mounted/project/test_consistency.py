@@ -20,8 +20,8 @@ def test_each_folder_includes_only_those_above_it_in_the_map():
 
 
 def options_of(program):
-    text = re.search(r"\nOptions[^\n]*:\n((?:  [a-z].*\n)+)", run(program, "--help").stdout)[1]
-    return [line.split()[0] for line in text.splitlines()]
+    text = re.search(r"\nOptions[^\n]*:\n((?: .*\n)+)", run(program, "--help").stdout)[1]
+    return re.findall(r"^  (\S+)", text, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
