@@ -27,7 +27,9 @@ void load_file(Catalog& catalog, Location location, Loading& loading) {
     return load_around(catalog, select_dcp_around(location.folder, name), loading);
   if (is_json_text(*location.file)) {
     if (std::optional<ShardIndex> index = ShardIndex::read(*location.file)) {
-      return merge_selection(catalog, select_by_index(location.folder, std::move(*index)), loading);
+      Selection selection = select_by_index(location.folder, std::move(*index));
+      selection.component.index_name = name;
+      return merge_selection(catalog, selection, loading);
     }
     refuse_ollama_manifest(*location.file);
   }

@@ -37,6 +37,14 @@ void ExportWeights::keep_source_files(const WeightFormat& format, const ExportOp
   if (!keeps_names_ && !part_->may_be_sharded(format)) kept_.clear();
   keeps_metadata_ = (options.metadata.empty() || !writer_.has_metadata) && aliases_.empty();
   check_shard_count(part_->catalog->path, kept_.size());
+  // Under its old name, a flat dict would pass for the checkpoint that training can resume from.
+  for (size_t i = 0; keeps_names_ && !writer_.has_metadata && i < kept_.size(); ++i) {
+    const Metadata& values = kept_[i].first->metadata;
+    if (values.empty() || is_copied(i)) continue;
+    omissions_.push_back(fmt::format(
+        "the nesting and the plain values of {}, such as {}: a changed pickle is one flat dict",
+        file_name(i), quote(values.front().first)));
+  }
 }
 
 bool ExportWeights::is_copied(size_t file) const {

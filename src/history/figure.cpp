@@ -54,15 +54,13 @@ void absorb(Group& group, const Group& other) {
   group.tracks.insert(group.tracks.end(), other.tracks.begin(), other.tracks.end());
 }
 
-// Integers are left out, unless there is nothing else.
 std::vector<Group> group_by(const History& history,
                             FunctionRef<std::string(const std::string&)> label_of) {
-  const bool has_only_integers = std::ranges::all_of(history.tracks, &Track::is_integer);
   std::vector<Group> groups;
   std::map<std::string, size_t> places;
   for (uint32_t i = 0; i < history.tracks.size(); ++i) {
     const Track& track = history.tracks[i];
-    if (track.is_integer && !has_only_integers) continue;
+    if (track.is_aside) continue;
     const auto [place, is_new] = places.try_emplace(label_of(track.name), groups.size());
     if (is_new) groups.push_back({place->first});
     absorb(groups[place->second], {"", track.samples, {i}});
@@ -239,7 +237,8 @@ class RunFigure {
     say("Never changed", frozen_in_words(), "#444",
         history_.readable > 1 ? "No tensor stayed the same throughout"
                               : "Nothing could be compared");
-    say("Could not be read", first_few(unreadable), "#b00020", "Every checkpoint was read");
+    say("Could not be read", first_few(unreadable), "#b00020",
+        "Each of these checkpoints was read");
   }
 
   // What all labels share, such as "checkpoint-", goes into the axis's title.

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "distributed/names.h"
 #include "history/step.h"
 #include "runtime/cancellation.h"
 
@@ -45,9 +46,12 @@ std::vector<Jump> jumps_in(std::span<const Track> tracks) {
 class Unrelated : public Error {
  public:
   explicit Unrelated(const Checkpoint& other)
-      : Error(EINVAL, fmt::format("none of its tensors is named like one of {}; it may be "
-                                  "unfinished, or 'safetensors-fs diff' shows how they differ",
-                                  other.label)) {}
+      : Error(
+            EINVAL,
+            fmt::format(
+                "none of its tensors is named like one of {}; it may be "
+                "unfinished, or need strip= or rename=, for which 'safetensors-fs diff' has a hint",
+                other.label)) {}
 };
 
 class Tracer {
@@ -67,6 +71,9 @@ class Tracer {
            "it; 'safetensors-fs diff' shows how two of them differ");
     }
     std::ranges::sort(history_.tracks, natural_less, &Track::name);
+    if (std::ranges::all_of(history_.tracks, &Track::is_aside)) {
+      for (Track& track : history_.tracks) track.is_aside = false;
+    }
     history_.jumps = jumps_in(history_.tracks);
     return std::move(history_);
   }
@@ -177,8 +184,8 @@ class Tracer {
     track.samples[number] = reading.sample;
     track.comparisons += reading.was_compared ? 1 : 0;
     track.has_changed |= reading.has_changed;
-    track.is_integer = kind == DtypeKind::boolean || kind == DtypeKind::signed_integer ||
-                       kind == DtypeKind::unsigned_integer;
+    track.is_aside = is_trainers_key(catalog[entry].name()) || kind == DtypeKind::boolean ||
+                     kind == DtypeKind::signed_integer || kind == DtypeKind::unsigned_integer;
 
     std::optional<Nonfinite>& first = history_.first_nonfinite;
     if (reading.sample.nonfinite > 0U &&

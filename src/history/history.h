@@ -43,7 +43,8 @@ struct Track {
   std::vector<Sample> samples;  // One for each checkpoint.
   size_t comparisons = 0;       // How often the checkpoint before had it too, in the same shape.
   bool has_changed = false;
-  bool is_integer = false;  // As a counter of steps is, which would swamp the weights in a total.
+  // Integers and an optimizer's state would swamp the weights in a total, if there are any weights.
+  bool is_aside = false;
 };
 
 struct Jump {

@@ -50,7 +50,8 @@ uint64_t parse_size(const Option& option, double least) {
     if (lower_case(trim(end)) == unit && end != text.data() && size >= least && size < 0x1p63)
       return static_cast<uint64_t>(size);
   }
-  option.reject_value("a size such as 5GB, 500MB or 2GiB");
+  option.reject_value(fmt::format("{}a size such as 5GB, 500MB or 2GiB",
+                                  option.name == "shard" ? "'source', or " : ""));
 }
 
 // The first colon divides.

@@ -148,7 +148,7 @@ class HistoryReport {
     const Track* mover = nullptr;
     double most = 0;
     for (const Track& track : history_.tracks) {
-      if (track.is_integer) continue;
+      if (track.is_aside) continue;
       const Sample& sample = track.samples[checkpoint];
       total.add(sample);
       if (sample.relative() > most) std::tie(mover, most) = std::pair(&track, sample.relative());
@@ -181,7 +181,12 @@ class HistoryReport {
   void print_jumps(Output& out) const {
     if (!history_.could_show_jumps())
       return out.write_remark(Style::plain, "jumped", "it takes four checkpoints to tell");
-    if (history_.jumps.empty()) out.write_remark(Style::green, "jumped", "none");
+    const bool is_whole = std::ranges::all_of(history_.tracks, [&](const Track& track) {
+      return history_.is_compared_throughout(track);
+    });
+    if (history_.jumps.empty())
+      out.write_remark(is_whole ? Style::green : Style::plain, "jumped",
+                       is_whole ? "none" : "none of what could be compared");
     for (auto next = history_.jumps.begin(); next != history_.jumps.end();) {
       const size_t checkpoint = next->checkpoint;
       std::vector<FoldedName> names;

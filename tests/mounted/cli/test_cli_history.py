@@ -71,6 +71,10 @@ def test_one_command_names_all_three_troubles(tmp_path):
         ["epoch=1-step=90.ckpt", "epoch=2-step=10.ckpt", "epoch=10-step=5.ckpt"],
         ["loss=0.9-step=5.pt", "loss=0.25-step=50.pt", "loss=0.3-step=500.pt"],
         ["epoch-0.25/m.sft", "epoch-0.5/m.sft", "epoch-1/m.sft"],
+        ["epoch=1-loss=0.50.ckpt", "epoch=2-loss=-3.50.ckpt", "epoch=3-loss=nan.ckpt"],
+        ["acc70_epoch1.pt", "acc50_epoch2.pt", "acc90_epoch3.pt"],
+        ["m_12-30-2025_step1.pt", "m_12-31-2025_step2.pt", "m_01-01-2026_step3.pt"],
+        ["epoch1_500.pt", "epoch1_1000.pt", "epoch2_500.pt"],
         ["rank8-5.pt", "rank8-10.pt", "rank8-15.pt"],
         ["9/m.sft", "010/m.sft", "11/m.sft"],
     ],
@@ -269,3 +273,17 @@ def test_a_run_on_the_hub(hub):
     found = history(f"{MODEL}/run", status=1)
     assert found["tensors"] == history(hub.folder / "run", status=1)["tensors"]
     assert found["frozen"] == ["h.1.w", "h.2.w"] and found["unreadable"] == []
+
+
+@pytest.mark.parametrize("runs", [("seed0", "seed1"), ("lr0.01", "lr0.001")])
+def test_two_runs_that_differ_in_a_number_are_not_joined(tmp_path, runs):
+    write_run(tmp_path, [f"{each}_epoch{epoch}.pt" for each in runs for epoch in range(2)])
+    assert "several series" in run(CLI, "history", tmp_path, status=2).stderr
+
+
+def test_an_optimizers_state_does_not_swamp_the_norm(tmp_path):
+    def tensors(i):
+        return {"model.w": weight(3, 4), "optimizer.state.0.step": weight(1000 * (i + 1))}
+
+    rows = run(CLI, "history", write_run(tmp_path, ["1.pt", "2.pt"], tensors)).stdout.splitlines()
+    assert rows[2].split()[:3] == ["2.pt", "5", "0"]

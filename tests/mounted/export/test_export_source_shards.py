@@ -125,3 +125,15 @@ def test_xfs_shares_the_unchanged_files(xfs):
     out = export(model, "set=w2[5]=0")
     assert shutil.disk_usage(xfs).used - used < 1.5 * size
     assert run(CLI, "diff", model, out, "-a", "set=w2[5]=0").stdout.startswith("same")
+
+
+def test_an_index_that_is_the_source_is_kept(model):
+    run(CLI, "export", model / INDEX, model.with_name("out"), "-o", "shard=source")
+    assert bytes_in(model.with_name("out")) == bytes_in(model)
+
+
+def test_a_training_checkpoint_is_not_flattened_under_its_own_name(tmp_path):
+    state = {"epoch": 7, "model": {"w": saved(counting("F32", [3]))}}
+    source = write(tmp_path / "last.ckpt", as_zip(state))
+    words = ["--format", "pytorch", "-o", "shard=source,set=model.w[0]=1"]
+    assert "'epoch'" in run(CLI, "export", source, tmp_path / "out", *words, status=2).stderr

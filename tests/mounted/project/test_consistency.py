@@ -20,7 +20,7 @@ def test_each_folder_includes_only_those_above_it_in_the_map():
 
 
 def options_of(program):
-    text = re.search(r"\nOptions[^\n]*:\n((?: .*\n)+)", run(program, "--help").stdout)[1]
+    text = re.search(r"\nOptions[^\n]*:\n( To (?:.+\n)+)", run(program, "--help").stdout)[1]
     return re.findall(r"^  (\S+)", text, re.MULTILINE)
 
 
