@@ -134,9 +134,12 @@ class ZeroReader {
       const ZeroName name = zero_name(names[i]).value();
       const Source* file = checkpoint_.files.emplace_back(std::move(files[i])).source.get();
       const uint64_t rank = name.rank.value_or(0);
-      const bool is_new = name.is_optimizer
-                              ? optimizers_.try_emplace(rank, std::move(optimizers[i]), file).second
-                              : models_.try_emplace(rank, std::move(models[i]), file).second;
+      const bool is_new =
+          name.is_optimizer
+              ? optimizers_
+                    .try_emplace(rank, Rank<ZeroOptimizerFile>{std::move(optimizers[i]), file})
+                    .second
+              : models_.try_emplace(rank, Rank<ZeroModelFile>{std::move(models[i]), file}).second;
       if (!is_new) refuse_mix(*file, "another file is there for its rank");
       part_ = name.tensor_parallel_rank;
     }

@@ -38,6 +38,7 @@ def train(rank, model, folder):
 
 if __name__ == "__main__":
     # The ranks are forked, which is safe only while torch has started no threads.
+    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     torch.set_num_threads(1)
     base = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
     torch.multiprocessing.start_processes(
