@@ -46,7 +46,6 @@ def save(rank, model, folder):
 
 if __name__ == "__main__":
     # The ranks are forked, which is safe only while torch has started no threads.
-    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     torch.set_num_threads(1)
     arguments = (transformers.AutoModel.from_pretrained(sys.argv[1]), Path(sys.argv[2]))
     torch.multiprocessing.start_processes(save, arguments, RANKS, start_method="fork")

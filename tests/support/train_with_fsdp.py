@@ -17,6 +17,7 @@ RANKS = 2
 
 
 def train(rank, model, folder):
+    torch.set_num_threads(1)  # Autograd's threads would race to remake the pool that forking lost.
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = f"file://{folder}/store"
     torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=RANKS)
@@ -38,7 +39,6 @@ def train(rank, model, folder):
 
 if __name__ == "__main__":
     # The ranks are forked, which is safe only while torch has started no threads.
-    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     torch.set_num_threads(1)
     base = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
     torch.multiprocessing.start_processes(
