@@ -22,7 +22,7 @@ def test_install_and_use(packages, tmp_path, origin):
     else:
         # These settings only let ccache, where it is in use, find what the usual build compiled.
         env = os.environ | {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
-        env |= {"SKBUILD_BUILD_DIR": "../../build", "CMAKE_ARGS": "-DSTFS_WERROR=ON"}
+        env |= {"SKBUILD_BUILD_DIR": "../../build", "CMAKE_ARGS": "-DSTFS_WERROR=ON", "CXX": "c++"}
         run(*pip, FROM_GIT, env=env)
 
     with Sandbox(tmp_path) as sandbox:
