@@ -1,11 +1,11 @@
-# Only the build of scripts/fuzz links the fuzzers. The others describe them to the linter.
+# Only scripts/fuzz asks for this program.
 get_property(libraries GLOBAL PROPERTY stfs_libraries)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(fuzzers EXCLUDE_FROM_ALL)
 if(STFS_SANITIZE MATCHES "fuzzer-no-link")
-  add_executable(fuzzers ${sources})
+  list(FILTER sources EXCLUDE REGEX "mutator\\.cpp$")
   target_link_options(fuzzers PRIVATE -fsanitize=fuzzer)
-else()
-  add_library(fuzzers OBJECT EXCLUDE_FROM_ALL ${sources})
 endif()
+target_sources(fuzzers PRIVATE ${sources})
 target_include_directories(fuzzers PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzzers PRIVATE ${libraries})

@@ -1,7 +1,5 @@
 // A folder of a distributed checkpoint. In the input, a marker comes before each file's name and
 // before its bytes.
-#include <ranges>
-
 #include "catalog/load.h"
 #include "fuzz/fuzzer.h"
 #include "support/memory_folder.h"
@@ -25,7 +23,7 @@ void fuzz(std::string_view input) {
   files.erase("");
   const Catalog catalog = load_catalog(Location{std::make_shared<MemoryFolder>(std::move(files))},
                                        {.partial = partial});
-  for (const Entry& entry : catalog.entries | std::views::take(4)) {
+  for (const Entry& entry : std::span(catalog.entries).first(std::min(catalog.size(), 4U))) {
     Tensor tensor = entry.tensor();
     read_ends(TensorContent(tensor));
     if (is_packed(tensor.dtype())) continue;

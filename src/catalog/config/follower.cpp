@@ -356,12 +356,13 @@ void ConfigFollower::remember_ties(const Catalog& catalog) {
 void ConfigFollower::drop_stale_metadata(Catalog& catalog) const {
   if (links_.empty()) return;
   const std::unordered_set<std::string_view> names = names_in_catalog(catalog);
-  for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
-    Metadata& metadata = catalog.files[link->file].metadata;
-    const auto& [key, value] = metadata[link->pair];
-    if (!key.empty() && names.contains(link->is_value_a_name ? value : key)) continue;
-    metadata.erase(metadata.begin() + static_cast<ptrdiff_t>(link->pair));
-    catalog.files[link->file].faithful_count.reset();
+  for (size_t i = links_.size(); i-- > 0;) {
+    const MetadataLink& link = links_[i];
+    Metadata& metadata = catalog.files[link.file].metadata;
+    const auto& [key, value] = metadata[link.pair];
+    if (!key.empty() && names.contains(link.is_value_a_name ? value : key)) continue;
+    metadata.erase(metadata.begin() + static_cast<ptrdiff_t>(link.pair));
+    catalog.files[link.file].faithful_count.reset();
   }
 }
 

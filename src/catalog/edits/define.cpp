@@ -131,7 +131,7 @@ class RuleApplier {
     const Shape shape(entry.shape().begin(), entry.shape().end());
     const auto is_inside = [&](uint64_t number) {
       try {
-        Picked(shape, steps_of(part.steps, number), &lists_);
+        const Picked picked(shape, steps_of(part.steps, number), &lists_);
         return true;
       } catch (const Error& error) {
         return error.code() != ERANGE;  // Any other fault is reported when the part is made.
