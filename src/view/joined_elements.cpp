@@ -43,8 +43,9 @@ class AlignedBox {
   AlignedBox(const Box& box, const Layout& whole) : box_(box), rank_(whole.rank()) {
     const std::span<const Axis> axes = whole.axes();
     uint64_t rest = box.source;
-    for (size_t axis = rank_; axis-- > 0; rest /= axes[axis].size()) {
-      const uint64_t first = rest % axes[axis].size();
+    for (size_t axis = rank_; axis-- > 0;) {
+      const uint64_t length = std::max<uint64_t>(axes[axis].size(), 1);
+      const uint64_t first = std::exchange(rest, rest / length) % length;
       walks_[axis] = {static_cast<int64_t>(first), 0, no_side};
       region_[axis] = {first, first + 1};
     }
@@ -113,12 +114,13 @@ class AlignedBox {
     const uint64_t pace = std::abs(source_step);
     const auto found = std::ranges::find_if(
         axes, [&](const Axis& axis) { return axis.size() > 1 && axis.pace() <= pace; });
-    if (found == axes.end() || pace % found->pace() != 0) return false;
+    const uint64_t unit = found != axes.end() ? found->pace() : 0;
+    if (unit == 0 || pace % unit != 0) return false;
     const size_t axis = found - axes.begin();
     Walk& walk = walks_[axis];
     if (walk.side != no_side) return false;
     walk.side = side;
-    walk.step = source_step / static_cast<int64_t>(found->pace());
+    walk.step = source_step / static_cast<int64_t>(unit);
     const auto last = static_cast<uint64_t>(Run{walk.first, count, walk.step}.at(count - 1));
     const auto first = static_cast<uint64_t>(walk.first);
     region_[axis] = {std::min(first, last), std::max(first, last) + 1};

@@ -68,21 +68,25 @@ class Cutter {
     uint32_t pick;
     uint32_t stretch;  // On the axis that was cut last.
 
-    auto operator<=>(const Hit&) const = default;
+    bool operator<(const Hit& other) const {
+      return std::pair(pick, stretch) < std::pair(other.pick, other.stretch);
+    }
   };
   // The hits are in the order of the picks. With none, no pick reaches the box.
   using Visitor = FunctionRef<void(const Shape& start, const Shape& sizes, std::span<const Hit>)>;
 
-  Cutter(const Shape& shape, std::span<const Picked> picks, Visitor visit)
-      : shape_(shape), picks_(picks), visit_(visit), start_(shape.size()), sizes_(shape) {
+  static void for_each_box(const Shape& shape, std::span<const Picked> picks, Visitor visit) {
     std::vector<Hit> all;
     for (uint32_t pick = 0; pick < picks.size(); ++pick) {
       if (element_count(picks[pick].view_shape()) != 0) all.push_back({pick, 0});
     }
-    cut(0, all);
+    Cutter(shape, picks, visit).cut(0, all);
   }
 
  private:
+  Cutter(const Shape& shape, std::span<const Picked> picks, Visitor visit)
+      : shape_(shape), picks_(picks), visit_(visit), start_(shape.size()), sizes_(shape) {}
+
   // A pick is among `hits` once for each way in which it reaches the box so far.
   void cut(size_t axis, std::span<const Hit> hits) {
     if (axis == shape_.size() || hits.empty()) return visit_(start_, sizes_, hits);
@@ -246,9 +250,10 @@ bool Picked::repeats_one_position() const {
 
 bool cover(const Shape& shape, std::span<const Picked> picks) {
   bool has_hole = false;
-  Cutter(shape, picks, [&](const Shape&, const Shape& sizes, std::span<const Cutter::Hit> hits) {
-    has_hole |= hits.empty() && element_count(sizes) != 0;
-  });
+  Cutter::for_each_box(shape, picks,
+                       [&](const Shape&, const Shape& sizes, std::span<const Cutter::Hit> hits) {
+                         has_hole |= hits.empty() && element_count(sizes) != 0;
+                       });
   return !has_hole;
 }
 
@@ -260,7 +265,7 @@ Tensor overlaid(Tensor base, std::vector<Picked> picks, std::vector<Tensor> valu
   joiner.draw_on(base);
   for (const Tensor& each : values) joiner.draw_on(each);
   std::vector<uint32_t> pick_of_piece;
-  Cutter(
+  Cutter::for_each_box(
       shape, picks, [&](const Shape& start, const Shape& sizes, std::span<const Cutter::Hit> hits) {
         if (pick_of_piece.size() == most_boxes) refuse_scattered();
         const uint32_t pick = pick_of_piece.emplace_back(hits.empty() ? no_pick : hits.back().pick);
