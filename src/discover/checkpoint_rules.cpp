@@ -140,7 +140,7 @@ std::vector<Selection> select_here(const FolderPtr& folder, std::span<const std:
 
 // The subfolder that holds a trainer's newest checkpoint; empty if nothing names one.
 std::string subfolder_pointed_to(const Folder& folder, Findings& findings) {
-  const std::string of_accelerate = fmt::format("{}0", accelerates_prefix);
+  std::string of_accelerate = fmt::format("{}0", accelerates_prefix);
   if (folder.kind_of(of_accelerate) == Folder::Kind::folder) return of_accelerate;
   for (const std::string_view pointer : {"latest", "latest_checkpointed_iteration.txt"}) {
     const Folder::Item item = folder.examine(pointer);

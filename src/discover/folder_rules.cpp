@@ -153,7 +153,7 @@ class FolderRules {
     if (listing.error || std::ranges::any_of(listing.weights, is_saved_whole)) return;
     for (Selection& selection : select_checkpoint(listing.folder, listing.files, findings_)) {
       std::string& path = selection.component.path;
-      path = listing.name + (listing.name.empty() || path.empty() ? "" : "/") + path;
+      path.insert(0, listing.name + (listing.name.empty() || path.empty() ? "" : "/"));
       add(std::move(selection));
     }
   }

@@ -198,7 +198,7 @@ class DcpReader {
     checkpoint_.files.push_back(std::move(common));
   }
 
-  void join(std::shared_ptr<const ListedTensor> tensor) {
+  void join(const std::shared_ptr<const ListedTensor>& tensor) {
     const std::string& name = tensor->name;
     const TorchDtype* type = torch_dtype_named(split(tensor->torch_dtype, '.').back());
     if (type == nullptr || !type->dtype || type->name.starts_with('q')) {

@@ -117,9 +117,9 @@ Metadata DcpDataFile::read_values() const {
       continue;
     }
     for (const auto& [key, text] : inner->metadata)
-      values.emplace_back(key == "value" ? name : name + '.' + key, text);
+      values.emplace_back(key == "value" ? name : fmt::format("{}.{}", name, key), text);
     for (const StoredTensor& tensor : inner->tensors)
-      values.emplace_back(name + '.' + std::string(tensor.name), "(a tensor, not shown)");
+      values.emplace_back(fmt::format("{}.{}", name, tensor.name), "(a tensor, not shown)");
   }
   return values;
 }
