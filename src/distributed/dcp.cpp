@@ -70,7 +70,7 @@ class DcpReader {
     check_ranks(names);
     open_data_files();
     read_megatron_settings();
-    for (std::shared_ptr<ListedTensor>& tensor : tensors_) join(std::move(tensor));
+    for (std::shared_ptr<ListedTensor>& tensor : tensors_) join(std::exchange(tensor, nullptr));
     return std::move(checkpoint_);
   }
 
