@@ -137,6 +137,10 @@ class Session : Immovable {
         try_to_mount() || (access(mountpoint.path().c_str(), F_OK) != 0 && try_to_mount());
     if (!is_mounted_) explain_mount_failure(mountpoint.path(), output.text());
     fcntl(fuse_session_fd(get()), F_SETFD, FD_CLOEXEC);
+    // With `auto_unmount`, fusermount3 waits for a socket to close, and then unmounts only if the
+    // device is closed already. Linux releases a dead process's files from the highest descriptor
+    // down, so this copy, which is above the socket, makes the device go first.
+    device_above_socket_.reset(fcntl(fuse_session_fd(get()), F_DUPFD_CLOEXEC, 0));
     adopt_libfuse_log();
   }
 
@@ -162,6 +166,7 @@ class Session : Immovable {
   // Leaves alone whatever has taken our place on the mountpoint.
   void unmount() {
     if (!std::exchange(is_mounted_, false)) return;
+    device_above_socket_.reset();
     // libfuse unmounts by path, but after a lazy unmount another filesystem may be there.
     if (device_ && device_at(mountpoint_.path()) != device_) disconnect(fuse_session_fd(get()));
     fuse_session_unmount(get());
@@ -170,6 +175,7 @@ class Session : Immovable {
  private:
   const Mountpoint& mountpoint_;
   std::unique_ptr<fuse_session, void (*)(fuse_session*)> session_{nullptr, fuse_session_destroy};
+  Descriptor device_above_socket_;
   bool is_mounted_ = false;
   std::optional<dev_t> device_;  // Known once the mount has answered.
 };

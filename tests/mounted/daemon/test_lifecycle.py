@@ -111,9 +111,11 @@ def test_a_signal_unmounts_even_with_a_file_open(mount, model, ending):
 
 
 def test_auto_unmount_cleans_up_after_a_kill(mount, model):
-    m = mount(model, "auto_unmount")
-    m.process.kill()
-    wait_until(lambda: not mount_entry(m.path), "fusermount3 to unmount")
+    # fusermount3 races with the kernel's closing of the device, so one try would prove little.
+    for _ in range(20):
+        m = mount(model, "auto_unmount")
+        m.process.kill()
+        wait_until(lambda path=m.path: not mount_entry(path), "fusermount3 to unmount")
 
 
 def test_a_killed_daemon_leaves_errors_and_advice(mount, model):
