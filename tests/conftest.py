@@ -24,6 +24,8 @@ PARTLY = "passed without a check of memory"
 
 # GCC 12's leak checker guesses where a loaded library's thread-local data lies, and can crash.
 os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
+SUPPRESSIONS = Path(__file__).resolve().parent / "support/tsan_suppressions.txt"
+os.environ.setdefault("TSAN_OPTIONS", f"suppressions='{SUPPRESSIONS}'")
 
 
 def pytest_configure():

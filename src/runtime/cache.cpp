@@ -86,7 +86,11 @@ struct CacheBase::Store {
     for (auto entry = shelf.by_age.begin(); entry != shelf.by_age.end() && !entry->place; ++entry) {
       if (!entry->is_free() || entry->cost < bytes + bookkeeping) continue;
       drop(shelf, entry, dropped);
-      return std::exchange(entry->item, nullptr);
+      // Reading the count does not order the last holder's reads before our writes. Lowering it
+      // does.
+      Untyped spare = entry->item;
+      entry->item.reset();
+      return spare;
     }
     return nullptr;
   }

@@ -21,6 +21,18 @@ constexpr uint64_t most_wanted_at_once = 4 * Fetcher::largest_extent;
 // What nobody has read by then was fetched for a reader who has left.
 constexpr std::chrono::seconds abandoned_after(5);
 
+// Each reader gets an exception of its own. ThreadSanitizer cannot see the count of references that
+// guards a shared one, and would report a race.
+[[noreturn]] void throw_copy_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Unavailable& error) {
+    throw Unavailable(error.code(), error.what());
+  } catch (const Error& error) {
+    throw Error(error.code(), error.what());
+  }
+}
+
 // No fingerprint is 0, since 0 stands for a block that has not been fetched.
 std::vector<uint32_t> fingerprints_of(Bytes blocks) {
   std::vector<uint32_t> fingerprints;
@@ -240,7 +252,7 @@ void Fetcher::read(uint64_t offset, MutableBytes out) {
     for (const ExtentPtr& extent : needed) {
       Cancellation::wait(shared.finished, lock,
                          [&] { return extent->state == Extent::State::done; });
-      if (extent->failure) std::rethrow_exception(extent->failure);
+      if (extent->failure) throw_copy_of(extent->failure);
     }
     lock.unlock();
     for (const ExtentPtr& extent : needed) {
