@@ -129,12 +129,13 @@ class Program {
     return command;
   }
 
-  void add_form_flags(CLI::App* command, const char* layers_text) {
+  // Adds --json, and the flag of one other form that excludes it.
+  void add_form_flags(CLI::App* command, const char* flag, Form form, const char* text) {
     CLI::Option* json = command->add_flag_callback(
         "--json", [this] { form_ = Form::json; }, "Print JSON, with exact figures");
     command
         ->add_flag_callback(
-            "--layers", [this] { form_ = Form::layers; }, layers_text)
+            flag, [this, form] { form_ = form; }, text)
         ->excludes(json)
         ->option_text(" ");
     json->option_text(" ");
@@ -142,7 +143,7 @@ class Program {
 
   void add_ls() {
     CLI::App* command = add_command("ls", "List the tensors", help::ls);
-    add_form_flags(command, "Fold repeated layers into one line");
+    add_form_flags(command, "--layers", Form::layers, "Fold repeated layers into one line");
     command->callback([this] { status_ = run_ls(streams_, model_, form_); });
   }
 
@@ -156,7 +157,7 @@ class Program {
 
   void add_check() {
     CLI::App* command = add_command("check", "Look for damage, NaN and infinity", help::check);
-    add_form_flags(command, "Show a grid of the largest magnitudes");
+    add_form_flags(command, "--layers", Form::layers, "Show a grid of the largest magnitudes");
     command->callback([this] { status_ = run_check(streams_, model_, form_); });
   }
 
@@ -165,7 +166,7 @@ class Program {
     add_operand(command, "B", b_.source, "The model to compare it with");
     add_options(command, "-a", a_, "Like -o, for A alone");
     add_options(command, "-b", b_, "Like -o, for B alone");
-    add_form_flags(command, "Show a grid of the relative differences");
+    add_form_flags(command, "--layers", Form::layers, "Show a grid of the relative differences");
     command->add_option("--sort", sort_, "name (the default), or relative for the worst first")
         ->check(CLI::IsMember({"name", "relative"}))
         ->option_text("ORDER");
@@ -185,14 +186,7 @@ class Program {
         ->required()
         ->option_text("...");
     add_options(command, "-o", model_, "For each checkpoint; see 'safetensors-fs --help'");
-    CLI::Option* json = command->add_flag_callback(
-        "--json", [this] { form_ = Form::json; }, "Print JSON, with exact figures");
-    command
-        ->add_flag_callback(
-            "--svg", [this] { form_ = Form::svg; }, "Write a figure")
-        ->excludes(json)
-        ->option_text(" ");
-    json->option_text(" ");
+    add_form_flags(command, "--svg", Form::svg, "Write a figure");
     command->callback([this] { status_ = run_history(streams_, paths_, model_, form_); });
   }
 

@@ -10,37 +10,18 @@
 namespace stfs {
 namespace {
 
-class Joined final : public Content {
+class Joined final : public JoinedContent {
  public:
   explicit Joined(std::vector<ContentPtr> parts)
-      : parts_(std::move(parts)),
-        offsets_(parts_.size(), [&](size_t i) { return parts_[i]->size(); }) {}
-
-  uint64_t size() const override { return offsets_.total(); }
-
-  void read(uint64_t offset, MutableBytes out) const override {
-    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
-      parts_[i]->read(skipped, piece);
-    });
-  }
-
-  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
-    const size_t i = offsets_.piece_at(offset);
-    return offset + length <= offsets_.start(i + 1) &&
-           parts_[i]->lend(offset - offsets_.start(i), length, borrow);
-  }
-
-  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override {
-    const size_t i = offsets_.piece_at(offset);
-    if (offset + length > offsets_.start(i + 1)) return std::nullopt;
-    return parts_[i]->place_of(offset - offsets_.start(i), length);
-  }
+      : JoinedContent(Offsets(parts.size(), [&](size_t i) { return parts[i]->size(); })),
+        parts_(std::move(parts)) {}
 
   Cost cost() const override { return std::ranges::max(parts_, {}, &Content::cost)->cost(); }
 
  private:
+  ContentPtr part(size_t i) const override { return parts_[i]; }
+
   std::vector<ContentPtr> parts_;
-  Offsets offsets_;
 };
 
 class Report final : public Content {
@@ -116,6 +97,24 @@ void Offsets::for_each_piece(uint64_t offset, MutableBytes out,
     offset += length;
     out = out.subspan(length);
   }
+}
+
+void JoinedContent::read(uint64_t offset, MutableBytes out) const {
+  offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
+    part(i)->read(skipped, piece);
+  });
+}
+
+bool JoinedContent::lend(uint64_t offset, size_t length, Borrower borrow) const {
+  const size_t i = offsets_.piece_at(offset);
+  return offset + length <= offsets_.start(i + 1) &&
+         part(i)->lend(offset - offsets_.start(i), length, borrow);
+}
+
+auto JoinedContent::place_of(uint64_t offset, uint64_t length) const -> std::optional<Place> {
+  const size_t i = offsets_.piece_at(offset);
+  if (offset + length > offsets_.start(i + 1)) return std::nullopt;
+  return part(i)->place_of(offset - offsets_.start(i), length);
 }
 
 ContentPtr make_literal(std::string bytes) {

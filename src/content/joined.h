@@ -33,9 +33,27 @@ class Offsets {
   std::vector<uint64_t> starts_;
 };
 
+// A range inside one part is still served from that part's mapping.
+class JoinedContent : public Content {
+ public:
+  uint64_t size() const final { return offsets_.total(); }
+  void read(uint64_t offset, MutableBytes out) const final;
+  bool lend(uint64_t offset, size_t length, Borrower borrow) const final;
+  std::optional<Place> place_of(uint64_t offset, uint64_t length) const final;
+
+ protected:
+  explicit JoinedContent(Offsets offsets) : offsets_(std::move(offsets)) {}
+  const Offsets& offsets() const { return offsets_; }
+
+ private:
+  virtual ContentPtr part(size_t i) const = 0;
+
+  Offsets offsets_;
+};
+
 ContentPtr make_literal(std::string bytes);
 
-// A range inside one part is still served from that part's mapping. Fails with EFBIG on overflow.
+// Fails with EFBIG on overflow.
 ContentPtr make_joined(std::vector<ContentPtr> parts);
 
 // For contents made piece by piece: copies what follows `skipped` bytes of `piece` to `out`, as far

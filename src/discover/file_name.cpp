@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "base/text.h"
@@ -11,12 +10,6 @@
 
 namespace stfs {
 namespace {
-
-std::optional<uint64_t> parse_number(std::string_view digits) {
-  uint64_t number = 0;
-  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return result.ec == std::errc() ? std::optional(number) : std::nullopt;
-}
 
 // Finds the numbering in `name`, and removes it along with the separator before it.
 std::optional<Numbering> take_numbering(std::string& name) {
@@ -27,8 +20,9 @@ std::optional<Numbering> take_numbering(std::string& name) {
     const size_t begin = name.find_last_not_of(digits, middle - 1) + 1;
     const size_t end = std::min(name.find_first_not_of(digits, middle + of.size()), name.size());
     const std::string_view text = name;
-    const auto number = parse_number(text.substr(begin, middle - begin));
-    const auto total = parse_number(text.substr(middle + of.size(), end - middle - of.size()));
+    const auto number = parse_integer<uint64_t>(text.substr(begin, middle - begin));
+    const auto total =
+        parse_integer<uint64_t>(text.substr(middle + of.size(), end - middle - of.size()));
     if (!number || !total) continue;
 
     Numbering numbering{*number, *total, name.substr(0, begin), name.substr(middle),

@@ -60,50 +60,37 @@ TensorList in_file_order(const TensorList& tensors) {
 }
 
 // What follows the header.
-class Data final : public Content {
+class Data final : public JoinedContent {
  public:
-  explicit Data(TensorList tensors)
-      : contents_(std::move(tensors)), offsets_(tensors_.count, [&](size_t i) {
-          const Tensor tensor = tensors_.at(i).tensor;
-          cost_ = std::max(cost_, cost_of(tensor));
-          return tensor.size();
-        }) {}
-
-  uint64_t size() const override { return offsets_.total(); }
-  Cost cost() const override { return cost_; }
-
-  void read(uint64_t offset, MutableBytes out) const override {
-    offsets_.for_each_piece(offset, out, [&](size_t i, uint64_t skipped, MutableBytes piece) {
-      contents_.at(i)->read(skipped, piece);
+  static std::shared_ptr<Data> of(TensorList tensors) {
+    Cost cost = Cost::stored;
+    Offsets offsets(tensors.count, [&](size_t i) {
+      const Tensor tensor = tensors.at(i).tensor;
+      cost = std::max(cost, cost_of(tensor));
+      return tensor.size();
     });
+    return std::make_shared<Data>(std::move(tensors), std::move(offsets), cost);
   }
 
-  bool lend(uint64_t offset, size_t length, Borrower borrow) const override {
-    const size_t i = offsets_.piece_at(offset);
-    return offset + length <= offsets_.start(i + 1) &&
-           contents_.at(i)->lend(offset - offsets_.start(i), length, borrow);
-  }
+  Data(TensorList tensors, Offsets offsets, Cost cost)
+      : JoinedContent(std::move(offsets)), contents_(std::move(tensors)), cost_(cost) {}
 
-  std::optional<Place> place_of(uint64_t offset, uint64_t length) const override {
-    const size_t i = offsets_.piece_at(offset);
-    if (offset + length > offsets_.start(i + 1)) return std::nullopt;
-    return contents_.at(i)->place_of(offset - offsets_.start(i), length);
-  }
+  Cost cost() const override { return cost_; }
 
   // A tensor's member of the header.
   std::string entry(size_t i) const {
-    const NamedTensor named = tensors_.at(i);
+    const NamedTensor named = contents_.tensors().at(i);
     return fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
                        header_string(named.name), code_of(named.tensor.dtype()),
-                       bracketed(named.tensor.layout.shape()), offsets_.start(i),
-                       offsets_.start(i + 1));
+                       bracketed(named.tensor.layout.shape()), offsets().start(i),
+                       offsets().start(i + 1));
   }
 
  private:
+  ContentPtr part(size_t i) const override { return contents_.at(i); }
+
   TensorContents contents_;
-  const TensorList& tensors_ = contents_.tensors();
-  Cost cost_ = Cost::stored;
-  Offsets offsets_;
+  Cost cost_;
 };
 
 std::string metadata_entry(const MetadataView& metadata) {
@@ -134,7 +121,7 @@ uint64_t safetensors_header_cost(std::string_view name, std::span<const uint64_t
 }
 
 ContentPtr make_safetensors(const TensorList& tensors, const MetadataView& metadata) {
-  const auto data = std::make_shared<const Data>(in_file_order(tensors));
+  const auto data = Data::of(in_file_order(tensors));
   const std::string opening = "{" + metadata_entry(metadata);
   const ContentPtr entries =
       make_lines(tensors.count, [data, is_bare = metadata.empty()](size_t i) {
