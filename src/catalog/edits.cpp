@@ -51,10 +51,12 @@ void warn_of_unapplied_scales(Catalog& catalog) {
 
 Catalog strip(Catalog catalog, const std::string& prefix) {
   bool found_prefix = false;
+  bool leaves_a_dot = false;
   for (Entry& entry : catalog.entries) {
     if (!entry.name().starts_with(prefix)) continue;
     entry.rename(entry.name().substr(prefix.size()));
     found_prefix = true;
+    leaves_a_dot |= entry.name().starts_with('.');
   }
   if (const auto clash = find_clash(catalog)) {
     const Entry& entry = catalog[clash->second];
@@ -64,6 +66,11 @@ Catalog strip(Catalog catalog, const std::string& prefix) {
   if (!found_prefix) {
     Findings(catalog.findings, false)
         .warn("{}: strip= changes nothing, as no name starts with {}", catalog.path, quote(prefix));
+  }
+  if (leaves_a_dot) {
+    Findings(catalog.findings, false)
+        .warn("{}: strip= leaves names that start with a dot; did you mean {}?", catalog.path,
+              shell_word("strip=" + prefix + '.'));
   }
   return catalog;
 }

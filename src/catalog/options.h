@@ -52,7 +52,7 @@ struct ScaledSource {
 struct EditOptions {
   bool dequantise = false;
   bool keeps_codes = false;    // nodequantize
-  bool judges_values = false;  // For `check` and `diff`, which decode even without `dequantize`.
+  bool judges_values = false;  // For commands such as `check`, which decode unasked.
   std::vector<ScaledSource> averaged;
   std::vector<std::string> include;
   std::vector<std::string> exclude;

@@ -72,6 +72,8 @@ inline constexpr const char* export_model = R"(Examples:
   safetensors-fs export old-model/ new-model/
   safetensors-fs export model/ small/ -o dtype=bf16,tied=once,shard=5GB
   safetensors-fs export model/ as-bin/ --format pytorch
+  safetensors-fs export base/ merged/ -o lora=adapter/
+  safetensors-fs export step-900/ model/ -o like=base/
   safetensors-fs export step-900/ model/ -o shard=5GB --part 0of8
 
 FOLDER appears whole, or not at all. Its OMITTED.txt names whatever it lacks.)";

@@ -15,11 +15,9 @@ namespace stfs {
 namespace {
 
 uint32_t parse_number(const Option& option, int base, uint32_t most, std::string_view expected) {
-  const std::string& text = option.required_value();
-  uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  if (error != std::errc() || *end != '\0' || number > most) option.reject_value(expected);
-  return number;
+  const auto number = parse_integer<uint32_t>(option.required_value(), base);
+  if (!number || *number > most) option.reject_value(expected);
+  return *number;
 }
 
 std::chrono::seconds parse_seconds(const Option& option) {
@@ -30,7 +28,7 @@ std::chrono::seconds parse_seconds(const Option& option) {
 }
 
 // As transformers reads max_shard_size: GB counts in thousands, and GiB in 1024s.
-uint64_t parse_size(const Option& option, double least) {
+uint64_t parse_bytes(const Option& option, double least) {
   constexpr auto units = std::to_array<std::pair<std::string_view, double>>({{"", 1},
                                                                              {"b", 1},
                                                                              {"kb", 1e3},
@@ -118,7 +116,7 @@ LayersRule parse_layers(const Option& option) {
   LayersRule rule{text.substr(0, bracket), text.substr(bracket),
                   parse_indexes(text.substr(bracket))};
   if (rule.steps.empty())
-    option.reject_value("[PREFIX][INDEX], as in [:3and5:] or model.layers[::2]");
+    option.reject_value("[INDEX] or STACK[INDEX], as in [:3and5:] or model.layers[::2]");
   if (rule.prefix.ends_with('.')) rule.prefix.pop_back();
   return rule;
 }
@@ -189,7 +187,7 @@ constexpr auto choosing_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.read.partial = o.as_flag(); }},
     {"dequantize", "show quantised weights as their real values",
      [](Options& to, const Option& o) { to.tree.edit.dequantise = o.as_flag(); }},
-    {"nodequantize", "keep them as they are stored, even in check and diff",
+    {"nodequantize", "keep them as stored, even in check, diff and history",
      [](Options& to, const Option& o) {
        to.tree.edit.keeps_codes = o.as_flag();
        to.tree.edit.dequantise = false;
@@ -235,7 +233,7 @@ constexpr auto reshaping_options = std::to_array<Row>({
      [](Options& to, const Option& o) { to.tree.edit.fills.push_back(o.required_value()); }},
     {"define=NAME=PARTS", "split, join or stack, as in *.q=*.qkv[:64]",
      [](Options& to, const Option& o) { to.tree.edit.definitions.push_back(parse_define(o)); }},
-    {"layers=[PREFIX][INDEX]", "keep, drop or reorder layers, as in [:3and5:]",
+    {"layers=[INDEX]", "keep, drop or reorder layers, as in [:3and5:]",
      [](Options& to, const Option& o) { to.tree.edit.layers.push_back(parse_layers(o)); }},
     {"view=GLOB:STEPS", "show tensors as a view, as in *.weight:.T; repeatable",
      [](Options& to, const Option& o) { to.tree.edit.views.push_back(parse_view_rule(o)); }},
@@ -251,7 +249,7 @@ constexpr auto exporting_options = std::to_array<Row>({
        ExportOptions& exports = to.tree.exports;
        exports.keeps_source_files = o.required_value() == "source";
        exports.shard_size.reset();
-       if (!exports.keeps_source_files) exports.shard_size = parse_size(o, 1);
+       if (!exports.keeps_source_files) exports.shard_size = parse_bytes(o, 1);
      }},
     {"tied=copies|once", "how exports hold a tensor that has several names",
      [](Options& to, const Option& o) {
@@ -269,7 +267,7 @@ constexpr auto fetching_options = std::to_array<Row>({
     {"cache_dir=PATH", "where the blocks of remote models are kept",
      [](Options& to, const Option& o) { to.tree.read.cache.folder = o.required_value(); }},
     {"cache_size=SIZE", "their bound; 10GiB by default, and 0 keeps none",
-     [](Options& to, const Option& o) { to.tree.read.cache.size = parse_size(o, 0); }},
+     [](Options& to, const Option& o) { to.tree.read.cache.size = parse_bytes(o, 0); }},
     {"io=auto|mmap|pread", "how sources are read",
      [](Options& to, const Option& o) {
        to.tree.read.io = parse_choice<IoMode>(

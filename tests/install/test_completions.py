@@ -74,6 +74,7 @@ def complete(shell_name, home):
         ("safetensors-fs diff a b --j\t", "--json"),
         ("safetensors-fs ls my\tm\t", "my model/m.safetensors"),
         ("safetensors-fs ls -o partial,dtype=b\t", "partial,dtype=bf16"),
+        ("safetensors-fs ls -o partial,like=my\tm\t", "partial,like=my model/m.safetensors"),
         ("safetensors-fs cat my\\ model em\t", "embed.weight"),
         ("safetensors-fs cat ~/'my model' em\t.npy", "embed.weight.npy"),
         ("safetensors-fs cat 'my model' embed.weight la\t1\t", "layers.1.bias"),

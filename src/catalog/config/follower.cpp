@@ -139,8 +139,7 @@ class ConfigFollower::ComponentFollower {
       if (embeddings_.empty() || first_missing(stack.numbers) == gap) return;
       return findings_.note_inconsistency(
           "{}: the options leave a gap in {}, at layer {}, so an export would be inconsistent; "
-          "layers= "
-          "drops layers and numbers the others anew, as in layers=[{}{}:]",
+          "layers= drops layers and numbers the others anew, as in layers=[{}{}:]",
           catalog_.path, quote(stack.prefix), gap, gap > 0 ? fmt::format(":{}and", gap) : "",
           now.upper_bound(gap)->first);
     }
@@ -174,7 +173,11 @@ class ConfigFollower::ComponentFollower {
         return is_layer_count(member.first) || member.first == "depths";
       });
     };
-    if (!is_strict_ || std::ranges::none_of(sections_of(config_), has_count)) return;
+    if (!is_strict_) return;
+    if (std::ranges::none_of(sections_of(config_), has_count)) {
+      return findings_.warn("{}: config.json has no known count of layers, so it is unchanged",
+                            catalog_.path);
+    }
     findings_.note_inconsistency(
         "{}: no setting of the config is known to count the {} of {}, so an export would be "
         "inconsistent",
@@ -214,12 +217,29 @@ class ConfigFollower::ComponentFollower {
         if (size != rows)
           set(section.path_of("vocab_size"),
               std::to_string(size + growth > 0 ? size + growth : rows));
+        report_cut_tokens(section, rows, rows - growth);
       }
       // Older versions of transformers leave out what equals the default.
       if (config_["text_config"].is_object() && !config_["text_config"]["vocab_size"].has_value())
         set({"text_config", "vocab_size"}, std::to_string(rows));
       if (position == old_embeddings_.back() && catalog_.adapter_folders.empty())
         warn_of_old_vocabulary(old, *now);
+    }
+  }
+
+  // Torch builds no embedding whose padding lies outside it. Other tokens fail only when used.
+  void report_cut_tokens(const ConfigSection& section, int64_t rows, int64_t old_rows) {
+    for (const auto& [key, value] : section.node.members()) {
+      const int64_t token = value.integer().value_or(-1);
+      if (!key.ends_with("_token_id") || token < rows || token >= old_rows) continue;
+      const std::string message =
+          fmt::format("{}: the config's {} is {}, but the embedding now has only {} rows",
+                      catalog_.path, quote(key), token, rows);
+      if (key == "pad_token_id") {
+        findings_.note_inconsistency("{}, so an export would be inconsistent", message);
+      } else {
+        findings_.warn("{}", message);
+      }
     }
   }
 

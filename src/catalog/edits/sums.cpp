@@ -177,7 +177,8 @@ std::pair<Location, ReadOptions> locate_operand(const Catalog& catalog, const st
     if (error.code() != ENOENT || last == source ||
         last.find_first_not_of("0123456789.-") != last.npos)
       throw;
-    fail(ENOENT, "{}; a factor comes first, as in 0.5:SOURCE", error.what());
+    fail(ENOENT, "{}; a factor comes first, as in 0.5:SOURCE, and average= takes none",
+         error.what());
   }
 }
 

@@ -165,10 +165,10 @@ class Remaker {
     const std::vector<uint32_t>& left_over = pairing_.left_over;
     if (missing.empty() && left_over.empty()) return;
     const std::string lack =
-        fmt::format("the model lacks {}{}", some_names(base_, missing),
+        fmt::format("the checkpoint lacks {}{}", some_names(base_, missing),
                     pairing_.prefix.empty() ? "" : " under the prefix " + quote(pairing_.prefix));
     const std::string excess =
-        fmt::format("the model has {} left over", some_names(model_, left_over));
+        fmt::format("the checkpoint has {} left over", some_names(model_, left_over));
     if (left_over.empty()) {
       refuse(fmt::format("{} ({} takes such tensors from the base)", lack,
                          shell_word("fill=" + in_every_layer(base_.full_name(base_[missing[0]])))));
@@ -293,11 +293,13 @@ class Remaker {
     std::unordered_map<uint32_t, uint32_t>
         made;  // By the first position of each tensor in the model.
     std::vector<Entry> entries = base_.entries;
+    size_t filled = 0;
     for (uint32_t i = 0; i < base_.size(); ++i) {
       Unrounded value = value_of(i);
       check_shape(i, value, growth);
       if (!is_found(i)) {
         filled_files_.insert(&base_[i].source());
+        ++filled;
         continue;
       }
       const bool is_whole = origin_of(i).kind == Origin::Kind::whole;
@@ -327,12 +329,16 @@ class Remaker {
       refuse(fmt::format("{} holds {}, which is more than the base has",
                          quote(model_[tensor].name()), plural(experts, "expert")));
     }
+    if (filled > base_.size() / 2) {
+      Findings(model_.findings, false)
+          .warn("{}: fill= takes {} of the {} from the base", model_.path, filled,
+                plural(base_.size(), "tensor"));
+    }
     if (growth != 0) {
       Findings(model_.findings, false)
           .warn(
               "{}: the vocabulary has {} rows, where the base's has {}; an export has the base's "
-              "tokenizer, so "
-              "replace that if tokens were added",
+              "tokenizer, so replace that if tokens were added",
               model_.path, base_[*embedding_].shape()[0] + growth, base_[*embedding_].shape()[0]);
     }
     base_.entries = std::move(entries);

@@ -71,7 +71,15 @@ _safetensors_fs_offer_options() {
     variant= partial 'layout='{flat,nested}
     'dtype='{f16,bf16,f32,f64} 'io='{auto,mmap,pread} shard= shard=source tied=once tied=copies metadata=
     nodequantize force cache_dir= cache_size= "$@")
-  _safetensors_fs_offer_words "${options[@]/#/"$before"}"
+  local option=${current##*,} path
+  if [[ $option =~ ^(like|lora|average|add|patch|cache_dir)= ]]; then
+    before+=${option%%=*}= options=()
+    while IFS= read -r path; do
+      [[ -d $path ]] && path+=/
+      options+=("$path")
+    done < <(compgen -f -- "${option#*=}")
+  fi
+  _safetensors_fs_offer < <(for option in "${options[@]}"; do printf '%s\n' "$before$option"; done)
   compopt -o nospace
 }
 
@@ -110,6 +118,8 @@ _safetensors_fs() {
     _safetensors_fs_offer_words safetensors pytorch
   elif [[ $previous == --sort ]]; then
     _safetensors_fs_offer_words name relative
+  elif [[ $previous == --part ]]; then
+    return
   elif [[ $current == -* ]]; then
     case $command in
       ls | check) _safetensors_fs_offer_words -o --json --layers --help ;;

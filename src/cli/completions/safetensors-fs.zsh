@@ -27,7 +27,7 @@ _safetensors_fs_options() {
     '*metadata[set or remove a key of the exports]:key and value: '
     'force[export a model that is incomplete, inconsistent or damaged]'
     'dequantize[show quantised weights as their real values]'
-    'nodequantize[keep quantised weights as they are stored, even in check and diff]'
+    'nodequantize[keep quantised weights as stored, even in check, diff and history]'
     'partial[use what is intact in a damaged checkpoint]'
     'io[how sources are read]:method:(auto mmap pread)'
   )

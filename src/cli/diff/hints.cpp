@@ -179,7 +179,7 @@ std::string where_of(const Distance& distance, const Entry& a, const Entry& b) {
 std::string pairing_hint(const Model& a, const Model& b, std::span<const Pair> pairs) {
   const std::string prefix = prefix_hint(a, b, pairs);
   if (const std::string like = like_hint(a, b, pairs); !like.empty())
-    return like + " would pair the tensors" + (prefix.empty() ? "" : ", though " + prefix);
+    return like + " would pair the tensors" + (prefix.empty() ? "" : ". So would this: " + prefix);
   return prefix.empty() ? gguf_hint(a.catalog, b.catalog, pairs) : prefix;
 }
 

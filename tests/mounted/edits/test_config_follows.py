@@ -234,6 +234,29 @@ def test_layers_of_several_kinds_that_do_load(model, tensors, config, options, c
     assert json.loads((folder.with_name("out") / "config.json").read_text()) == config | changed
 
 
+def test_tokens_that_a_cut_vocabulary_lacks(model, tmp_path):
+    folder = model(LLAMA, {"vocab_size": 8, "pad_token_id": 5, "eos_token_id": 7, "x_token_id": 8})
+
+    def export(rows, status=0):
+        cut = f"view=*embed_tokens*:[:{rows}]"
+        return run(CLI, "export", folder, tmp_path / str(rows), "-o", cut, status=status).stderr
+
+    [warning] = export(6).splitlines()
+    assert "'eos_token_id' is 7, but the embedding now has only 6 rows" in warning
+    assert "'pad_token_id' is 5" in export(5, status=2)
+
+
+def test_layers_that_the_config_never_counted(model):
+    result = run(CLI, "ls", model(LLAMA, {"architecture": "resnet18"}), "-o", "layers=[:1]")
+    assert "config.json has no known count of layers" in result.stderr
+
+
+def test_a_prefix_that_was_stripped_without_its_dot(model):
+    folder = model(LLAMA, {})
+    assert "did you mean 'strip=model.'?" in run(CLI, "ls", folder, "-o", "strip=model").stderr
+    assert run(CLI, "ls", folder, "-o", "strip=model.").stderr == ""
+
+
 def test_a_bias_that_did_not_grow_with_the_vocabulary(model):
     folder = model(LLAMA | {"final_logits_bias": counting("F32", [1, 8])}, {"vocab_size": 8})
     result = run(CLI, "ls", folder, "-o", "view=*embed_tokens*:[:and0]")

@@ -187,6 +187,9 @@ def test_fill_takes_only_what_is_missing(mount, base, tmp_path):
     shown = contents(mount(step, f"like={base},fill=*"))
     assert shown["model.norm.weight"][2] == tensors_of("BF16")["model.norm.weight"].data
     assert shown[EMBEDDING][2] == tensors_of("BF16", 50)[EMBEDDING].data
+    assert "fill= takes" not in run(CLI, "ls", step, "-o", f"like={base},fill=*").stderr
+    one = f"like={base},include=*embed_tokens*,fill=*"
+    assert "fill= takes" in run(CLI, "ls", step, "-o", one).stderr
     assert "like=" in run(CLI, "ls", step, "-o", "fill=*", status=2).stderr
 
 
