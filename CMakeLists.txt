@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(safetensors-fs VERSION 0.2.0 LANGUAGES NONE)
+project(safetensors-fs VERSION 0.3.0 LANGUAGES NONE)
 
 option(STFS_WERROR "Treat warnings as errors" OFF)
 option(STFS_TESTS "Build the tests and their helpers" ON)
