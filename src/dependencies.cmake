@@ -40,6 +40,7 @@ macro(require_module name module package)
   require(${name}_FOUND ${package})
 endmacro()
 
+require_module(deflate libdeflate libdeflate-dev)
 require_module(fuse fuse3>=3.14 libfuse3-dev)
 require_module(highway libhwy libhwy-dev)
 require_module(pcre2 libpcre2-8 libpcre2-dev)

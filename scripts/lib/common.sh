@@ -55,7 +55,7 @@ need_python_packages() {
 need_build_packages() {
   need_packages g++ cmake ninja-build pkg-config fuse3 libfuse3-dev libsimdjson-dev libfmt-dev \
     libhwy-dev libcli11-dev libxxhash-dev libssl-dev zlib1g-dev libgtest-dev libgmock-dev lowdown \
-    rapidjson-dev libutf8proc-dev libpcre2-dev libcurl4-openssl-dev
+    rapidjson-dev libutf8proc-dev libpcre2-dev libcurl4-openssl-dev libdeflate-dev
 }
 
 # Configures $build, if that is new or there are CMake options in $@.

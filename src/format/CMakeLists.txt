@@ -1,1 +1,1 @@
-stfs_library(format stfs_view ZLIB::ZLIB SUBFOLDERS *)
+stfs_library(format stfs_view SUBFOLDERS *)

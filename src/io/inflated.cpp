@@ -1,6 +1,7 @@
 #include "io/inflated.h"
 
 #define ZLIB_CONST
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -51,7 +52,7 @@ class Inflated::Decoder {
       if (status == Z_DATA_ERROR) refuse(zlib_.msg);
       if (status != Z_OK && zlib_.avail_out > 0) refuse("it ends early");
     }
-    crc_ = crc32_z(crc_, reinterpret_cast<const Bytef*>(out.data()), out.size());
+    crc_ = libdeflate_crc32(crc_, out.data(), out.size());
     const bool is_last = ++block_ * block_size >= stream.size;
     if (is_last && stream.crc != 0 && stream.crc != crc_) refuse("its CRC is wrong");
     // Nothing may be kept that was decoded from another version of the file.

@@ -1,1 +1,1 @@
-stfs_library(render stfs_format stfs_measure ZLIB::ZLIB SUBFOLDERS figure)
+stfs_library(render stfs_format stfs_measure SUBFOLDERS figure)

@@ -1,8 +1,8 @@
-// zlib supplies the checksums. The blocks are laid out here, one to a row, because where deflate
+// The blocks are laid out here, one to a row, because where deflate
 // ends a stored block depends on its version, and the size must be known beforehand.
 #include "render/png.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 #include <cmath>
@@ -22,21 +22,17 @@ void append_big_endian(std::string& to, uint64_t value) {
   append_bytes(to, __builtin_bswap32(static_cast<uint32_t>(value)));
 }
 
-const Bytef* zlib_bytes(const std::string& text, size_t from) {
-  return reinterpret_cast<const Bytef*>(text.data() + from);
-}
-
 void append_chunk(std::string& png, std::string_view type, std::string_view data) {
   append_big_endian(png, data.size());
   const size_t start = png.size();
   png.append(type).append(data);
-  append_big_endian(png, crc32_z(0, zlib_bytes(png, start), png.size() - start));
+  append_big_endian(png, libdeflate_crc32(0, &png[start], png.size() - start));
 }
 
 std::string stored_rows(const Picture& picture) {
   std::string stream(zlib_header);
   const auto length = static_cast<uint16_t>(1 + picture.width);
-  uLong checksum = adler32(0, nullptr, 0);
+  uint32_t checksum = libdeflate_adler32(0, nullptr, 0);
   for (size_t row = 0; row < picture.height; ++row) {
     stream += row + 1 == picture.height ? '\1' : '\0';
     append_bytes(stream, length);
@@ -44,7 +40,7 @@ std::string stored_rows(const Picture& picture) {
     stream += '\0';  // No filter.
     stream += text_of(
         std::as_bytes(std::span(picture.pixels).subspan(row * picture.width, picture.width)));
-    checksum = adler32(checksum, zlib_bytes(stream, stream.size() - length), length);
+    checksum = libdeflate_adler32(checksum, &stream[stream.size() - length], length);
   }
   append_big_endian(stream, checksum);
   return stream;

@@ -8,7 +8,7 @@ from support.sandbox import SLICE, SLICE_BYTES
 
 TOP = "'home/moved here'"
 # PCRE2 is bundled too, but ls needs it.
-LIBRARIES = "{fuse3,fmt,simdjson,hwy,utf8proc,xxhash,crypto,z}"
+LIBRARIES = "{fuse3,fmt,simdjson,hwy,utf8proc,xxhash,deflate,crypto,z}"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,7 +20,7 @@ from benchmarks.harness import GIB, MIB, Bench, report, report_limit, seconds_of
 RANKS = 16
 
 # The whole's shape, and the axis on which it is cut.
-Plan = dict[str, tuple[tuple[int, int], int]]
+Plan = dict[str, tuple[tuple[int, ...], int]]
 
 
 def write_dcp(folder: Path, plan: Plan, ranks: int) -> Path:
@@ -35,7 +35,7 @@ def write_dcp(folder: Path, plan: Plan, ranks: int) -> Path:
     for rank in range(ranks):
         with (folder / (file_name := f"__{rank}_0.distcp")).open("wb") as file:
             for name, (shape, axis) in plan.items():
-                start, sizes = [0, 0], list(shape)
+                start, sizes = [0] * len(shape), list(shape)
                 sizes[axis] //= ranks
                 start[axis] = rank * sizes[axis]
                 chunk = dcp.ChunkStorageMetadata(torch.Size(start), torch.Size(sizes))

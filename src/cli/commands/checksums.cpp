@@ -1,6 +1,6 @@
 #include "cli/commands/checksums.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <map>
 #include <set>
@@ -163,10 +163,8 @@ std::string Verifier::find_fault(const Job& job) {
       if (job.source->has_published_sha256(on_progress)) return "";
       return "does not have the Hub's SHA-256, " + job.source->published_sha256();
     }
-    uLong crc = 0;
-    const auto add = [&](Bytes piece) {
-      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
-    };
+    uint32_t crc = 0;
+    const auto add = [&](Bytes piece) { crc = libdeflate_crc32(crc, piece.data(), piece.size()); };
     job.member->storage->for_each_piece(job.member->offset, job.member->size, add, on_progress);
     if (crc == job.member->crc) return "";
     return fmt::format("has the CRC {:08x}, not the {:08x} that was saved", crc, job.member->crc);

@@ -1,5 +1,5 @@
 // A zip archive with data.pkl, data/KEY for each storage, and perhaps byteorder, under one root.
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 #include <map>
@@ -137,10 +137,10 @@ class ZipReader {
   // has been checked already.
   void check_crc(const ZipMember& pickled) {
     if (pickled.crc == 0 || pickled.is_deflated()) return;
-    uLong crc = 0;
+    uint32_t crc = 0;
     for (Cursor input = cursor_over(pickled); input.remaining() > 0;) {
       const std::string_view piece = input.take(std::min(input.remaining(), 256 * KiB));
-      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+      crc = libdeflate_crc32(crc, piece.data(), piece.size());
     }
     if (crc == pickled.crc) return;
     findings_.warn(

@@ -1,6 +1,6 @@
 #include "format/zip/writer.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <mutex>
 
@@ -35,8 +35,7 @@ class RunningCrcs {
     const uint64_t end = offset + bytes.size();
     if (before.done < offset || before.done >= end) return;
     const Bytes fresh = bytes.last(end - before.done);
-    const auto crc = static_cast<uint32_t>(
-        crc32_z(before.crc, reinterpret_cast<const Bytef*>(fresh.data()), fresh.size()));
+    const uint32_t crc = libdeflate_crc32(before.crc, fresh.data(), fresh.size());
     const std::lock_guard lock(mutex_);
     if (progress_[member].done < end) progress_[member] = {end, crc};
   }
