@@ -27,7 +27,9 @@ def test_install_and_use(packages, tmp_path, origin):
 
     with Sandbox(tmp_path) as sandbox:
         if origin == "wheel":
-            sandbox.as_root("rm /usr/lib/*/lib{fuse3,fmt,simdjson,hwy,utf8proc,xxhash,deflate,crypto}.so.*")
+            sandbox.as_root(
+                "rm /usr/lib/*/lib{fuse3,fmt,simdjson,hwy,utf8proc,xxhash,deflate,crypto}.so.*"
+            )
         use = f"""import safetensors_fs as fs
 print(fs.info("mount point/{SLICE}"), fs.info("my model", "norm", options="dtype=f16").size)"""
         output = sandbox.as_user(

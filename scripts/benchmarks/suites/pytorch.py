@@ -96,17 +96,18 @@ def memory_of_copy(race: Race, source: Path, options: str, export: str) -> float
 
 
 def exporting(race: Race, source: Path) -> None:
-    """Against the copy alone, from a fresh mount that is there already."""
+    """Against a copy from a fresh mount that is there already. Both sides flush."""
     program = race.bench.build / "safetensors-fs"
     for work, options in [("", "ro"), (" as BF16", "dtype=bf16")]:
         command = (program, "export", source, race.output, "-o", options)
 
         def copy(options: str = options) -> float:
             with race.bench.mount(source, options) as mounted:
-                return race.timed("cp", "-r", mounted.path / ".export/safetensors", race.output)()
+                script = 'cp -r "$0/.export/safetensors" "$1" && sync -f "$1"'
+                return race.timed("sh", "-c", script, mounted.path, race.output)()
 
         times = race.bench.race({}, {"ours": race.timed(*command), "cp": copy})
-        report(f"`export` it{work}", times["ours"], "`cp` from the mount", times["cp"], 1)
+        report(f"`export` it{work}", times["ours"], "`cp` and `sync`", times["cp"], 1)
         report_limit("Its anonymous memory meanwhile", watch(*command)[0] / MIB, 64, "MiB")
         shutil.rmtree(race.output)
 
