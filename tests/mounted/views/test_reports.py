@@ -164,7 +164,8 @@ def test_slow_readers_take_bounded_threads_and_a_queued_one_can_be_ended(mount):
         readers += late
         for reader in late:
             wait_until(partial(is_reading, reader), "the late readers to wait")
-        assert m.daemon_figure("status", "Threads") < 170
+        # On a starved machine the watchdog adds FUSE workers, which end once they have no work.
+        wait_until(lambda: m.daemon_figure("status", "Threads") < 170, "spare threads to end")
         for reader in late:
             reader.terminate()
         assert {reader.wait(60) for reader in late} == {-signal.SIGTERM}
