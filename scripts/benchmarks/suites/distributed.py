@@ -5,7 +5,7 @@ import io
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from benchmarks.harness import GIB, MIB, Bench, report, report_limit, seconds_of
 RANKS = 16
 
 # The whole's shape, and the axis on which it is cut.
-Plan = dict[str, tuple[tuple[int, ...], int]]
+Plan = Mapping[str, tuple[tuple[int, ...], int]]
 
 
 def write_dcp(folder: Path, plan: Plan, ranks: int) -> Path:
