@@ -22,6 +22,7 @@ done
 mknod -m 666 layers/fuse c 10 229
 mount --bind layers/fuse /dev/fuse
 for hidden in /run "$@"; do mount -t tmpfs -o mode=755 none "$hidden"; done
+[ -e /etc/mtab ] || ln -s /proc/mounts /etc/mtab  # A root that never booted has none.
 useradd --uid {ALICE} --user-group --no-log-init -K UID_MAX=65000 --home-dir "$PWD/home" tester
 install -d -o tester home 'mount point'
 echo ready
