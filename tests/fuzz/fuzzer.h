@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "content/content.h"
 
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+
 namespace stfs::test {
 
 using Fuzz = void (*)(std::string_view input);

@@ -7,8 +7,6 @@
 #include "fuzz/fuzzer.h"
 #include "support/random.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
-
 namespace stfs::test {
 namespace {
 
