@@ -106,6 +106,7 @@ def test_a_large_transposition_is_fetched_about_once(hub):
     assert hub.sent() < 1.3 * size
 
 
+@pytest.mark.timeout(400)  # A gibibyte is slow under ThreadSanitizer.
 def test_a_long_read_takes_several_connections_and_bounded_memory(
     mount, hub, large, measures_memory
 ):
