@@ -79,7 +79,7 @@ _safetensors_fs_offer_options() {
       options+=("$path")
     done < <(compgen -f -- "${option#*=}")
   fi
-  _safetensors_fs_offer < <(for option in "${options[@]}"; do printf '%s\n' "$before$option"; done)
+  _safetensors_fs_offer_words "${options[@]/#/"$before"}"
   compopt -o nospace
 }
 
