@@ -1,5 +1,6 @@
 #include "export/staged_folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -55,6 +56,37 @@ bool must_stay(const fs::path& folder) {
           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0);
 }
 
+// The folders above `path`, from its parent to the first that exists.
+std::vector<fs::path> ancestors_up_to_existing(const fs::path& path) {
+  std::vector<fs::path> ancestors{path.parent_path()};
+  std::error_code ignored;
+  while (!fs::exists(ancestors.back(), ignored) && ancestors.back().has_relative_path())
+    ancestors.push_back(ancestors.back().parent_path());
+  return ancestors;
+}
+
+std::optional<ino_t> inode_at(const Descriptor& folder, const std::string& name) {
+  struct stat status {};
+  if (fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
+  return status.st_ino;
+}
+
+// Like fs::remove_all, but it allocates nothing.
+void remove_all_at(int parent, const char* name) {
+  const Descriptor folder(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  alignas(dirent64) char listing[4096];
+  for (ssize_t size = 0;
+       folder && (size = getdents64(folder.get(), listing, sizeof listing)) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(listing + at);
+      const std::string_view child = entry->d_name;
+      if (child != "." && child != "..") remove_all_at(folder.get(), entry->d_name);
+      at += entry->d_reclen;
+    }
+  }
+  unlinkat(parent, name, folder ? AT_REMOVEDIR : 0);
+}
+
 }  // namespace
 
 // `missing/..` is resolved by its text, and may leave a link that the first pass did not reach.
@@ -93,19 +125,18 @@ void flush(const fs::path& path, const fs::path& name) {
 }
 
 StagedFolder::StagedFolder(const fs::path& destination, mode_t mode, std::vector<std::string> names)
-    : destination_(resolved_destination(destination)), names_(std::move(names)) {
+    : destination_(resolved_destination(destination)),
+      ancestors_(ancestors_up_to_existing(destination_)),
+      names_(std::move(names)) {
   const uint32_t number = std::random_device()();
   beside_ = destination_.parent_path() / fmt::format("{}{:08x}", beside_prefix, number);
   inside_ = destination_ / fmt::format("{}{:08x}", inside_prefix, number);
-  discarded_name_ = fmt::format("{}{:08x}", inside_prefix, ~number);
-  std::error_code shows_below;
-  existing_ancestor_ = destination_.parent_path();
-  while (!fs::exists(existing_ancestor_, shows_below) && existing_ancestor_.has_relative_path())
-    existing_ancestor_ = existing_ancestor_.parent_path();
+  discarded_ = destination_ / fmt::format("{}{:08x}", inside_prefix, ~number);
 
   start_cleaner();
   try {
     claim_destination();
+    std::error_code shows_below;
     fs::create_directories(destination_.parent_path(), shows_below);
     const bool exists = fs::exists(destination_, shows_below);
     is_inside_ = must_stay(destination_) || !try_staging_beside(mode);
@@ -187,10 +218,7 @@ void StagedFolder::publish() {
       fail_errno("cannot create {}", destination_.string());
     fail(ENOTEMPTY, "{} is not empty any more, so nothing was exported", destination_.string());
   }
-  for (fs::path folder = destination_; folder != existing_ancestor_;) {
-    folder = folder.parent_path();
-    flush(folder, destination_);
-  }
+  for (const fs::path& folder : ancestors_) flush(folder, destination_);
 }
 
 void StagedFolder::move_names_up() {
@@ -207,26 +235,34 @@ void StagedFolder::move_names_up() {
 
 // While names move up, any name that the hidden folder lacks has been moved by us. If it lacks all
 // names, the export is complete.
-void StagedFolder::undo(bool was_moving) const {
-  std::error_code ignored;
-  if (was_moving && !names_in(inside_, ignored, 1).empty()) {
-    for (const std::string& name : names_) {
-      const fs::path hidden = inside_ / name;
-      if (fs::equivalent(hidden, destination_ / name, ignored)) {
-        unlink((destination_ / name).c_str());
-      } else if (!fs::exists(hidden, ignored)) {
-        fs::rename(destination_ / name, hidden, ignored);
-      }
+void StagedFolder::move_names_back() const {
+  const Descriptor hidden(open(inside_.c_str(), O_PATH | O_CLOEXEC));
+  const Descriptor shown(open(destination_.c_str(), O_PATH | O_CLOEXEC));
+  const auto is_hidden = [&](const std::string& name) {
+    return inode_at(hidden, name).has_value();
+  };
+  if (std::ranges::none_of(names_, is_hidden)) return;
+  for (const std::string& name : names_) {
+    if (!is_hidden(name)) {
+      renameat(shown.get(), name.c_str(), hidden.get(), name.c_str());
+    } else if (inode_at(hidden, name) == inode_at(shown, name)) {
+      unlinkat(shown.get(), name.c_str(), 0);
     }
   }
+}
+
+// This must not allocate. The cleaner is forked while other threads run, so it may inherit the
+// allocator's lock from one of them, and would wait for it forever.
+void StagedFolder::undo(bool was_moving) const {
+  if (was_moving) move_names_back();
   // A second call, after a kill in this one, must not take a removed name for one that moved up.
-  const fs::path discarded = destination_ / discarded_name_;
-  fs::rename(inside_, discarded, ignored);
-  for (const fs::path& hidden : {beside_, discarded}) fs::remove_all(hidden, ignored);
+  ::rename(inside_.c_str(), discarded_.c_str());
+  remove_all_at(AT_FDCWD, beside_.c_str());
+  remove_all_at(AT_FDCWD, discarded_.c_str());
   // The folders that were made to hold it go too, if they are empty.
-  for (fs::path above = destination_.parent_path();
-       above != existing_ancestor_ && (rmdir(above.c_str()) == 0 || errno == ENOENT);)
-    above = above.parent_path();
+  for (const fs::path& made : std::span(ancestors_).first(ancestors_.size() - 1)) {
+    if (rmdir(made.c_str()) != 0 && errno != ENOENT) break;
+  }
 }
 
 }  // namespace stfs

@@ -55,14 +55,15 @@ class StagedFolder {
   void claim_destination();
   bool try_staging_beside(mode_t mode);
   void move_names_up();
+  void move_names_back() const;
   void undo(bool was_moving) const;
 
   const std::filesystem::path destination_;
+  const std::vector<std::filesystem::path> ancestors_;  // Only the last existed at the start.
   const std::vector<std::string> names_;
   std::filesystem::path beside_;
   std::filesystem::path inside_;
-  std::string discarded_name_;
-  std::filesystem::path existing_ancestor_;
+  std::filesystem::path discarded_;
   bool is_inside_ = false;
   bool is_moving_ = false;
   Descriptor lock_;

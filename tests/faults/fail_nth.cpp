@@ -1,7 +1,8 @@
-// Preloaded into the daemon, it makes the Nth call of one kind fail. The test steers it through
+// Preloaded into a program, it makes the Nth call of one kind fail. The test steers it through
 // the file $STFS_FAULTS, which both map; support/faults.py has the other side.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -20,12 +21,16 @@ struct Controls {
   std::atomic<Kind> kind;
   std::atomic<int64_t> countdown;  // The call that takes it from 1 to 0 fails.
   std::atomic<int64_t> stray_replies;
+  std::atomic<int64_t> calls_after_fork;  // Of that kind, in the child.
 };
 
 Controls* controls = nullptr;
+bool is_child_of_fork = false;
 
 bool fails(Kind kind, int error) {
-  if (controls == nullptr || controls->kind != kind || controls->countdown-- != 1) return false;
+  if (controls == nullptr || controls->kind != kind) return false;
+  if (is_child_of_fork) ++controls->calls_after_fork;
+  if (controls->countdown-- != 1) return false;
   errno = error;
   return true;
 }
@@ -46,6 +51,7 @@ int connect_and_run(int argc, char** argv, char** environment) {
   controls = static_cast<Controls*>(
       mmap(nullptr, sizeof(Controls), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
   close(file);
+  pthread_atfork(nullptr, nullptr, [] { is_child_of_fork = true; });
   unsetenv("LD_PRELOAD");  // fusermount3 is not under test.
   return real_main(argc, argv, environment);
 }

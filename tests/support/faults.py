@@ -1,4 +1,4 @@
-"""Makes the daemon's Nth read, mapping or allocation fail, through tests/faults/fail_nth.cpp."""
+"""Makes a program's Nth read, mapping or allocation fail, through tests/faults/fail_nth.cpp."""
 
 import mmap
 
@@ -31,3 +31,7 @@ class Faults:
     @property
     def stray_replies(self):
         return self._controls[2]
+
+    @property
+    def calls_after_fork(self):
+        return self._controls[3]

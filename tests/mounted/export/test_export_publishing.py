@@ -13,6 +13,7 @@ import pytest
 
 from support.checkpoints import Storage, as_zip, view, write
 from support.exports import files_in
+from support.faults import Faults
 from support.models import counting, random_tensor, write_model
 from support.mounts import wait_until
 from support.programs import CLI, run
@@ -155,6 +156,20 @@ def test_a_fault_at_any_call_leaves_the_folder_whole_or_absent(
         tally["filesystem calls at which export was killed or failed"] += 1
     assert outcomes == {True, False}
     assert (older.read_bytes(), snapshot(model)) == (b"older", source)
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_the_cleaner_needs_no_allocator(model, tmp_path, place):
+    """It is forked while other threads run, and one of them may hold the allocator's lock."""
+    out, log = tmp_path / "top/out", tmp_path / "log"
+    out.parent.mkdir()
+    command, cwd = into(out, place, model)
+    faults = Faults(tmp_path / "faults", "allocation")
+    settings = [f"-E{name}={value}" for name, value in faults.env.items()]
+    kill = "inject=renameat2:signal=KILL:when=2" if place == "inside" else "inject=rename:signal=KILL"
+    run("strace", "-o", log, "-e", kill, *settings, *command, cwd=cwd, status=-signal.SIGKILL)
+    assert snapshot(out.parent) == ({"out": None} if place == "inside" else {})
+    assert faults.calls_after_fork == 0
 
 
 @pytest.mark.parametrize("place", PLACES)
