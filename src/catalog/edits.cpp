@@ -23,7 +23,7 @@ bool looks_quantised(const Entry& entry) {
     return true;
   if (kind != DtypeKind::signed_integer && kind != DtypeKind::unsigned_integer) return false;
   // Integers alone mean nothing: position ids, masks and step counters are integers too.
-  const std::string_view last = entry.name().substr(entry.name().rfind('.') + 1);
+  const std::string_view last = after_last('.', entry.name());
   return last.find("weight") != last.npos || last.ends_with("blocks") || last == "qzeros" ||
          (entry.dtype() == Dtype::i8 && entry.shape().size() >= 2);
 }

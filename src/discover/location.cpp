@@ -69,8 +69,7 @@ Location locate_anywhere(const std::string& source, const ReadOptions& options) 
     const std::optional<http::Url> url = http::Url::parse(source);
     if (!url) fail(EINVAL, "the address of the model is malformed");
     address = hub::address_of_page(*url, [](std::string_view name) {
-      return name.ends_with(".json") ||
-             format_with_extension(name.substr(name.rfind('.') + 1)) != nullptr;
+      return name.ends_with(".json") || format_with_extension(after_last('.', name)) != nullptr;
     });
     if (!address) return locate_url(*url, options.cache, bool(options.on_wrong_download));
   }

@@ -20,7 +20,7 @@ using OldValue = std::optional<std::string_view>;
 bool is_dtype_of_weights(Keys keys, OldValue value) {
   if (!is_one_of(keys.back(), {"dtype", "torch_dtype"})) return false;
   if (std::ranges::count(keys, "quantization_config") > 0) return false;
-  const std::string_view name = value ? value->substr(value->rfind('.') + 1) : "auto";
+  const std::string_view name = value ? after_last('.', *value) : "auto";
   return is_one_of(name, {"auto", "float16", "bfloat16", "float32", "float64", "half", "float",
                           "double", "fp16", "bf16", "fp32"});
 }

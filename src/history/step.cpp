@@ -1,11 +1,9 @@
 #include "history/step.h"
 
-#include "base/scratch.h"
 #include "measure/compared_tensors.h"
 #include "measure/numbers.h"
 #include "measure/passes.h"
 #include "measure/survey.h"
-#include "runtime/cancellation.h"
 #include "tensor/kernels/difference.h"
 
 namespace stfs::history {
@@ -54,7 +52,7 @@ class Pass {
   }
 
   uint64_t size() const {
-    if (pair_) return overlap_identically(pair_->a, pair_->b) ? 0 : Numbers(pair_->b).count();
+    if (pair_) return pair_->numbers_to_read();
     return repeats_elements(now_) ? 0 : Numbers(now_).count();
   }
 
@@ -89,19 +87,12 @@ class Pass {
 
  private:
   Sums compare(const SurveyPart& part, const Progress& progress) const {
-    constexpr uint64_t per_read = Numbers::per_read;
     const Numbers a(pair_->a);
     const Numbers b(pair_->b);
-    const Scratch a_buffer(per_read * width_of(a.dtype()));
-    const Scratch b_buffer(per_read * width_of(b.dtype()));
     Sums total;
-    for (uint64_t first = part.first; first < part.first + part.count; first += per_read) {
-      Cancellation::check();
-      const uint64_t count = std::min(per_read, part.first + part.count - first);
-      const Bytes values = b.read(first, count, b_buffer.bytes());
-      const Difference difference =
-          difference_of(a.dtype(), a.read(first, count, a_buffer.bytes()), b.dtype(), values,
-                        [](uint64_t, std::span<const double>) {});
+    const auto add_chunk = [&](uint64_t, uint64_t count, Bytes before, Bytes values) {
+      const Difference difference = difference_of(a.dtype(), before, b.dtype(), values,
+                                                  [](uint64_t, std::span<const double>) {});
       // While every value is finite, the difference has the norm too.
       Sums sums = tensor_.was_finite && difference.nonfinite == 0
                       ? Sums{.count = count, .squares = difference.b_dot_b}
@@ -109,7 +100,8 @@ class Pass {
       sums.difference = difference;
       total.append(sums);
       progress.advance(b.bytes_under(count));
-    }
+    };
+    read_side_by_side(a, b, part.first, part.count, add_chunk);
     return total;
   }
 

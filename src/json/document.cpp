@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "base/unicode.h"
 #include "json/encoding.h"
 #include "json/rapidjson_adapters.h"
@@ -106,7 +107,7 @@ Document::Document(std::string bytes, std::string_view what) {
 
 std::string place_after(std::string_view before) {
   size_t column = 1;
-  for (auto line = before.substr(before.rfind('\n') + 1); !line.empty(); take_character(line)) {
+  for (auto line = after_last('\n', before); !line.empty(); take_character(line)) {
     ++column;
   }
   return fmt::format("line {}, column {}", 1 + std::ranges::count(before, '\n'), column);

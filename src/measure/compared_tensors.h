@@ -2,7 +2,8 @@
 // comparing costs no more than is stored.
 #pragma once
 
-#include "view/tensor.h"
+#include "measure/numbers.h"
+#include "measure/passes.h"
 
 namespace stfs {
 
@@ -14,6 +15,9 @@ struct ComparedTensors {
       collapse_axis(b.layout, axis);
     }
   }
+
+  // None if both are the same stored bytes.
+  uint64_t numbers_to_read() const { return overlap_identically(a, b) ? 0 : Numbers(a).count(); }
 
   Tensor a, b;
   uint64_t repeats = 1;

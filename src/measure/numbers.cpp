@@ -67,6 +67,17 @@ void Numbers::for_each(uint64_t first, uint64_t count,
   });
 }
 
+void read_side_by_side(const Numbers& a, const Numbers& b, uint64_t first, uint64_t count,
+                       FunctionRef<void(uint64_t, uint64_t, Bytes, Bytes)> visit) {
+  const Scratch a_buffer(Numbers::per_read * width_of(a.dtype()));
+  const Scratch b_buffer(Numbers::per_read * width_of(b.dtype()));
+  for (uint64_t at = first; at < first + count; at += Numbers::per_read) {
+    Cancellation::check();
+    const uint64_t length = std::min(Numbers::per_read, first + count - at);
+    visit(at, length, a.read(at, length, a_buffer.bytes()), b.read(at, length, b_buffer.bytes()));
+  }
+}
+
 Shape position_of_number(uint64_t index, const Tensor& tensor) {
   const bool is_complex = kind_of(tensor.dtype()) == DtypeKind::complex;
   return position_of(is_complex ? index / 2 : index, tensor.layout.shape());

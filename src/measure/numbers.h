@@ -41,6 +41,11 @@ class Numbers {
   TensorContent content_;
 };
 
+// Reads the same range of both, `per_read` numbers at a time, and visits each pair of chunks with
+// its first number's index and its count. Fails with EINTR soon after it is cancelled.
+void read_side_by_side(const Numbers& a, const Numbers& b, uint64_t first, uint64_t count,
+                       FunctionRef<void(uint64_t, uint64_t, Bytes, Bytes)> visit);
+
 // The position, such as {5, 7}, of the element to which the tensor's number at `index` belongs.
 Shape position_of_number(uint64_t index, const Tensor& tensor);
 

@@ -7,10 +7,6 @@
 
 namespace stfs::adapters {
 
-std::string_view last_word_of(std::string_view name) {
-  return name.substr(name.rfind('.') + 1);
-}
-
 std::string_view module_of(std::string_view tensor) {
   const size_t dot = tensor.rfind('.');
   return tensor.substr(0, dot == tensor.npos ? 0 : dot);

@@ -70,7 +70,6 @@ class BaseModel {
   std::vector<Part> parts_;
 };
 
-std::string_view last_word_of(std::string_view name);
 std::string_view module_of(std::string_view tensor);  // All but the last word.
 bool is_inside_a_layer(std::string_view name);        // Some word of it is a number.
 

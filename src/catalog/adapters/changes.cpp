@@ -47,7 +47,7 @@ Target find_or_add(Changes& changes, const WholeTensor& whole) {
   }
   const Part& part = base.part_of(0);
   if (part.head && !base.is_stored(*part.head) && whole.entry->shape().size() == 2 &&
-      is_one_of(last_word_of(module_of(whole.name)), {"decoder", "vocab_projector", "output"})) {
+      is_one_of(after_last('.', module_of(whole.name)), {"decoder", "vocab_projector", "output"})) {
     changes.adapter.refuse(
         whole.name,
         "it is a tied head, and a model of this kind does not load the same without the tie");
@@ -60,7 +60,7 @@ void fit_whole(Changes& changes, const WholeTensor& whole) {
   const Adapter& adapter = changes.adapter;
   const bool is_saved = whole.settings->saves(whole.name);
   if (!is_saved && whole.wrappers == 0 &&
-      !is_one_of(last_word_of(whole.name), {"weight", "bias"}) &&
+      !is_one_of(after_last('.', whole.name), {"weight", "bias"}) &&
       !base.find(adapter, *whole.prefix, whole.name)) {
     adapter.refuse(whole.entry->name(), "it is no key of a LoRA adapter that we know");
   }
@@ -117,7 +117,7 @@ double scale_of_pair(const Changes& changes, const Module& module, uint64_t rank
 // layer's class, and may save the flag wrongly.
 bool is_conv1d(const Changes& changes, const Module& module, Target target) {
   const BaseModel& base = changes.base;
-  const std::string_view word = last_word_of(module.name);
+  const std::string_view word = after_last('.', module.name);
   if (is_one_of(word, {"lm_head", "score", "classifier"}) || is_for_a_parameter(module))
     return false;
   const std::vector<ConfigSection> sections = sections_of(base.part_of(target).config());

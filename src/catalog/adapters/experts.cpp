@@ -93,7 +93,7 @@ Tensor split_by_expert(const Entry& factor, size_t axis, uint64_t experts, bool 
 }  // namespace
 
 bool is_for_stacked_experts(const Module& module) {
-  return module[Slot::down] != nullptr && last_word_of(module.name) == "experts" &&
+  return module[Slot::down] != nullptr && after_last('.', module.name) == "experts" &&
          !module.settings->parameters_of(module.name).empty();
 }
 

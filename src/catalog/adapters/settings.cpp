@@ -174,7 +174,7 @@ json::Node Settings::token_indices_of(std::string_view module) const {
 std::vector<std::string_view> Settings::parameters_of(std::string_view module) const {
   std::vector<std::string_view> found;
   for (const std::string_view parameter : parameters) {
-    const std::string_view last = parameter.substr(parameter.rfind('.') + 1);
+    const std::string_view last = after_last('.', parameter);
     if (ends_at_a_dot(fmt::format("{}.{}", module, last), parameter) &&
         std::ranges::count(found, last) == 0) {
       found.push_back(last);

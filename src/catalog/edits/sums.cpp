@@ -173,11 +173,11 @@ std::pair<Location, ReadOptions> locate_operand(const Catalog& catalog, const st
   try {
     return {locate(source, options), options};
   } catch (const Error& error) {
-    const std::string_view last = std::string_view(source).substr(source.rfind(':') + 1);
+    const std::string_view last = after_last(':', source);
     if (error.code() != ENOENT || last == source ||
         last.find_first_not_of("0123456789.-") != last.npos)
       throw;
-    fail(ENOENT, "{}; a factor comes first, as in 0.5:SOURCE, and average= takes none",
+    fail(ENOENT, "{}; a factor comes first, as in 0.5:SOURCE, and only lora= and add= take one",
          error.what());
   }
 }

@@ -1,6 +1,7 @@
 // Files that each hold one tensor: NAME.npy, or raw bytes with `user.shape` and `user.dtype`.
 #pragma once
 
+#include "base/text.h"
 #include "format/budget.h"
 #include "format/weight_file.h"
 #include "io/folder.h"
@@ -14,7 +15,7 @@ struct LooseFile {
   // In the upper folder of an overlay: what was removed, or is a folder that was made anew.
   enum class Removal : uint8_t { none, whiteout, opaque } removal = Removal::none;
 
-  std::string_view name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
+  std::string_view name() const { return after_last('/', path); }
   std::string_view attribute(std::string_view key) const;  // Empty if it has none.
 
   // A mount gives its .npy views attributes too, with the tensor's own name among them.

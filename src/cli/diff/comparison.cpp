@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "base/hash_index.h"
-#include "base/scratch.h"
 #include "cli/terminal/progress_bar.h"
 #include "measure/compared_tensors.h"
 #include "measure/numbers.h"
@@ -70,21 +69,17 @@ struct Differences : Difference {
 
 Differences compare_part(const ComparedTensors& operands, const SurveyPart& part,
                          ColumnMerger& merger, ProgressBar& progress) {
-  constexpr uint64_t per_read = Numbers::per_read;
   const Numbers a(operands.a);
   const Numbers b(operands.b);
-  const Scratch a_buffer(per_read * width_of(a.dtype()));
-  const Scratch b_buffer(per_read * width_of(b.dtype()));
   Difference total;
   LineTally tally(operands.a);
-  for (uint64_t first = part.first; first < part.first + part.count; first += per_read) {
-    const uint64_t count = std::min(per_read, part.first + part.count - first);
+  const auto add_chunk = [&](uint64_t first, uint64_t count, Bytes of_a, Bytes of_b) {
     total.append(difference_of(
-        a.dtype(), a.read(first, count, a_buffer.bytes()), b.dtype(),
-        b.read(first, count, b_buffer.bytes()),
+        a.dtype(), of_a, b.dtype(), of_b,
         [&](uint64_t start, std::span<const double> gaps) { tally.add(first + start, gaps); }));
     progress.advance(a.bytes_under(count) + b.bytes_under(count));
-  }
+  };
+  read_side_by_side(a, b, part.first, part.count, add_chunk);
   if (part.count == 0) return {};
   return {total, tally.rows,
           merger.merge(part, operands.a, a.count(), std::move(tally.column_weights))};
@@ -101,10 +96,7 @@ void compare_pairs(const Catalog& a, const Catalog& b, std::span<Pair* const> pa
   const auto operands_of = [&](size_t i) {
     return ComparedTensors(tensor_of(a[*pairs[i]->a]), tensor_of(b[*pairs[i]->b]));
   };
-  const auto size_of = [&](size_t i) -> uint64_t {
-    const ComparedTensors operands = operands_of(i);
-    return overlap_identically(operands.a, operands.b) ? 0 : Numbers(operands.a).count();
-  };
+  const auto size_of = [&](size_t i) { return operands_of(i).numbers_to_read(); };
   ColumnMerger merger;
   const auto measure = [&](const SurveyPart& part) {
     return compare_part(operands_of(part.item), part, merger, progress);

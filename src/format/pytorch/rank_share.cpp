@@ -13,7 +13,7 @@ using pickle::Kind;
 using pickle::Value;
 
 std::string_view class_name(std::string_view global) {
-  return global.substr(global.rfind('.') + 1).substr(0, 80);
+  return after_last('.', global).substr(0, 80);
 }
 
 // One axis of the mesh of ranks, and what it does to the tensor.

@@ -117,7 +117,7 @@ StorageId parse_storage_id(Value id) {
 const TorchDtype& dtype_of_storage_class(Value type) {
   constexpr size_t longest_name = 200;
   const std::string_view name = type.global().substr(0, longest_name);
-  const TorchDtype* dtype = torch_dtype_of_storage(name.substr(name.rfind('.') + 1));
+  const TorchDtype* dtype = torch_dtype_of_storage(after_last('.', name));
   if (dtype != nullptr) return *dtype;
   fail_damaged("has the unknown storage type {}, where one such as torch.FloatStorage was expected",
                quote(name));
