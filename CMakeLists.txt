@@ -75,6 +75,16 @@ if(STFS_TESTS)
   stfs_add_folders(${PROJECT_SOURCE_DIR}/tests)
 endif()
 
+# Only these libraries loop over a tensor's bytes or a header's text. The others run about as fast
+# with -O1, and compile in three quarters of the time.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT STFS_SANITIZE)
+  get_property(cold GLOBAL PROPERTY stfs_libraries)
+  list(FILTER cold EXCLUDE REGEX "^stfs_(base|content|json|measure|render|tensor|view)$")
+  foreach(target ${cold} safetensors-fs)
+    target_compile_options(${target} PRIVATE -O1)
+  endforeach()
+endif()
+
 # Most of a file's build time goes to the standard library's templates, which a library's files can
 # share. clang-tidy's analyser looks into included files only from one named UnifiedSource.
 function(stfs_unify_targets folder)
@@ -85,11 +95,7 @@ function(stfs_unify_targets folder)
     list(FILTER sources INCLUDE REGEX "\\.cpp$")
     foreach(source ${sources})
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
-      # Highway's kernels include themselves, once for each instruction set.
-      file(STRINGS ${source} is_kernel REGEX foreach_target)
-      if(NOT is_kernel)
-        set_source_files_properties(${source} DIRECTORY ${folder} PROPERTIES UNITY_GROUP UnifiedSource)
-      endif()
+      set_source_files_properties(${source} DIRECTORY ${folder} PROPERTIES UNITY_GROUP UnifiedSource)
     endforeach()
   endforeach()
   get_directory_property(subfolders DIRECTORY ${folder} SUBDIRECTORIES)

@@ -9,9 +9,6 @@
 #include "base/bytes.h"
 #include "tensor/kernels/one_pass.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "tensor/kernels/convert.cpp"
-#include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -21,7 +18,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Kernels take whole blocks, which stay in the first-level cache between steps.
-constexpr size_t block = 256;
+constexpr size_t block_size = 256;
 
 using Floats = hn::CappedTag<float, 16>;
 using Words = hn::RebindToSigned<Floats>;
@@ -44,7 +41,7 @@ HWY_INLINE WordVector bits_of_integers(WordVector integers) {
 template <class Code, class Decode>
 HWY_INLINE void decode_block(const std::byte* source, float* target, Decode decode) {
   const hn::Rebind<Code, Words> codes;
-  for (size_t i = 0; i < block; i += hn::Lanes(codes)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(codes)) {
     const auto loaded = hn::LoadU(codes, reinterpret_cast<const Code*>(source) + i);
     hn::StoreU(hn::BitCast(Floats(), decode(hn::PromoteTo(Words(), loaded))), Floats(), target + i);
   }
@@ -114,7 +111,7 @@ void decode_int32(const std::byte* source, double* target, bool is_signed) {
   const hn::Rebind<int32_t, Doubles> words;
   const auto flip = hn::Set(words, is_signed ? 0 : sign_bit);
   const auto shift = hn::Set(Doubles(), is_signed ? 0.0 : 0x1p31);
-  for (size_t i = 0; i < block; i += hn::Lanes(words)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(words)) {
     const auto loaded = hn::LoadU(words, reinterpret_cast<const int32_t*>(source) + i);
     hn::StoreU(hn::Add(hn::PromoteTo(Doubles(), hn::Xor(loaded, flip)), shift), Doubles(),
                target + i);
@@ -135,7 +132,7 @@ void decode_int64(const std::byte* source, double* target, bool is_signed, bool 
         hn::Or(hn::And(integer, constant(UINT32_MAX)), hn::BitCast(u, hn::Set(d, 0x1p52)));
     return hn::Add(hn::Sub(hn::BitCast(d, high), planted), hn::BitCast(d, low));
   };
-  for (size_t i = 0; i < block; i += hn::Lanes(d)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(d)) {
     const auto integer = hn::LoadU(u, reinterpret_cast<const uint64_t*>(source) + i);
     auto value = to_double(integer);
     if (round_to_odd) {
@@ -150,7 +147,7 @@ void decode_int64(const std::byte* source, double* target, bool is_signed, bool 
 
 void widen(const float* source, double* target) {
   const hn::Rebind<float, Doubles> floats;
-  for (size_t i = 0; i < block; i += hn::Lanes(floats)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(floats)) {
     hn::StoreU(hn::PromoteTo(Doubles(), hn::LoadU(floats, source + i)), Doubles(), target + i);
   }
 }
@@ -159,7 +156,7 @@ void narrow(const double* source, float* target, bool round_to_odd) {
   const Doubles d;
   const hn::RebindToUnsigned<Doubles> u;
   const hn::Rebind<float, Doubles> floats;
-  for (size_t i = 0; i < block; i += hn::Lanes(d)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(d)) {
     auto value = hn::LoadU(d, source + i);
     if (round_to_odd) {
       // To 14 bits: two more than F16 needs, and few enough to fit any float that BF16 can
@@ -192,7 +189,7 @@ HWY_INLINE WordVector round_off(WordVector bits) {
 template <class Encode>
 HWY_INLINE void encode_block(const float* source, std::byte* target, int32_t nan, Encode encode) {
   const hn::Rebind<uint16_t, Words> codes;
-  for (size_t i = 0; i < block; i += hn::Lanes(codes)) {
+  for (size_t i = 0; i < block_size; i += hn::Lanes(codes)) {
     const auto bits = hn::BitCast(Words(), hn::LoadU(Floats(), source + i));
     const auto magnitude = hn::And(bits, word(INT32_MAX));
     const auto code = hn::IfThenElse(hn::Gt(magnitude, word(infinity_bits)), word(nan),
@@ -220,8 +217,8 @@ void encode_halves(const float* source, Dtype to, std::byte* target) {
 }
 
 void convert_block(Dtype from, size_t width, const std::byte* source, Dtype to, std::byte* target) {
-  HWY_ALIGN float float_buffer[block];
-  HWY_ALIGN double double_buffer[block];
+  HWY_ALIGN float float_buffer[block_size];
+  HWY_ALIGN double double_buffer[block_size];
   float* const float_target = to == Dtype::f32 ? reinterpret_cast<float*>(target) : float_buffer;
   double* const double_target =
       to == Dtype::f64 ? reinterpret_cast<double*>(target) : double_buffer;
@@ -255,15 +252,15 @@ void convert_elements(Dtype from, const std::byte* source, Dtype to, std::byte* 
                       size_t count) {
   const size_t source_width = std::max<size_t>(width_of(from), 1);
   const size_t target_width = width_of(to);
-  for (; count >= block; count -= block) {
+  for (; count >= block_size; count -= block_size) {
     convert_block(from, source_width, source, to, target);
-    source += block * source_width;
-    target += block * target_width;
+    source += block_size * source_width;
+    target += block_size * target_width;
   }
   if (count == 0) return;
-  HWY_ALIGN std::byte padded[block * sizeof(double)];
-  HWY_ALIGN std::byte converted[block * sizeof(double)];
-  std::memset(padded, 0, block * source_width);
+  HWY_ALIGN std::byte padded[block_size * sizeof(double)];
+  HWY_ALIGN std::byte converted[block_size * sizeof(double)];
+  std::memset(padded, 0, block_size * source_width);
   std::memcpy(padded, source, count * source_width);
   convert_block(from, source_width, padded, to, converted);
   std::memcpy(target, converted, count * target_width);

@@ -6,9 +6,6 @@
 #include "base/bytes.h"
 #include "tensor/kernels/blocks.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "tensor/kernels/one_pass.cpp"
-#include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
