@@ -166,7 +166,9 @@ def test_the_cleaner_needs_no_allocator(model, tmp_path, place):
     command, cwd = into(out, place, model)
     faults = Faults(tmp_path / "faults", "allocation")
     settings = [f"-E{name}={value}" for name, value in faults.env.items()]
-    kill = "inject=renameat2:signal=KILL:when=2" if place == "inside" else "inject=rename:signal=KILL"
+    kill = (
+        "inject=renameat2:signal=KILL:when=2" if place == "inside" else "inject=rename:signal=KILL"
+    )
     run("strace", "-o", log, "-e", kill, *settings, *command, cwd=cwd, status=-signal.SIGKILL)
     assert snapshot(out.parent) == ({"out": None} if place == "inside" else {})
     assert faults.calls_after_fork == 0
