@@ -1,5 +1,7 @@
 // Stands in for libFuzzer in a build without it: `fuzzers SEEDS COUNT FILE`. It tries every file of
 // the folder SEEDS, and then COUNT seeded mutations. FILE holds the input that is being tried.
+#include <unistd.h>
+
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -25,6 +27,7 @@ void try_input(const std::string& input, const char* kept_as) {
   std::ofstream(kept_as, std::ios::binary) << input;
   // Of the exact size, so that ASan sees any read past it.
   const std::vector<uint8_t> bytes(input.begin(), input.end());
+  alarm(20);  // An input that takes longer ends the run, as it does under libFuzzer.
   LLVMFuzzerTestOneInput(bytes.data(), bytes.size());
 }
 
