@@ -6,7 +6,9 @@
 #include <rapidjson/reader.h>
 #include <rapidjson/writer.h>
 
+#include <clocale>
 #include <cmath>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -19,6 +21,7 @@ namespace stfs::json {
 namespace {
 
 using namespace rapidjson;
+using Parser = GenericReader<UTF8<>, UTF8<>, ThrowingAllocator>;
 
 // Stops the parser before deep nesting can exhaust the stack.
 struct DepthLimit : BaseReaderHandler<UTF8<>, DepthLimit> {
@@ -28,6 +31,18 @@ struct DepthLimit : BaseReaderHandler<UTF8<>, DepthLimit> {
   bool EndArray(SizeType elements) { return EndObject(elements); }
 
   size_t depth = 0;
+};
+
+// Converts numbers itself, because RapidJSON 1.1.0 gets some wrong, such as 0e66 and 1e-325.
+struct Tree : rapidjson::Document {
+  bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
+    if (const auto integer = parse_integer<int64_t>({text, size})) return Int64(*integer);
+    if (const auto integer = parse_integer<uint64_t>({text, size})) return Uint64(*integer);
+    // A program that links our library may have chosen a decimal comma.
+    static const auto plain = newlocale(LC_ALL_MASK, "C", nullptr);
+    char* end = nullptr;
+    return Double(strtod_l(text, &end, plain)) && end == text + size;
+  }
 };
 
 }  // namespace
@@ -92,13 +107,18 @@ Node Node::operator[](std::string_view key) const {
 
 Document::Document(std::string bytes, std::string_view what) {
   const std::string text = to_utf8(std::move(bytes));
-  const auto parsed = std::make_shared<rapidjson::Document>();
-  // The iterative parser bears any nesting, but what walks the result does not.
-  constexpr unsigned flags = kParseIterativeFlag | kParseNanAndInfFlag | kParseFullPrecisionFlag;
-  if (parsed->Parse<flags>(text.data(), text.size()).HasParseError()) {
-    fail_damaged("{} is not valid JSON ({})", what,
-                 describe_syntax_error(text, {parsed->GetParseError(), parsed->GetErrorOffset()}));
-  }
+  const auto parsed = std::make_shared<Tree>();
+  const auto parse = [&](auto& /*document*/) {
+    // The iterative parser bears any nesting, but what walks the result does not.
+    constexpr auto flags = kParseIterativeFlag | kParseNanAndInfFlag | kParseNumbersAsStringsFlag;
+    MemoryStream stored(text.data(), text.size());
+    EncodedInputStream<UTF8<>, MemoryStream> input(stored);
+    const ParseResult result = Parser().Parse<flags>(input, *parsed);
+    if (result.IsError())
+      fail_damaged("{} is not valid JSON ({})", what, describe_syntax_error(text, result));
+    return true;
+  };
+  parsed->Populate(parse);
   DepthLimit limit;
   if (!parsed->Accept(limit))
     fail_damaged("{} is nested deeper than the limit of {}", what, max_nesting);
@@ -123,8 +143,7 @@ std::optional<std::string> find_syntax_error(std::string_view text) {
   MemoryStream input(text.data(), text.size());
   DepthLimit handler;
   ParseResult result =
-      GenericReader<UTF8<>, UTF8<>, ThrowingAllocator>().Parse<kParseValidateEncodingFlag>(input,
-                                                                                           handler);
+      Parser().Parse<kParseValidateEncodingFlag | kParseNumbersAsStringsFlag>(input, handler);
   // RapidJSON takes a zero byte for the end of the text.
   if (!result.IsError() && input.Tell() < text.size()) {
     result.Set(kParseErrorDocumentRootNotSingular, input.Tell());

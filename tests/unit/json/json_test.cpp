@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
+#include "base/error.h"
 #include "json/document.h"
 #include "json/encoding.h"
 #include "json/writer.h"
@@ -45,6 +48,28 @@ TEST(Json, ASyntaxErrorHasALineAndAColumn) {
   EXPECT_TRUE(find_syntax_error("{}\0"s).value().starts_with("line 1, column 3"));
   EXPECT_EQ(find_syntax_error("{}"), std::nullopt);
   EXPECT_EQ(find_syntax_error(std::string(1'000'000, '[')), std::nullopt);
+}
+
+TEST(Json, NumbersHaveTheValuesThatPythonGives) {
+  const std::pair<const char*, double> cases[] = {{"0e66", 0},
+                                                  {"0.0e-30", 0},
+                                                  {"0.0000000000000000000000000", 0},
+                                                  {"1e-325", 0},
+                                                  {"2e-324", 0},
+                                                  {"4.9e-324", 0x1p-1074},
+                                                  {"9e308", INFINITY},
+                                                  {"-Infinity", -INFINITY},
+                                                  {"1e-05", 1e-5},
+                                                  {"-7", -7},
+                                                  {"18446744073709551616", 0x1p64},
+                                                  {"0.1e-2147483639", 0}};
+  for (const auto& [text, value] : cases)
+    EXPECT_EQ(Document(text, "it").top().number(), value) << text;
+  EXPECT_TRUE(std::isnan(Document("NaN", "it").top().number().value_or(0)));
+  EXPECT_THROW(Document("NaN.5", "it"), Damage);
+
+  const std::string exact = "[-9223372036854775808,18446744073709551615,4,4.0]";
+  EXPECT_EQ(Document(exact, "it").top().text(), exact);
 }
 
 TEST(Json, WrittenStringsAreValidAndPrintable) {
