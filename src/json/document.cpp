@@ -21,7 +21,6 @@ namespace stfs::json {
 namespace {
 
 using namespace rapidjson;
-using Parser = GenericReader<UTF8<>, UTF8<>, ThrowingAllocator>;
 
 // Stops the parser before deep nesting can exhaust the stack.
 struct DepthLimit : BaseReaderHandler<UTF8<>, DepthLimit> {

@@ -21,8 +21,7 @@ class Editor : public BaseReaderHandler<UTF8<>, Editor> {
 
   std::optional<std::string> run() {
     const ParseResult result =
-        GenericReader<UTF8<>, UTF8<>, ThrowingAllocator>()
-            .Parse<kParseNanAndInfFlag | kParseNumbersAsStringsFlag>(input_, *this);
+        Parser().Parse<kParseNanAndInfFlag | kParseNumbersAsStringsFlag>(input_, *this);
     return result.IsError() ? std::nullopt : std::optional(edited_.append(text_.substr(copied_)));
   }
 

@@ -1,6 +1,8 @@
 // What RapidJSON's templates need in order to work with our strings and our errors.
 #pragma once
 
+#include <rapidjson/fwd.h>
+
 #include <algorithm>
 #include <string>
 
@@ -26,5 +28,8 @@ struct ThrowingAllocator {
   }
   static void Free(void* block) { delete[] static_cast<char*>(block); }
 };
+
+using Utf8 = rapidjson::UTF8<char>;
+using Parser = rapidjson::GenericReader<Utf8, Utf8, ThrowingAllocator>;
 
 }  // namespace stfs::json

@@ -20,8 +20,7 @@ class MemberFinder : public rapidjson::BaseReaderHandler<Utf8, MemberFinder> {
   std::optional<std::pair<size_t, size_t>> run() {
     constexpr unsigned flags =
         rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag;
-    rapidjson::GenericReader<Utf8, Utf8, ThrowingAllocator> reader;
-    return reader.Parse<flags>(input_, *this).IsError() ? std::nullopt : found_;
+    return Parser().Parse<flags>(input_, *this).IsError() ? std::nullopt : found_;
   }
 
   bool StartObject() { return StartArray(); }

@@ -79,7 +79,6 @@ class Writer {
   Layout layout_{output_};
 };
 
-using Utf8 = rapidjson::UTF8<>;
 using CompactWriter = Writer<rapidjson::Writer<StringOutput, Utf8, Utf8, ThrowingAllocator>>;
 using IndentedWriter = Writer<rapidjson::PrettyWriter<StringOutput, Utf8, Utf8, ThrowingAllocator>>;
 
